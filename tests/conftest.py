@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail any test that would skip")
+
+
+def pytest_configure(config):
+    config.option.markexpr = config.option.markexpr or "not gpu"
+
+
+def _refuse_skip(config, report):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"--no-skips: {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip(item.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip(collector.config, (yield))
+
+
+@pytest.fixture(autouse=True)
+def private_locks(tmp_path, monkeypatch):
+    """Tests run side by side, and must not wait for each other or for a real measurement."""
+    monkeypatch.setenv("LAYERMARK_LOCK_DIR", str(tmp_path))
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    """One sample a round, for tests of what is computed."""
+    monkeypatch.setattr("layermark.measure.timer._MOST_SECONDS", 0.0)
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    folder = os.environ.get("LAYERMARK_TEST_DATA")
+    if not folder:
+        pytest.skip("set LAYERMARK_TEST_DATA to the folder that holds DNNMark's own files")
+    return Path(folder).resolve()

@@ -1,0 +1,1 @@
+"""The nouns that everything else speaks: layer, case, run and result."""

@@ -1,0 +1,87 @@
+"""What is measured (a case), and where and how (a run)."""
+
+import hashlib
+import shlex
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.layer import Layer
+from layermark.core.tensors import Input, Output
+
+
+def digest(*parts: object, length: int = 8) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:length]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One pass of one layer. It knows no backend and no machine."""
+
+    layer: Layer
+    mode: Mode
+    precision: Precision = Precision.F32
+    layout: Layout = Layout.NCHW
+
+    @cached_property
+    def id(self) -> str:
+        """The same on every machine and in every release."""
+        kind, axes = self.layer.kind, (self.mode, self.precision, self.layout)
+        keys = sorted(f"{key}={value}" for key, value in self.layer.settings().items())
+        shape = "x".join(map(str, self.layer.input_shape))
+        return "-".join([kind, shape, *axes, digest(kind, *keys, *axes)])
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return self.layer.inputs(self.mode)
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        return self.layer.outputs(self.mode)
+
+    @property
+    def flops(self) -> int:
+        return self.layer.flops(self.mode)
+
+    @property
+    def least_bytes(self) -> int:
+        """The traffic of a kernel that reads each input once and writes each output once."""
+        read = [spec for spec in self.inputs.values() if spec.needed]
+        return sum(spec.least_bytes(self.precision) for spec in (*read, *self.outputs.values()))
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a case is run. An option that cannot matter to a run is left at its default."""
+
+    device: str  # cpu, gpu (any free one) or gpu:N
+    cache: str
+    threads: int | None = None
+    algorithm: str = "fastest"
+    workspace_limit: int | None = None
+
+    def stated(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One row of the results."""
+
+    case: Case
+    backend: str
+    options: Options
+
+    @cached_property
+    def id(self) -> str:
+        options = sorted(f"{name}={value}" for name, value in self.options.stated().items())
+        return f"{self.case.id}-{digest(self.backend, *options)}"
+
+    @property
+    def repro(self) -> str:
+        case = self.case
+        axes = {"mode": case.mode, "precision": case.precision, "layout": case.layout}
+        words = ["layermark", "bench", str(case.layer), "--backend", self.backend]
+        for name, value in (axes | self.options.stated()).items():
+            words += [f"--{name.replace('_', '-')}", str(value)]
+        return shlex.join(words)

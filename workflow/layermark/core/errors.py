@@ -1,0 +1,39 @@
+"""The ways in which a request is turned down."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a user wrote something: a file and line, or a flag of the command line."""
+
+    source: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.source if self.line is None else f"{self.source}, line {self.line}"
+
+
+class BadInput(Exception):
+    """Something that the user wrote cannot be used. Shown without a traceback."""
+
+    def __init__(self, problem: str, place: Place | None = None) -> None:
+        super().__init__(f"{place}: {problem}" if place else problem)
+        self.problem = problem
+        self.place = place
+
+
+class BadKey(BadInput):
+    """A layer's key is at fault. The reader that knows the key's line adds the place."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+class Unsupported(Exception):
+    """The backend works, but does not have this case."""
+
+
+class Unavailable(Exception):
+    """The backend cannot be loaded on this machine."""

@@ -1,0 +1,143 @@
+"""What every layer has: keys, shapes, the tensors of each pass, and a reference."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self, get_type_hints
+
+from layermark.core.axes import Mode
+from layermark.core.errors import BadInput, BadKey
+from layermark.core.tensors import Array, ArrayModule, Arrays, Input, Output, Shape
+from layermark.core.values import Parser, parse_key, shorten, spell, suggestion, switch, whole
+
+Count = Annotated[int, whole(1)]
+Margin = Annotated[int, whole(0)]
+Switch = Annotated[bool, switch]
+
+MOST_ELEMENTS = 2**40
+
+
+def shorthand(key: str) -> str:
+    """The key that sets this one on every axis: `pad` for `pad_h`, `pad_end` for `pad_w_end`."""
+    return re.sub(r"_[hw](?=$|_end$)", "", key)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer(ABC):
+    """One layer at one size. Each field is a key that users type, annotated with its parser.
+
+    A reference takes the batch size and the channel count from its arrays where the layer
+    allows it, because large cases are verified in pieces cut along `independent_axis`.
+    """
+
+    kind: ClassVar[str]
+    modes: ClassVar[tuple[Mode, ...]] = (Mode.INFERENCE, Mode.FORWARD, Mode.BACKWARD_DATA)
+    independent_axis: ClassVar[int] = 0
+    has_algorithms: ClassVar[bool] = False
+    follows: ClassVar[Mapping[str, str]] = {}  # keys whose default is another key's value
+    examples: ClassVar[tuple[str, ...]]  # small and awkward: the conformance suite
+
+    n: Count
+    c: Count
+    h: Count
+    w: Count
+
+    @property
+    def input_shape(self) -> Shape:
+        return (self.n, self.c, self.h, self.w)
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.input_shape
+
+    @abstractmethod
+    def inputs(self, mode: Mode) -> dict[str, Input]: ...
+
+    @abstractmethod
+    def outputs(self, mode: Mode) -> dict[str, Output]: ...
+
+    @abstractmethod
+    def flops(self, mode: Mode) -> int: ...
+
+    @abstractmethod
+    def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
+        """The outputs of one pass, computed in the precision of the arrays given."""
+
+    def condition(self, mode: Mode, x: Array) -> None:  # noqa: B027 - most layers need none
+        """Move random `x`, in place, off the points where correct kernels may disagree."""
+
+    def settled(self) -> Self:
+        """The one spelling of this layer, so that equal layers are equal. Refuses nonsense."""
+        return self
+
+    @classmethod
+    @cache
+    def parsers(cls) -> dict[str, Parser[Any]]:
+        hints = get_type_hints(cls, include_extras=True)
+        return {field.name: hints[field.name].__metadata__[0] for field in fields(cls)}
+
+    @classmethod
+    @cache
+    def spellings(cls) -> dict[str, tuple[str, ...]]:
+        """Every key that users may type, shorthands first, and the fields that it sets."""
+        names = tuple(cls.parsers())
+        shorthands = {
+            short: tuple(name for name in names if shorthand(name) == short)
+            for short in map(shorthand, names)
+            if short not in names
+        }
+        return shorthands | {name: (name,) for name in names}
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, str]) -> Self:
+        """Build a layer from typed text. `pad_h` beats `pad`, in whichever order they come."""
+        spellings, parsers = cls.spellings(), cls.parsers()
+        for key in keys:
+            if key not in spellings:
+                hint = suggestion(key, spellings)
+                raise BadKey(key, f"{cls.kind} has no key {shorten(key)}; {hint}")
+        values = {
+            name: parse_key(key, keys[key], parsers[name])
+            for key, names in spellings.items()
+            if key in keys
+            for name in names
+        }
+        layer = cls(**cls._completed(values)).settled()
+        largest = max(Input(layer.input_shape).size, Input(layer.output_shape).size)
+        if largest > MOST_ELEMENTS:
+            raise BadInput(f"a tensor of {largest:.3g} elements is past the limit of 2^40")
+        return layer
+
+    @classmethod
+    def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if "kernel_size_h" not in cls.parsers() and not {"h", "w"} & set(values):
+            values = values | {"h": 1, "w": 1}
+        required = [f.name for f in fields(cls) if f.default is MISSING]
+        missing = [name for name in required if name not in values and name not in cls.follows]
+        if missing:
+            raise BadInput(f"{cls.kind} needs {', '.join(_compact(dict.fromkeys(missing, '')))}")
+        defaults = {f.name: f.default for f in fields(cls) if f.default is not MISSING}
+        known = defaults | values
+        return {name: known[leader] for name, leader in cls.follows.items()} | known
+
+    def settings(self) -> dict[str, str]:
+        """The keys that are not at their default. Case ids are made of these."""
+        defaults = {field.name: field.default for field in fields(self)}
+        defaults |= {name: getattr(self, leader) for name, leader in self.follows.items()}
+        values = {name: getattr(self, name) for name in defaults}
+        return {name: spell(value) for name, value in values.items() if value != defaults[name]}
+
+    def __str__(self) -> str:
+        keys = _compact(self.settings())
+        return " ".join([self.kind, *(f"{key}={value}" for key, value in keys.items())])
+
+
+def _compact(keys: dict[str, str]) -> dict[str, str]:
+    """Use a shorthand wherever height and width agree."""
+
+    def is_square(key: str) -> bool:
+        return keys.get(key.replace("_h", "_w")) == keys.get(key.replace("_w", "_h"))
+
+    return {shorthand(key) if is_square(key) else key: value for key, value in keys.items()}

@@ -1,0 +1,50 @@
+"""What became of a run."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    OK = "ok"
+    UNSUPPORTED = "unsupported"
+    UNAVAILABLE = "unavailable"
+    OUT_OF_MEMORY = "out_of_memory"
+    WRONG = "wrong"
+    ERROR = "error"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the command ends with exit status 1."""
+        return self not in (Status.OK, Status.UNSUPPORTED, Status.OUT_OF_MEMORY)
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Status
+    reason: str = ""
+    rounds: tuple[tuple[float, ...], ...] = ()  # each round's samples, in microseconds
+    flags: tuple[str, ...] = ()
+    implementation: str = ""
+    workspace_bytes: int | None = None
+    error_ratio: float | None = None
+    verified: tuple[str, ...] = ()  # digests of outputs that have passed verification
+
+    def __post_init__(self) -> None:
+        if bool(self.rounds) != (self.status is Status.OK):
+            raise ValueError("a result has times if, and only if, it is ok")
+
+    def is_complete(self, rounds: int) -> bool:
+        return self.status is not Status.OK or len(self.rounds) >= rounds
+
+    def then(self, later: "Result") -> "Result":
+        """This result with a further round. One bad round voids the times of the others."""
+        if later.status is not Status.OK:
+            return later
+        return replace(
+            self,
+            rounds=self.rounds + later.rounds,
+            flags=tuple(sorted({*self.flags, *later.flags})),
+            error_ratio=max(self.error_ratio or 0.0, later.error_ratio or 0.0),
+        )

@@ -1,0 +1,68 @@
+"""What a pass of a layer reads and writes. Shapes are in NCHW order, whatever the layout."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from layermark.core.axes import Precision
+
+Shape = tuple[int, ...]
+Array = Any  # of NumPy or of CuPy
+ArrayModule = Any  # numpy or cupy, called `xp`
+Arrays = dict[str, Array]
+
+
+class Role(Enum):
+    DATA = auto()  # activations and their gradients
+    WEIGHTS = auto()  # one copy serves the whole batch
+    STATISTIC = auto()  # float32 in every precision
+    MASK = auto()  # booleans
+
+
+class Arithmetic(Enum):
+    """How an output is computed, and so how much rounding it may show."""
+
+    EXACT = auto()  # values are only selected or copied
+    SUMS = auto()
+    PRODUCTS = auto()  # a matrix product: the one place where tf32 applies
+    CURVED = auto()  # exp, pow or division
+
+
+@dataclass(frozen=True)
+class Spec:
+    shape: Shape
+    role: Role = Role.DATA
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def dtype(self, precision: Precision) -> np.dtype[Any]:
+        fixed: dict[Role, type] = {Role.STATISTIC: np.float32, Role.MASK: np.bool_}
+        return np.dtype(fixed.get(self.role, precision.dtype))
+
+    def least_bytes(self, precision: Precision) -> int:
+        if self.role is Role.MASK:
+            return math.ceil(self.size / 8)
+        return self.size * self.dtype(precision).itemsize
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input(Spec):
+    scale: float = 1.0  # the largest magnitude; of a mask, the share that is true
+    positive: bool = False
+    seed: int = 0
+    needed: bool = True  # False if the reference reads it, but a good kernel need not
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(Spec):
+    """An output that has the name of an input is updated in place."""
+
+    arithmetic: Arithmetic
+    terms: int = 1  # the length of the sum behind each element
+    typical: float = 0.0  # errors are judged against this where the terms happen to cancel
+    flag_if_absent: str | None = None  # set if a library may leave this output out

@@ -1,0 +1,100 @@
+"""Parsers for the values that users type. Configs, files and flags all come through here."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import TypeVar
+
+from layermark.core.errors import BadInput, BadKey
+
+T = TypeVar("T")
+Parser = Callable[[str], T]
+
+# 8, 8.0 and 1e3, but not 1.000, which is a thousand in half of the world.
+_WHOLE = re.compile(r"[+-]?\d{1,30}(\.0{1,2}|(\.\d{1,30})?e\+?\d{1,2})?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,2})?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+def shorten(text: str) -> str:
+    """`text` as a message quotes it."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest valid one, or all of them."""
+    spelling = {each.lower(): each for each in valid}
+    nearest = get_close_matches(word.lower()[:60], spelling, n=1)
+    if nearest:
+        return f"did you mean '{spelling[nearest[0]]}'?"
+    return f"choose from {', '.join(spelling.values())}"
+
+
+def parse_key(key: str, text: str, parser: Parser[T]) -> T:
+    try:
+        return parser(text.strip())
+    except BadInput as error:
+        raise BadKey(key, f"{key}: {error.problem}") from None
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Parser[int]:
+    def parse(text: str) -> int:
+        if not _WHOLE.fullmatch(text) or (number := int(Decimal(text))) != Decimal(text):
+            raise BadInput(f"{shorten(text)} is not a whole number")
+        if not least <= number <= most:
+            bound = f"at least {least}" if number < least else f"at most {most}"
+            raise BadInput(f"must be {bound}, not {text}")
+        return number
+
+    return parse
+
+
+def real(allowed: str, accepts: Callable[[float], bool]) -> Parser[float]:
+    def parse(text: str) -> float:
+        try:
+            number = float(text) + 0.0  # -0 and 0 are one case
+        except ValueError:
+            hint = " (the decimal mark is a point)" if "," in text else ""
+            raise BadInput(f"{shorten(text)} is not a number{hint}") from None
+        if not (math.isfinite(number) and accepts(number)):
+            raise BadInput(f"must be {allowed}, not {shorten(text)}")
+        return number
+
+    return parse
+
+
+def choice(*words: str, **synonyms: str) -> Parser[str]:
+    meanings = {word: word for word in words} | synonyms
+
+    def parse(text: str) -> str:
+        try:
+            return meanings[text.lower().replace("-", "_")]
+        except KeyError:
+            raise BadInput(f"unknown value {shorten(text)}; {suggestion(text, words)}") from None
+
+    return parse
+
+
+_truth = choice("true", "false", yes="true", on="true", no="false", off="false")
+
+
+def switch(text: str) -> bool:
+    return text == "1" if text in ("0", "1") else _truth(text) == "true"
+
+
+def byte_size(text: str) -> int | None:
+    """`256MiB` and `256M` count in 1024s, `256MB` in 1000s; `none` is no limit."""
+    if text.lower() in ("none", "null", "unlimited"):
+        return None
+    match = _SIZE.fullmatch(text)
+    if not match:
+        raise BadInput(f"{shorten(text)} is not a size such as 0, 512KiB or 2GB")
+    number, prefix, binary = match.groups("")
+    base = 1000 if text[-1] in "bB" and not binary else 1024
+    return int(Decimal(number) * base ** " kmgt".index(prefix.lower() or " "))
+
+
+def spell(value: object) -> str:
+    """The text that parses back to `value`."""
+    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")

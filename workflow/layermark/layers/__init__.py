@@ -1,0 +1,54 @@
+"""The mathematics, one file a layer. A file is found by its name: there is no list to extend."""
+
+import pkgutil
+import re
+from functools import cache
+from importlib import import_module
+
+from layermark.core.errors import BadInput
+from layermark.core.layer import Layer
+from layermark.core.values import shorten, suggestion
+
+KINDS = tuple(
+    module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")
+)
+
+
+@cache
+def layer_type(word: str) -> type[Layer]:
+    """The class that `word` names, in any case: `fully_connected` or `FullyConnected`."""
+    for kind in KINDS:
+        if re.sub(r"[-_ ]", "", word.lower()) == kind.replace("_", ""):
+            members = vars(import_module(f"{__name__}.{kind}")).values()
+            return next(
+                member
+                for member in members
+                if isinstance(member, type) and getattr(member, "kind", None) == kind
+            )
+    raise BadInput(f"unknown layer type {shorten(word)}; {suggestion(word, KINDS)}")
+
+
+def split_layer(text: str) -> tuple[type[Layer], dict[str, str]]:
+    """The type and the keys of a quoted layer, such as `softmax n=8 c=1000`."""
+    word, *pairs = "=".join(part.strip() for part in text.split("=")).split() or [""]
+    kind = layer_type(word)
+    keys: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise BadInput(f"expected key=value, not {shorten(pair)}")
+        if key.lower() in keys:
+            raise BadInput(f"{shorten(key)} is given twice")
+        keys[key.lower()] = value
+    return kind, keys
+
+
+def parse_layer(text: str) -> Layer:
+    """The inverse of `str(layer)`."""
+    kind, keys = split_layer(text)
+    return kind.from_keys(keys)
+
+
+def examples() -> list[Layer]:
+    """Every layer's examples."""
+    return [parse_layer(f"{kind} {keys}") for kind in KINDS for keys in layer_type(kind).examples]

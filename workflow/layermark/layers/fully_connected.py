@@ -1,0 +1,43 @@
+"""Fully connected: each image, flattened, times a matrix."""
+
+from dataclasses import dataclass
+
+from layermark.core.axes import Mode
+from layermark.core.tensors import ArrayModule, Arrays, Shape
+from layermark.layers._weighted import Weighted
+
+
+@dataclass(frozen=True, kw_only=True)
+class FullyConnected(Weighted):
+    kind = "fully_connected"
+    examples = (
+        "n=5 c=33 num_output=17",
+        "n=3 c=4 h=3 w=5 num_output=10 bias=true",
+        "n=1 c=256 num_output=64",
+    )
+
+    @property
+    def features(self) -> int:
+        return self.c * self.h * self.w
+
+    @property
+    def output_shape(self) -> Shape:
+        return (self.n, self.num_output, 1, 1)
+
+    @property
+    def weights_shape(self) -> Shape:
+        return (self.num_output, *self.input_shape[1:])
+
+    def terms(self, mode: Mode) -> int:
+        backward = {Mode.BACKWARD_DATA: self.num_output, Mode.BACKWARD_WEIGHTS: self.n}
+        return backward.get(mode, self.features)
+
+    def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
+        flat = {name: array.reshape(len(array), -1) for name, array in given.items()}
+        if mode is Mode.BACKWARD_WEIGHTS:
+            dw = flat["dy"].T @ flat["x"]
+            return {"dw": dw.reshape(self.weights_shape)} | self.bias_gradient(given)
+        if mode is Mode.BACKWARD_DATA:
+            return {"dx": (flat["dy"] @ flat["w"]).reshape(-1, *self.input_shape[1:])}
+        y = (flat["x"] @ flat["w"].T).reshape(-1, *self.output_shape[1:])
+        return {"y": self.with_bias(y, given)}

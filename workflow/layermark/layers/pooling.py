@@ -1,0 +1,144 @@
+"""Pooling: the maximum or the average of each window."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar, Self
+
+import ml_dtypes
+import numpy as np
+
+from layermark.core.axes import Mode
+from layermark.core.errors import BadKey, Unsupported
+from layermark.core.layer import Count
+from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
+from layermark.core.values import choice
+from layermark.layers._windows import (
+    Axis,
+    Windowed,
+    canvas,
+    interior,
+    padded,
+    spread,
+    steps,
+    taps,
+    window_sums,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooling(Windowed):
+    """A window that lies wholly in the padding gives zero."""
+
+    kind = "pooling"
+    follows: ClassVar[Mapping[str, str]] = {
+        **Windowed.follows,
+        "stride_h": "kernel_size_h",
+        "stride_w": "kernel_size_w",
+    }
+    examples = (
+        "n=2 c=16 h=8 w=6 kernel_size=2",
+        "n=2 c=3 h=10 w=8 kernel_size=3 stride=2 pad_mode=ceil",
+        "n=2 c=5 h=9 w=11 kernel_size_h=3 kernel_size_w=2 stride_h=2 stride_w=1 pad_h=1",
+        "n=2 c=5 h=9 w=8 kernel_size=3 stride=2 pad=1 pool_mode=avg_include_padding",
+        "n=2 c=5 h=9 w=8 kernel_size=3 stride=2 pad=1 pool_mode=avg_exclude_padding pad_mode=ceil",
+        "n=1 c=4 h=6 w=6 kernel_size=3 stride=2 pad_end=1 pool_mode=avg_include_padding",
+        "n=1 c=4 h=6 w=6 kernel_size=3 stride=2 pad=1 pool_mode=avg_include_padding pad_mode=ceil",
+    )
+
+    stride_h: Count = field()
+    stride_w: Count = field()
+    pool_mode: Annotated[
+        str, choice("max", "avg_exclude_padding", "avg_include_padding", avg="avg_exclude_padding")
+    ] = "max"
+
+    @property
+    def overhangs(self) -> bool:
+        """Whether the last window runs past padding that counts towards its average."""
+        return self.pad_mode == "ceil"
+
+    @property
+    def has_empty_window(self) -> bool:
+        return any(axis.last_start >= axis.size for axis in self.axes)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(axis.rounded_up() if self.overhangs else axis for axis in super().axes)
+
+    @property
+    def output_shape(self) -> Shape:
+        return (self.n, self.c, *steps(self.axes))
+
+    def settled(self) -> Self:
+        explicit = super().settled()
+        for name, axis in zip("hw", explicit.axes, strict=True):
+            if axis.pad >= axis.kernel:
+                raise BadKey(f"pad_{name}", "pooling's pad must be less than its kernel_size")
+        counts_padding = self.pool_mode == "avg_include_padding"
+        if self.overhangs and counts_padding and explicit != replace(self, pad_mode="floor"):
+            return self  # explicit padding would be counted, and the overhang is not
+        return explicit
+
+    def inputs(self, mode: Mode) -> dict[str, Input]:
+        if not mode.is_backward:
+            return {"x": Input(self.input_shape)}
+        return {"x": Input(self.input_shape, needed=False), "dy": Input(self.output_shape)}
+
+    def outputs(self, mode: Mode) -> dict[str, Output]:
+        terms = math.prod(self.window)
+        if mode.is_backward:
+            return {"dx": Output(self.input_shape, arithmetic=Arithmetic.SUMS, terms=terms)}
+        if self.pool_mode == "max":
+            return {"y": Output(self.output_shape, arithmetic=Arithmetic.EXACT)}
+        typical = terms**-0.5 / 2
+        y = Output(self.output_shape, arithmetic=Arithmetic.SUMS, terms=terms, typical=typical)
+        return {"y": y}
+
+    def flops(self, mode: Mode) -> int:
+        one_per_output = mode.is_backward and self.pool_mode == "max"
+        return math.prod(self.output_shape) * (1 if one_per_output else math.prod(self.window))
+
+    def condition(self, mode: Mode, x: Array) -> None:
+        """Leave no ties in any window: which of two maxima gets the gradient is not defined.
+
+        Each element's bit pattern is lowered to a residue that is unique within a window.
+        """
+        if self.pool_mode != "max" or not mode.is_backward:
+            return
+        rows, columns = min(self.kernel_size_h, self.h), min(self.kernel_size_w, self.w)
+        if rows * columns > 8 << ml_dtypes.finfo(x.dtype).nmant:
+            raise Unsupported(f"{x.dtype} has too few values to verify so large a window")
+        bits = x.view(f"u{x.itemsize}")
+        residues = np.arange(self.h)[:, None] % rows * columns + np.arange(self.w) % columns
+        for image in bits:
+            image -= (image - residues.astype(bits.dtype)) % (rows * columns)
+
+    def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
+        x, axes = given["x"], self.axes
+        if self.pool_mode != "max":
+            counts = self._counts(xp, x)
+            if mode.is_backward:
+                return {"dx": spread(xp, given["dy"] / counts, axes)}
+            return {"y": window_sums(xp, x, axes) / counts}
+        source = padded(xp, x, axes, -math.inf)
+        y = xp.full((*x.shape[:2], *steps(axes)), -math.inf, x.dtype)
+        for tap in taps(axes):
+            xp.maximum(y, source[tap], out=y)
+        if not mode.is_backward:
+            return {"y": xp.where(xp.isinf(y), 0, y) if self.has_empty_window else y}
+        dx = canvas(xp, x, axes)
+        for tap in taps(axes):
+            dx[tap] += given["dy"] * (source[tap] == y)
+        return {"dx": dx[interior(axes)]}
+
+    def _counts(self, xp: ArrayModule, x: Array) -> Array:
+        """The divisor of each window's average."""
+        counted = xp.ones(x.shape[2:], x.dtype)
+        if self.pool_mode == "avg_exclude_padding":
+            return xp.maximum(window_sums(xp, counted, self.axes), 1)
+        stated = super().axes
+        axes = [
+            replace(full, size=axis.padded, pad=0, pad_end=full.pad_end - axis.pad_end)
+            for axis, full in zip(stated, self.axes, strict=True)
+        ]
+        return window_sums(xp, canvas(xp, counted, stated, 1.0), axes)
