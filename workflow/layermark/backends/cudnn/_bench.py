@@ -1,0 +1,115 @@
+"""One case laid out on the GPU: its tensors, their descriptors, and calls bound to them."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from layermark.backends.base import Kernel, Launch, Request, in_turn
+from layermark.backends.cudnn._libraries import Libraries
+from layermark.backends.gpu import GpuTensor
+from layermark.backends.native import OUT
+from layermark.core.axes import Layout, Precision
+from layermark.core.tensors import Arrays, Role, Spec
+
+# alpha and beta are host floats for every type that we store.
+ONE = ctypes.pointer(ctypes.c_float(1))
+ZERO = ctypes.pointer(ctypes.c_float(0))
+
+Operand = tuple[int, int]  # a descriptor and an address, as cuDNN's functions take them
+Scratch = tuple[int, int]  # an address and a size
+
+_DATA_TYPES = {Precision.F16: "CUDNN_DATA_HALF", Precision.BF16: "CUDNN_DATA_BFLOAT16"}
+
+
+class Bench:
+    def __init__(self, libraries: Libraries, request: Request) -> None:
+        self.libraries, self.request, self.gpu = libraries, request, libraries.gpu
+        self.cudnn, self.handle = libraries.cudnn, libraries.cudnn_handle
+        self.mode, self.precision = request.case.mode, request.case.precision
+        self.layout = request.case.layout
+        if self.layout is Layout.ANY:  # tensor cores want channels last
+            self.layout = Layout.NCHW if self.precision is Precision.F32 else Layout.NHWC
+        self._data_type = _DATA_TYPES.get(self.precision, "CUDNN_DATA_FLOAT")
+        self._format = f"CUDNN_TENSOR_{self.layout.upper()}"
+        self._workspace_bytes = 0
+        self.tensors: dict[str, GpuTensor] = {}
+        for name, spec in (request.case.outputs | request.case.inputs).items():
+            if spec.role is not Role.MASK:  # cuDNN draws its own
+                self.add(name, spec)
+                if name in request.inputs:
+                    self.tensors[name].write(request.inputs[name])
+
+    def add(self, name: str, spec: Spec) -> None:
+        """Allocate a tensor, unless the case already has it."""
+        if name not in self.tensors:
+            address = self.gpu.allocate(spec.least_bytes(self.precision), self.request.cleanup)
+            dtype = spec.dtype(self.precision)
+            self.tensors[name] = GpuTensor(self.gpu, address, spec.shape, dtype, self.layout)
+
+    def address(self, name: str) -> int:
+        return self.tensors[name].address
+
+    def descriptor(self, kind: str) -> int:
+        descriptor: int = self.cudnn(f"cudnnCreate{kind}Descriptor", OUT)
+        self.request.cleanup.callback(self.cudnn, f"cudnnDestroy{kind}Descriptor", descriptor)
+        return descriptor
+
+    def data(self, name: str) -> Operand:
+        shape = self.tensors[name].shape
+        dimensions = (1, *shape, 1, 1) if len(shape) == 1 else shape  # a bias
+        descriptor = self.descriptor("Tensor")
+        self.cudnn(
+            "cudnnSetTensor4dDescriptor", descriptor, self._format, self._data_type, *dimensions
+        )
+        return descriptor, self.address(name)
+
+    def filter(self, name: str) -> Operand:
+        descriptor, shape = self.descriptor("Filter"), self.tensors[name].shape
+        self.cudnn("cudnnSetFilter4dDescriptor", descriptor, self._data_type, self._format, *shape)
+        return descriptor, self.address(name)
+
+    def scratch(self, size: int) -> Scratch:
+        """Memory beside the tensors. It is reported as the kernel's workspace."""
+        self._workspace_bytes += size
+        return self.gpu.allocate(size, self.request.cleanup), size
+
+    def ask(self, function: str, *arguments: object) -> Any:
+        """The value that `function` writes to its last argument."""
+        return self.cudnn(function, self.handle, *arguments, OUT)
+
+    def bind(self, function: str, *arguments: object) -> Launch:
+        return self.cudnn.bind(function, self.handle, *arguments)
+
+    def kernel(
+        self, implementation: str, *launches: Launch, masks: Callable[[], Arrays] | None = None
+    ) -> Kernel:
+        outputs = {name: self.tensors[name] for name in self.request.case.outputs}
+        run = in_turn(*launches)
+        return Kernel(run, outputs, implementation, self._workspace_bytes, drawn_masks=masks)
+
+    def copy(self) -> Kernel:
+        source, target = ("dy", "dx") if self.mode.is_backward else ("x", "y")
+        size = self.tensors[source].size_bytes
+        copy = self.gpu.copier(self.address(target), self.address(source), size)
+        return self.kernel("cudaMemcpyAsync", copy)
+
+    def unweighted(self, family: str, *settings: object, backward_reads_x: bool = True) -> Kernel:
+        """A layer of the pattern `{family}Forward`, `{family}Backward`, where backward needs y."""
+        self.add("y", Spec(self.request.case.layer.output_shape))
+        x, y = self.data("x"), self.data("y")
+        forward = self.bind(f"{family}Forward", *settings, ONE, *x, ZERO, *y)
+        if not self.mode.is_backward:
+            return self.kernel(f"{family}Forward", forward)
+        forward()
+        read = (*y, *self.data("dy"), *(x if backward_reads_x else ()))
+        backward = self.bind(f"{family}Backward", *settings, ONE, *read, ZERO, *self.data("dx"))
+        return self.kernel(f"{family}Backward", backward)
+
+    def bias_steps(self) -> list[Launch]:
+        """The call that adds the bias, or sums its gradient, if this pass has one."""
+        if "b" in self.tensors:
+            return [self.bind("cudnnAddTensor", ONE, *self.data("b"), ONE, *self.data("y"))]
+        if "db" in self.tensors:
+            dy, db = self.data("dy"), self.data("db")
+            return [self.bind("cudnnConvolutionBackwardBias", ONE, *dy, ZERO, *db)]
+        return []

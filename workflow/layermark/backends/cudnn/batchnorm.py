@@ -1,0 +1,77 @@
+"""Batch normalisation. Training uses the extended calls, which have the fast NHWC kernels."""
+
+from layermark.backends.base import Kernel, Launch
+from layermark.backends.cudnn._bench import ONE, ZERO, Bench
+from layermark.core.axes import Layout, Mode
+from layermark.core.tensors import Role, Spec
+from layermark.layers.batchnorm import BatchNorm
+
+_ALONE = "CUDNN_BATCHNORM_OPS_BN"  # no fused addition or activation
+_ABSENT = (None, None)
+
+
+def prepare(layer: BatchNorm, bench: Bench) -> Kernel:
+    calls = _Calls(layer, bench)
+    launch = {Mode.INFERENCE: calls.inference, Mode.FORWARD: calls.forward}
+    return bench.kernel(calls.variant, launch.get(bench.mode, calls.backward)())
+
+
+class _Calls:
+    def __init__(self, layer: BatchNorm, bench: Bench) -> None:
+        self.layer, self.bench = layer, bench
+        keeps_statistics = layer.save_intermediates and bench.mode is not Mode.INFERENCE
+        persistent = layer.is_spatial and keeps_statistics and bench.layout is Layout.NHWC
+        self.variant = "spatial_persistent" if persistent else layer.batchnorm_mode
+        self.constant = f"CUDNN_BATCHNORM_{self.variant.upper()}"
+
+        # A backward pass follows a real forward one, which needs all of its tensors.
+        bench.add("y", Spec(layer.output_shape))
+        for name in ("shift", "running_mean", "running_variance", "mean", "inverse_std"):
+            bench.add(name, Spec(layer.statistics_shape, Role.STATISTIC))
+        self.x, self.y = bench.data("x"), bench.data("y")
+        self.statistics = bench.descriptor("Tensor")
+        bench.cudnn("cudnnDeriveBNTensorDescriptor", self.statistics, self.x[0], self.constant)
+        self.saved = self._addresses("mean", "inverse_std") if keeps_statistics else _ABSENT
+        if bench.mode is not Mode.INFERENCE:
+            query = "cudnnGetBatchNormalizationTrainingExReserveSpaceSize"
+            self.reserve = bench.scratch(bench.ask(query, self.constant, _ALONE, None, self.x[0]))
+
+    def _addresses(self, *names: str) -> tuple[int, ...]:
+        return tuple(map(self.bench.address, names))
+
+    def inference(self) -> Launch:
+        return self.bench.bind(
+            "cudnnBatchNormalizationForwardInference",
+            *(self.constant, ONE, ZERO, *self.x, *self.y, self.statistics),
+            *self._addresses("scale", "shift", "running_mean", "running_variance"),
+            self.layer.epsilon,
+        )
+
+    def forward(self) -> Launch:
+        bench, data = self.bench, self.x[0]
+        size = bench.ask(
+            "cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize",
+            *(self.constant, _ALONE, data, data, data, self.statistics, None),
+        )
+        return bench.bind(
+            "cudnnBatchNormalizationForwardTrainingEx",
+            *(self.constant, _ALONE, ONE, ZERO, *self.x, *_ABSENT, *self.y),
+            *(self.statistics, *self._addresses("scale", "shift")),
+            *(self.layer.exp_avg_factor, *self._addresses("running_mean", "running_variance")),
+            *(self.layer.epsilon, *self.saved, None, *bench.scratch(size), *self.reserve),
+        )
+
+    def backward(self) -> Launch:
+        self.forward()()
+        bench, data = self.bench, self.x[0]
+        size = bench.ask(
+            "cudnnGetBatchNormalizationBackwardExWorkspaceSize",
+            *(self.constant, _ALONE, data, data, data, None, data, self.statistics, None),
+        )
+        return bench.bind(
+            "cudnnBatchNormalizationBackwardEx",
+            *(self.constant, _ALONE, ONE, ZERO, ONE, ZERO),
+            *(*self.x, *_ABSENT, *bench.data("dy"), *_ABSENT, *bench.data("dx")),
+            *(self.statistics, *self._addresses("scale", "shift", "dscale", "dshift")),
+            *(self.layer.epsilon, *self.saved, None, *bench.scratch(size), *self.reserve),
+        )

@@ -1,0 +1,27 @@
+"""The references on CuPy: what plain array code gets from the GPU."""
+
+from layermark.backends.arrays import reference_kernel
+from layermark.backends.base import Backend, Kernel, Request
+from layermark.backends.gpu import Gpu
+from layermark.core.axes import Precision
+from layermark.core.errors import Unsupported
+
+
+class CuPy(Backend):
+    device_type = Gpu
+    device: Gpu
+
+    def __init__(self, ordinal: int = 0) -> None:
+        self.device = Gpu(ordinal)
+        self.libraries = self.device.libraries
+
+    def prepare(self, request: Request) -> Kernel:
+        if request.case.precision is Precision.BF16:
+            raise Unsupported("CuPy's support for bf16 is too partial to run the references")
+        cupy = self.device.cupy
+        self.device.stream.use()
+        cupy.get_default_memory_pool().free_all_blocks()
+        return reference_kernel(cupy, cupy.asnumpy, request)
+
+
+BACKEND = CuPy

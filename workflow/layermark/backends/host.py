@@ -1,0 +1,89 @@
+"""The CPU as a device."""
+
+import math
+import os
+import platform
+import re
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from layermark.backends.base import Device, Launch, Sample
+from layermark.core.tensors import Array
+
+_CGROUP = Path("/sys/fs/cgroup")
+_ASSUMED_CACHE_BYTES = 128 << 20  # where the kernel does not tell
+
+
+def _read(path: Path) -> str:
+    return path.read_text().strip() if path.exists() else ""
+
+
+def _field(text: str, name: str) -> str:
+    match = re.search(rf"^{name}\s*:?\s+(.*)$", text, re.MULTILINE)
+    return match[1] if match else ""
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, under its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0))
+    quota, _, period = _read(_CGROUP / "cpu.max").partition(" ")
+    return min(cores, math.ceil(int(quota) / int(period))) if quota.isdigit() else cores
+
+
+def _largest_cache_bytes() -> int:
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return max((int(_read(file).rstrip("K")) << 10 for file in files), default=_ASSUMED_CACHE_BYTES)
+
+
+class Host(Device):
+    kind = "cpu"
+    warm_up_seconds = 0.05
+    default_cache = "hot"
+
+    def describe(self) -> dict[str, Any]:
+        cpu = _read(Path("/proc/cpuinfo"))
+        model = [_field(cpu, name) for name in ("cpu family", "model(?! name)", "CPU part")]
+        governor = _read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"))
+        return {
+            "name": _field(cpu, "model name") or platform.machine(),
+            # Virtual machines give one name to many generations.
+            "model": "/".join(filter(None, model)),
+            "cores": usable_cores(),
+            "cache_bytes": _largest_cache_bytes(),
+            "clock_mhz": _field(cpu, "cpu MHz") or None,
+            "governor": governor or None,
+        }
+
+    def free_bytes(self) -> int:
+        free = int(_field(_read(Path("/proc/meminfo")), "MemAvailable").split()[0]) << 10
+        limit = _read(_CGROUP / "memory.max")
+        if limit.isdigit():
+            return min(free, int(limit) - int(_field(_read(_CGROUP / "memory.stat"), "anon")))
+        return free
+
+    def time(self, run: Launch, count: int, *, cold: bool) -> list[Sample]:
+        samples, clock = [], time.perf_counter_ns
+        for _ in range(count):
+            if cold:
+                self._evict()
+            start = clock()
+            run()
+            elapsed = clock() - start
+            samples.append(Sample(elapsed / 1000))
+        return samples
+
+    @cached_property
+    def _ballast(self) -> Array:
+        return np.ones(2 * _largest_cache_bytes() // 8, np.int64)
+
+    def _evict(self) -> None:
+        """Read twice the largest cache from every core, since each has caches of its own."""
+        cores = os.sched_getaffinity(0)
+        for core in cores:
+            os.sched_setaffinity(0, {core})
+            self._ballast[::8].sum()  # one word of each cache line
+        os.sched_setaffinity(0, cores)

@@ -1,0 +1,35 @@
+"""How far a correct output may lie from the float64 reference. Every allowance is here."""
+
+import math
+
+import ml_dtypes
+
+from layermark.core.axes import Precision
+from layermark.core.case import Case
+from layermark.core.tensors import Arithmetic, Output
+
+ELEMENT_FACTOR = 4  # one element may be this many times further off than the whole, in L2
+
+_ACCUMULATION = 2.0**-24  # sums are kept in float32
+_TF32_PRODUCT = 2 * 2.0**-11  # both factors lose all but ten bits
+
+# exp, pow and division are approximated, and are chained through rounded intermediates.
+_CURVED = 4
+
+# By a word in the implementation's name.
+_ALLOWANCES = {
+    # Its 4x4 tiles multiply by up to 8 and by 1/24, and then cancel.
+    "winograd_nonfused": 8,
+}
+
+
+def relative_limit(case: Case, output: Output, implementation: str) -> float:
+    """The limit on |error| / |reference| over a whole output, in the L2 norm."""
+    if output.arithmetic is Arithmetic.EXACT:
+        return 0.0
+    storage = float(ml_dtypes.finfo(output.dtype(case.precision)).eps) / 2
+    is_tf32 = case.precision is Precision.TF32 and output.arithmetic is Arithmetic.PRODUCTS
+    rounding = storage + is_tf32 * _TF32_PRODUCT + math.sqrt(output.terms) * _ACCUMULATION
+    slack = _CURVED if output.arithmetic is Arithmetic.CURVED else 1
+    slack *= math.prod(factor for word, factor in _ALLOWANCES.items() if word in implementation)
+    return 2 * slack * rounding
