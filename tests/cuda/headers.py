@@ -24,6 +24,7 @@ def compile_errors(api, headers: list[str], include_dirs: list[Path]) -> str:
     source = [
         *(f"#include <{header}>" for header in headers),
         _PRELUDE,
+        *(_picker(api, name) for name in api.prototypes),
         *(f'static_assert({claim}, "{subject}");' for subject, claim in claims),
     ]
     command = ["g++", "-std=c++17", "-fsyntax-only", "-w", "-fno-diagnostics-show-caret"]
@@ -32,10 +33,19 @@ def compile_errors(api, headers: list[str], include_dirs: list[Path]) -> str:
     return (done.stderr or f"g++ ended with {done.returncode}") if done.returncode else ""
 
 
+def _picker(api, name):
+    """Headers may add C++ overloads. The enums among the parameters pick out the C function."""
+    listed = api.prototypes[name].parameters
+    parameters = [each if each in api.enums else f"P{i}" for i, each in enumerate(listed)]
+    deduced = ", ".join(f"class {each}" for each in ("R", *parameters) if each not in api.enums)
+    function = f"R (*f)({', '.join(parameters)})"
+    return f"template <{deduced}> auto prototype_of_{name}({function}) -> decltype(f);"
+
+
 def _functions(api):
     for name, (result, parameters) in api.prototypes.items():
-        ours = f"{result}({', '.join(parameters)})"
-        yield f"prototype of {name}", f"std::is_same_v<bare<decltype({name})>, bare<{ours}>>"
+        ours, theirs = f"{result} (*)({', '.join(parameters)})", f"prototype_of_{name}({name})"
+        yield f"prototype of {name}", f"std::is_same_v<bare<decltype({theirs})>, bare<{ours}>>"
     # A declaration that the table's parser passes over would escape every check.
     yield "every declaration is parsed", f"{api.declarations.count('(')} == {len(api.prototypes)}"
 
