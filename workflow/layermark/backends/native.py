@@ -61,7 +61,9 @@ class Api:
 class NativeLibrary:
     """Calls take constants by their C name, so one of another enum is refused."""
 
-    def __init__(self, handle: ctypes.CDLL, api: Api, failure: Callable[[str, int], Exception]):
+    def __init__(
+        self, handle: ctypes.CDLL, api: Api, failure: Callable[[str, int], Exception]
+    ) -> None:
         self._handle, self.api, self._failure = handle, api, failure
 
     def __call__(self, name: str, *arguments: object) -> Any:
@@ -89,7 +91,7 @@ class NativeLibrary:
         function = getattr(self._handle, next(iter(self.api.prototypes)))
         file_base_symbol_address = (ctypes.c_char_p * 4)()
         ctypes.CDLL(None).dladdr(function, file_base_symbol_address)
-        return os.path.realpath(os.fsdecode(file_base_symbol_address[0]))
+        return os.path.realpath(os.fsdecode(file_base_symbol_address[0] or b""))
 
     def _prepare(self, name: str, arguments: Sequence[object]) -> tuple[Any, list[Any]]:
         result, parameters = self.api.prototypes[name]

@@ -28,7 +28,7 @@ class Precision(StrEnum):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        half = {Precision.F16: np.float16, Precision.BF16: ml_dtypes.bfloat16}
+        half: dict[str, type] = {Precision.F16: np.float16, Precision.BF16: ml_dtypes.bfloat16}
         return np.dtype(half.get(self, np.float32))
 
 

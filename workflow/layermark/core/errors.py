@@ -1,5 +1,6 @@
-"""The ways in which a request is turned down."""
+"""The ways in which a request is questioned or turned down."""
 
+import logging
 from dataclasses import dataclass
 
 
@@ -12,6 +13,10 @@ class Place:
 
     def __str__(self) -> str:
         return self.source if self.line is None else f"{self.source}, line {self.line}"
+
+
+def warn(message: str, place: Place | None = None) -> None:
+    logging.getLogger("layermark").warning("warning: %s%s", f"{place}: " if place else "", message)
 
 
 class BadInput(Exception):

@@ -1,7 +1,12 @@
 """What became of a run."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from enum import StrEnum
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 class Status(StrEnum):
@@ -30,6 +35,7 @@ class Result:
     workspace_bytes: int | None = None
     error_ratio: float | None = None
     verified: tuple[str, ...] = ()  # digests of outputs that have passed verification
+    measured_at: str = ""  # when the last round ended, in ISO 8601 and UTC
 
     def __post_init__(self) -> None:
         if bool(self.rounds) != (self.status is Status.OK):
@@ -47,4 +53,5 @@ class Result:
             rounds=self.rounds + later.rounds,
             flags=tuple(sorted({*self.flags, *later.flags})),
             error_ratio=max(self.error_ratio or 0.0, later.error_ratio or 0.0),
+            measured_at=later.measured_at,
         )

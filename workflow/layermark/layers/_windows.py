@@ -38,6 +38,10 @@ class Axis:
         return (self.padded - self.span) // self.stride + 1
 
     @property
+    def steps_rounded_up(self) -> int:
+        return -((self.span - self.padded) // self.stride) + 1
+
+    @property
     def last_start(self) -> int:
         """Where the last window begins, counted from the first real element."""
         return (self.steps - 1) * self.stride - self.pad
@@ -49,7 +53,7 @@ class Axis:
 
     def rounded_up(self) -> Self:
         """PyTorch's rule: keep a partial last window, unless it would begin in the padding."""
-        partial = self.reaching(-((self.span - self.padded) // self.stride) + 1)
+        partial = self.reaching(self.steps_rounded_up)
         return partial if partial.last_start < self.size else self
 
     def same(self) -> Self:

@@ -1,7 +1,7 @@
 """Convolution: cross-correlation, true convolution and transposed convolution."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
@@ -23,6 +23,7 @@ class Convolution(Windowed, Weighted):
     has_algorithms = True
     examples = (
         "n=2 c=3 h=9 w=11 num_output=8 kernel_size=3 pad=1",
+        "n=2 c=16 h=12 w=12 num_output=32 kernel_size=3 pad=1",
         "n=3 c=16 h=8 w=7 num_output=24 kernel_size=1 bias=true",
         "n=2 c=4 h=12 w=9 num_output=5 kernel_size_h=5 kernel_size_w=2 stride_h=2 pad_h=2"
         " conv_mode=convolution",
@@ -95,9 +96,8 @@ class Convolution(Windowed, Weighted):
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         correlation = _Correlation(xp, self.axes, self.groups)
-        forward, adjoint = correlation.forward, correlation.adjoint
-        if self.is_transposed:
-            forward, adjoint = adjoint, forward
+        passes: list[Callable[[Array, Array], Array]] = [correlation.forward, correlation.adjoint]
+        forward, adjoint = reversed(passes) if self.is_transposed else passes
         if mode is Mode.BACKWARD_WEIGHTS:
             pair = (given["dy"], given["x"]) if self.is_transposed else (given["x"], given["dy"])
             dw = correlation.weights_gradient(*pair).reshape(self.weights_shape)

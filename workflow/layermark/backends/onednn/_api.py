@@ -1,0 +1,189 @@
+"""The functions, constants and structures of oneDNN 3.x that we use."""
+
+import ctypes
+
+from layermark.backends.native import Api
+
+
+class Version(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_int),
+        ("minor", ctypes.c_int),
+        ("patch", ctypes.c_int),
+        ("hash", ctypes.c_char_p),
+        ("cpu_runtime", ctypes.c_uint),
+        ("gpu_runtime", ctypes.c_uint),
+    )
+
+
+class Argument(ctypes.Structure):
+    _fields_ = (("arg", ctypes.c_int), ("memory", ctypes.c_void_p))
+
+
+_MEMORY = "dnnl_memory_desc_t"
+_TWO, _THREE, _FOUR = (", ".join([_MEMORY] * count) for count in (2, 3, 4))
+_PASS, _KIND = "dnnl_prop_kind_t", "dnnl_alg_kind_t"
+_HINT = "dnnl_primitive_desc_t"  # the forward pass that a backward pass belongs to
+_WINDOW = "int64_t *, int64_t *, int64_t *, int64_t *"
+
+# The parameters of each dnnl_*_primitive_desc_create, between the engine and the attributes.
+_PRIMITIVES = {
+    "convolution_forward": f"{_PASS}, {_KIND}, {_FOUR}, {_WINDOW}",
+    "convolution_backward_data": f"{_KIND}, {_THREE}, {_WINDOW}, {_HINT}",
+    "convolution_backward_weights": f"{_KIND}, {_FOUR}, {_WINDOW}, {_HINT}",
+    "deconvolution_forward": f"{_PASS}, {_KIND}, {_FOUR}, {_WINDOW}",
+    "deconvolution_backward_data": f"{_KIND}, {_THREE}, {_WINDOW}, {_HINT}",
+    "deconvolution_backward_weights": f"{_KIND}, {_FOUR}, {_WINDOW}, {_HINT}",
+    "inner_product_forward": f"{_PASS}, {_FOUR}",
+    "inner_product_backward_data": f"{_THREE}, {_HINT}",
+    "inner_product_backward_weights": f"{_FOUR}, {_HINT}",
+    "pooling_forward": f"{_PASS}, {_KIND}, {_TWO}, int64_t *, {_WINDOW}",
+    "pooling_backward": f"{_KIND}, {_TWO}, int64_t *, {_WINDOW}, {_HINT}",
+    "lrn_forward": f"{_PASS}, {_KIND}, {_TWO}, int64_t, float, float, float",
+    "lrn_backward": f"{_KIND}, {_THREE}, int64_t, float, float, float, {_HINT}",
+    "eltwise_forward": f"{_PASS}, {_KIND}, {_TWO}, float, float",
+    "eltwise_backward": f"{_KIND}, {_THREE}, float, float, {_HINT}",
+    "softmax_forward": f"{_PASS}, {_KIND}, {_TWO}, int",
+    "softmax_backward": f"{_KIND}, {_THREE}, int, {_HINT}",
+    "batch_normalization_forward": f"{_PASS}, {_TWO}, float, unsigned",
+    "batch_normalization_backward": f"{_PASS}, {_THREE}, float, unsigned, {_HINT}",
+    "binary": f"{_KIND}, {_THREE}",
+}
+
+_CREATORS = "".join(
+    f"""dnnl_status_t dnnl_{name}_primitive_desc_create(
+        dnnl_primitive_desc_t *, dnnl_engine_t, {parameters}, dnnl_primitive_attr_t);"""
+    for name, parameters in _PRIMITIVES.items()
+)
+
+_DESTROYERS = "".join(
+    f"dnnl_status_t dnnl_{kind}_destroy(dnnl_{kind}_t);"
+    for kind in (
+        "memory_desc",
+        "memory",
+        "primitive_attr",
+        "post_ops",
+        "primitive_desc",
+        "primitive",
+    )
+)
+
+DNNL = Api(
+    declarations=f"""
+    dnnl_version_t * dnnl_version();
+    dnnl_status_t dnnl_engine_create(dnnl_engine_t *, dnnl_engine_kind_t, size_t);
+    dnnl_status_t dnnl_stream_create(dnnl_stream_t *, dnnl_engine_t, unsigned);
+    dnnl_status_t dnnl_stream_wait(dnnl_stream_t);
+    dnnl_status_t dnnl_set_primitive_cache_capacity(int);
+
+    dnnl_status_t dnnl_memory_desc_create_with_tag(
+        {_MEMORY} *, int, int64_t *, dnnl_data_type_t, dnnl_format_tag_t);
+    dnnl_status_t dnnl_memory_desc_query({_MEMORY}, dnnl_query_t, void *);
+    size_t dnnl_memory_desc_get_size({_MEMORY});
+    int dnnl_memory_desc_equal({_TWO});
+    dnnl_status_t dnnl_memory_create(dnnl_memory_t *, {_MEMORY}, dnnl_engine_t, void *);
+    dnnl_status_t dnnl_memory_map_data(dnnl_memory_t, void * *);
+    dnnl_status_t dnnl_memory_unmap_data(dnnl_memory_t, void *);
+
+    dnnl_status_t dnnl_primitive_attr_create(dnnl_primitive_attr_t *);
+    dnnl_status_t dnnl_primitive_attr_set_fpmath_mode(dnnl_primitive_attr_t, dnnl_fpmath_mode_t);
+    dnnl_status_t dnnl_primitive_attr_set_scratchpad_mode(
+        dnnl_primitive_attr_t, dnnl_scratchpad_mode_t);
+    dnnl_status_t dnnl_primitive_attr_set_post_ops(dnnl_primitive_attr_t, dnnl_post_ops_t);
+    dnnl_status_t dnnl_post_ops_create(dnnl_post_ops_t *);
+    dnnl_status_t dnnl_post_ops_append_eltwise(dnnl_post_ops_t, {_KIND}, float, float);
+
+    {_CREATORS}
+    dnnl_status_t dnnl_reorder_primitive_desc_create(dnnl_primitive_desc_t *,
+        {_MEMORY}, dnnl_engine_t, {_MEMORY}, dnnl_engine_t, dnnl_primitive_attr_t);
+    dnnl_status_t dnnl_primitive_desc_next_impl(dnnl_primitive_desc_t);
+    dnnl_status_t dnnl_primitive_desc_query(dnnl_primitive_desc_t, dnnl_query_t, int, void *);
+    {_MEMORY} dnnl_primitive_desc_query_md(dnnl_primitive_desc_t, dnnl_query_t, int);
+    dnnl_status_t dnnl_primitive_create(dnnl_primitive_t *, dnnl_primitive_desc_t);
+    dnnl_status_t dnnl_primitive_execute(dnnl_primitive_t, dnnl_stream_t, int, dnnl_exec_arg_t *);
+    {_DESTROYERS}
+    """,
+    status="dnnl_status_t",
+    enums={
+        "dnnl_status_t": {
+            "dnnl_out_of_memory": 1,
+            "dnnl_invalid_arguments": 2,
+            "dnnl_unimplemented": 3,
+            "dnnl_last_impl_reached": 4,
+            "dnnl_runtime_error": 5,
+        },
+        "dnnl_engine_kind_t": {"dnnl_cpu": 1},
+        "dnnl_stream_flags_t": {"dnnl_stream_in_order": 1},
+        "dnnl_data_type_t": {"dnnl_f16": 1, "dnnl_bf16": 2, "dnnl_f32": 3, "dnnl_u8": 6},
+        "dnnl_format_tag_t": {
+            "dnnl_format_tag_any": 1,
+            "dnnl_a": 2,
+            "dnnl_ab": 3,
+            "dnnl_abc": 4,
+            "dnnl_abcd": 5,
+            "dnnl_abcde": 6,
+            "dnnl_nchw": 5,
+            "dnnl_nhwc": 22,
+            "dnnl_nChw16c": 78,
+            "dnnl_nChw8c": 102,
+        },
+        "dnnl_query_t": {
+            "dnnl_query_impl_info_str": 8,
+            "dnnl_query_exec_arg_md": 255,
+            "dnnl_query_ndims_s32": 256,
+            "dnnl_query_dims": 257,
+        },
+        "dnnl_fpmath_mode_t": {"dnnl_fpmath_mode_strict": 0},
+        "dnnl_scratchpad_mode_t": {"dnnl_scratchpad_mode_user": 1},
+        "dnnl_prop_kind_t": {
+            "dnnl_forward_training": 64,
+            "dnnl_forward_inference": 96,
+            "dnnl_backward": 128,
+        },
+        "dnnl_normalization_flags_t": {
+            "dnnl_use_global_stats": 1,
+            "dnnl_use_scale": 2,
+            "dnnl_use_shift": 4,
+        },
+        "dnnl_alg_kind_t": {
+            "dnnl_convolution_direct": 0x1,
+            "dnnl_deconvolution_direct": 0xA,
+            "dnnl_eltwise_relu": 0x20,
+            "dnnl_eltwise_tanh": 0x21,
+            "dnnl_eltwise_linear": 0x26,
+            "dnnl_eltwise_soft_relu": 0x27,
+            "dnnl_eltwise_logistic": 0x29,
+            "dnnl_eltwise_clip_v2": 0x2F,
+            "dnnl_pooling_max": 0x1FF,
+            "dnnl_pooling_avg_include_padding": 0x2FF,
+            "dnnl_pooling_avg_exclude_padding": 0x3FF,
+            "dnnl_lrn_across_channels": 0xAFF,
+            "dnnl_lrn_within_channel": 0xBFF,
+            "dnnl_binary_mul": 0x1FFF1,
+            "dnnl_softmax_accurate": 0x30000,
+            "dnnl_softmax_log": 0x30001,
+        },
+    },
+    structs={"dnnl_version_t": Version, "dnnl_exec_arg_t": Argument},
+    macros={
+        "DNNL_RUNTIME_SEQ": 1,
+        "DNNL_RUNTIME_OMP": 2,
+        "DNNL_ARG_SRC": 1,
+        "DNNL_ARG_SRC_1": 2,
+        "DNNL_ARG_DST": 17,
+        "DNNL_ARG_WEIGHTS": 33,
+        "DNNL_ARG_BIAS": 41,
+        "DNNL_ARG_MEAN": 49,
+        "DNNL_ARG_VARIANCE": 50,
+        "DNNL_ARG_SCALE": 51,
+        "DNNL_ARG_SHIFT": 52,
+        "DNNL_ARG_WORKSPACE": 64,
+        "DNNL_ARG_SCRATCHPAD": 80,
+        "DNNL_ARG_DIFF_SRC": 129,
+        "DNNL_ARG_DIFF_DST": 145,
+        "DNNL_ARG_DIFF_WEIGHTS": 161,
+        "DNNL_ARG_DIFF_BIAS": 169,
+        "DNNL_ARG_DIFF_SCALE": 255,
+        "DNNL_ARG_DIFF_SHIFT": 256,
+    },
+)

@@ -1,0 +1,39 @@
+"""Batch normalisation. oneDNN leaves the running statistics to its caller."""
+
+import numpy as np
+
+from layermark.backends.onednn._api import DNNL
+from layermark.backends.onednn._plan import ALL_ALIKE, WORTH_TRYING, Plan, Planner
+from layermark.core.axes import Mode
+from layermark.core.errors import Unsupported
+from layermark.layers.batchnorm import BatchNorm
+
+_FLAGS = DNNL.enums["dnnl_normalization_flags_t"]
+
+
+def tags(layer: BatchNorm) -> tuple[str, ...]:
+    return WORTH_TRYING if layer.is_spatial else ALL_ALIKE
+
+
+def plan(layer: BatchNorm, planner: Planner) -> Plan:
+    if planner.mode.is_backward and not layer.save_intermediates:
+        raise Unsupported("oneDNN's backward pass needs the statistics that forward saved")
+    if layer.is_spatial:
+        data, views = planner.memory(layer.input_shape), {}
+    else:
+        data = planner.rows(layer.input_shape)
+        views = planner.as_rows([*planner.case.inputs, *planner.case.outputs])
+    flags = _FLAGS["dnnl_use_scale"] | _FLAGS["dnnl_use_shift"]
+    names = {"VARIANCE": "inverse_std"}
+    if planner.mode is Mode.INFERENCE:
+        flags |= _FLAGS["dnnl_use_global_stats"]
+        names = {"MEAN": "running_mean", "VARIANCE": "running_variance"}
+    forward = Plan(
+        "batch_normalization_forward",
+        (*planner.forward_pass, data, data, layer.epsilon, flags),
+        names=names,
+        views=views,
+        finish={"inverse_std": lambda variance: 1 / np.sqrt(variance + layer.epsilon)},
+    )
+    backward = ("dnnl_backward", data, data, data, layer.epsilon, flags)
+    return planner.either(forward, "batch_normalization_backward", *backward)

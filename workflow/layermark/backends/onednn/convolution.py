@@ -1,0 +1,32 @@
+"""Convolution. The weights' layout is always oneDNN's choice: fixing it invites slow kernels."""
+
+from layermark.backends.onednn._plan import LIBRARY_CHOOSES, Plan, Planner, padding
+from layermark.core.tensors import Array
+from layermark.layers.convolution import Convolution
+
+
+def tags(layer: Convolution) -> tuple[str, ...]:
+    return LIBRARY_CHOOSES
+
+
+def plan(layer: Convolution, planner: Planner) -> Plan:
+    groups = layer.groups
+    per_group = (layer.num_output // groups, layer.c // groups, *layer.window)
+
+    def by_group(weights: Array) -> Array:
+        """oneDNN only correlates, and wants outputs before inputs when transposed too."""
+        grouped = layer.as_correlation(weights.reshape(groups, -1, *weights.shape[1:]))
+        return grouped.swapaxes(1, 2) if layer.is_transposed else grouped
+
+    family = "deconvolution" if layer.is_transposed else "convolution"
+    tensors = (
+        planner.memory(layer.input_shape),
+        planner.memory((groups, *per_group) if groups > 1 else per_group, "any"),
+        planner.memory((layer.num_output,), "plain") if layer.bias else None,
+        planner.memory(layer.output_shape),
+    )
+    dilations, before, after = padding(layer.axes)
+    if layer.is_transposed:
+        after = [after[0] - layer.output_pad_h, after[1] - layer.output_pad_w]
+    geometry = ([axis.stride for axis in layer.axes], dilations, before, after)
+    return planner.weighted(family, tensors, [f"dnnl_{family}_direct"], geometry, by_group)
