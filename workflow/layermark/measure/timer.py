@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from layermark.backends.base import Device, Launch, Sample
@@ -21,7 +22,15 @@ class Timing:
     launch_bound: bool
 
 
-def time_kernel(device: Device, run: Launch, *, cold: bool) -> Timing:
+Timer = Callable[[Device, Launch, bool], Timing]
+
+
+def time_once(device: Device, run: Launch, cold: bool) -> Timing:
+    """For checking what a kernel computes, the device's timer included. Not a measurement."""
+    return _summary(device.time(run, 1, cold=cold))
+
+
+def time_kernel(device: Device, run: Launch, cold: bool) -> Timing:
     """`run` must have been called once already, so that nothing is left to initialise."""
     started = time.perf_counter()
     samples = device.time(run, 1, cold=cold)
@@ -32,6 +41,10 @@ def time_kernel(device: Device, run: Launch, *, cold: bool) -> Timing:
             count = _next_batch(calls, spent, device.warm_up_seconds)
             calls += len(device.time(run, count, cold=cold))
         samples = _sample(device, run, cold)
+    return _summary(samples)
+
+
+def _summary(samples: list[Sample]) -> Timing:
     times = tuple(float(f"{sample.microseconds:.6g}") for sample in samples)
     waited = sum(sample.waited_for_host for sample in samples) > len(samples) / 2
     return Timing(times, launch_bound=waited or statistics.median(times) < _SHORT_US)

@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +17,18 @@ from layermark.core.errors import Unsupported
 from layermark.core.result import Result, Status
 from layermark.core.tensors import Arrays, Role
 from layermark.measure.inputs import make_inputs
-from layermark.measure.timer import Timing, time_kernel
+from layermark.measure.timer import Timer, Timing, time_kernel, time_once
 from layermark.measure.verify import Verdict, audit_mask, verify
 
 
-def measure_round(backend: Backend, run: Run, earlier: Result | None = None) -> Result:
+def measure_round(
+    backend: Backend, run: Run, earlier: Result | None = None, *, timed: bool = True
+) -> Result:
     """`earlier` holds the rounds so far: its implementation is timed again."""
+    timer = time_kernel if timed else time_once
     try:
         _check_memory(backend, run.case)
-        return _first_correct(backend, run, make_inputs(run.case), earlier)
+        return _first_correct(backend, run, make_inputs(run.case), earlier, timer)
     except Unsupported as refusal:
         return Result(Status.UNSUPPORTED, str(refusal))
     except MemoryError as error:
@@ -44,7 +49,9 @@ def _check_memory(backend: Backend, case: Case) -> None:
             raise MemoryError(f"needs {gib}, and {free / 2**30:.1f} GiB are free")
 
 
-def _first_correct(backend: Backend, run: Run, inputs: Arrays, earlier: Result | None) -> Result:
+def _first_correct(
+    backend: Backend, run: Run, inputs: Arrays, earlier: Result | None, timer: Timer
+) -> Result:
     """A search may find a fast kernel that is wrong. It cannot win, and the next one is tried."""
     pinned = earlier.implementation if earlier else None
     wrong: dict[str, Result] = {}
@@ -57,7 +64,8 @@ def _first_correct(backend: Backend, run: Run, inputs: Arrays, earlier: Result |
                 if not wrong:
                     raise
                 break
-            result = _trial(backend, request, kernel, set(earlier.verified if earlier else ()))
+            time = partial(timer, backend.device, kernel.run, run.options.cache == "cold")
+            result = _trial(request, kernel, time, set(earlier.verified if earlier else ()))
         if result.status is Status.OK:
             passed_over = "; ".join(f"{name} was wrong: {r.reason}" for name, r in wrong.items())
             flags = (*result.flags, *(["faster_was_wrong"] if wrong else []))
@@ -82,9 +90,11 @@ def _digest(array: np.ndarray) -> str:
     return hashlib.sha256(array.ravel("K").view(np.uint8).data).hexdigest()[:16]
 
 
-def _trial(backend: Backend, request: Request, kernel: Kernel, verified: set[str]) -> Result:
+def _trial(
+    request: Request, kernel: Kernel, time: Callable[[], Timing], verified: set[str]
+) -> Result:
     case = request.case
-    timing, observations = _exercise(backend, request, kernel)
+    timing, observations = _exercise(request, kernel, time)
     # Only now, so that the reference's threads cannot disturb the timing.
     verdict = _check_presence(case, kernel)
     for observation in observations:
@@ -110,7 +120,7 @@ def _trial(backend: Backend, request: Request, kernel: Kernel, verified: set[str
 
 
 def _exercise(
-    backend: Backend, request: Request, kernel: Kernel
+    request: Request, kernel: Kernel, time: Callable[[], Timing]
 ) -> tuple[Timing, list[_Observation]]:
     """The outputs of the first call and of the last timed one. Both start as NaN."""
     rewritten = [name for name in kernel.outputs if name not in request.inputs]
@@ -127,7 +137,7 @@ def _exercise(
     kernel.run()
     first = observe(list(kernel.outputs))  # what is updated in place is right only this once
     poison()
-    timing = time_kernel(backend.device, kernel.run, cold=request.options.cache == "cold")
+    timing = time()
     return timing, [first, observe(rewritten)]
 
 

@@ -1,0 +1,96 @@
+"""A worker as its supervisor sees it: something that may answer, die or hang."""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from layermark.core.case import Run
+from layermark.core.errors import Unavailable
+from layermark.core.result import Result, Status
+from layermark.measure.records import Record, from_result, from_run, to_result
+
+LAUNCHER = Path(__file__).parents[1] / "launch.py"
+
+_LOADING_SECONDS = 300  # CUDA's libraries can be slow to come over a network file system
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def _environment(backend: str, threads: int | None) -> dict[str, str]:
+    variables = dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
+    if backend != "numpy":
+        # The reference's BLAS threads would otherwise spin on into the next case's timing.
+        variables["OPENBLAS_THREAD_TIMEOUT"] = "4"
+    return {**os.environ, **variables, "CUPY_TF32": "0", "OMP_DYNAMIC": "false"}
+
+
+def _oom_kills() -> list[str]:
+    statistics = Path("/proc/vmstat")
+    return re.findall(r"oom_kill \d+", statistics.read_text()) if statistics.exists() else []
+
+
+class Worker:
+    def __init__(self, backend: str, ordinal: int, threads: int | None = None) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", LAUNCHER, "worker", backend, str(ordinal)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_environment(backend, threads),
+            text=True,
+            start_new_session=True,  # Ctrl-C is for the supervisor: it is no crash of a case
+        )
+        try:
+            greeting = self._receive(_LOADING_SECONDS)
+        except (TimeoutError, ChildProcessError) as error:
+            greeting = {"unavailable": f"while loading the library, {error}"}
+        if "unavailable" in greeting:
+            self.close()
+            raise Unavailable(greeting["unavailable"])
+        self.stack: Record = greeting["stack"]
+
+    def measure(self, run: Run, earlier: Result | None, timeout: float, timed: bool) -> Result:
+        task = {"run": from_run(run), "earlier": earlier and from_result(earlier), "timed": timed}
+        kills = _oom_kills()
+        with suppress(BrokenPipeError):  # reported as a death below
+            print(json.dumps(task), file=self._process.stdin, flush=True)
+        try:
+            return to_result(self._receive(timeout))
+        except TimeoutError as error:
+            return Result(Status.TIMEOUT, str(error))
+        except ChildProcessError as error:
+            if self._process.returncode == -signal.SIGKILL and _oom_kills() != kills:
+                return Result(Status.OUT_OF_MEMORY, "the system killed the worker to free memory")
+            return Result(Status.CRASHED, str(error))
+
+    def _receive(self, timeout: float) -> Record:
+        assert self._process.stdout
+        waiting = select.poll()
+        waiting.register(self._process.stdout, select.POLLIN)
+        if not waiting.poll(timeout * 1000):
+            raise TimeoutError(f"the worker gave no answer in {timeout:g} s")
+        if (line := self._process.stdout.readline()).endswith("\n"):
+            reply: Record = json.loads(line)
+            return reply
+        code = self._process.wait()
+        cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
+        raise ChildProcessError(f"the worker died with {cause}")
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+def ordinal_of(device: str) -> int:
+    return int(device.partition(":")[2] or 0)
+
+
+def probe(backend: str, device: str) -> Record:
+    """The stack that `backend` would run on here. Raises `Unavailable`."""
+    worker = Worker(backend, ordinal_of(device))
+    worker.close()
+    return worker.stack

@@ -1,0 +1,56 @@
+"""Runs and results as JSON, for the store and for the pipe to a worker."""
+
+import math
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.case import Case, Options, Run
+from layermark.core.result import Result, Status
+from layermark.layers import parse_layer
+
+Record = dict[str, Any]
+
+
+def from_run(run: Run) -> Record:
+    case = run.case
+    axes = {"mode": case.mode, "precision": case.precision, "layout": case.layout}
+    return {
+        "layer": str(case.layer),
+        **axes,
+        "backend": run.backend,
+        "options": asdict(run.options),
+    }
+
+
+def to_run(record: Record) -> Run:
+    axes = Mode(record["mode"]), Precision(record["precision"]), Layout(record["layout"])
+    case = Case(parse_layer(record["layer"]), *axes)
+    return Run(case, record["backend"], Options(**record["options"]))
+
+
+def from_result(result: Result) -> Record:
+    infinite = result.error_ratio == math.inf  # JSON has no such number
+    return vars(result) | {"error_ratio": "inf" if infinite else result.error_ratio}
+
+
+def to_result(record: Record) -> Result:
+    ratio = record["error_ratio"]
+    restored: Record = {
+        "status": Status(record["status"]),
+        "rounds": tuple(map(tuple, record["rounds"])),
+        "flags": tuple(record["flags"]),
+        "verified": tuple(record["verified"]),
+        "error_ratio": None if ratio is None else float(ratio),
+    }
+    return Result(**record | restored)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A reader, or a run after a kill, finds the old file or the new one and never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.uname().nodename}.{os.getpid()}")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)

@@ -1,0 +1,81 @@
+"""One file for each run, under `cases/` in a results folder. Snakemake does not know of them.
+
+A file counts only while it carries the current tokens. Renewing a token therefore asks for new
+measurements without deleting the old ones, and a killed run resumes where it stopped.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from layermark.core.case import Run
+from layermark.core.errors import BadInput, Place
+from layermark.core.result import Result, Status
+from layermark.measure.records import Record, from_result, from_run, to_result, write_atomically
+from layermark.measure.stack import identity, software
+
+FORMAT = 1
+
+
+def read_versioned(path: Path) -> Record:
+    try:
+        record: Record = json.loads(path.read_text())
+        version = record["format"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise BadInput(f"is not a readable Layermark record: {error}", Place(str(path))) from None
+    if version != FORMAT:
+        raise BadInput(f"has format {version}, which needs a newer Layermark", Place(str(path)))
+    return record
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+    token: str = ""  # renewed to measure everything again
+    retry_token: str = ""  # renewed to measure the failures again
+
+    def _path(self, run: Run) -> Path:
+        return self.folder / "cases" / run.backend / f"{run.id}.json"
+
+    def load(self, run: Run) -> Result | None:
+        if not self._path(run).exists():
+            return None
+        record = read_versioned(self._path(run))
+        result = to_result(record["result"])
+        is_final = result.status in (Status.OK, Status.UNSUPPORTED)
+        is_current = is_final or record["retry_token"] == self.retry_token
+        return result if is_current and record["token"] == self.token else None
+
+    def save(self, run: Run, result: Result) -> None:
+        tokens = {"token": self.token, "retry_token": self.retry_token}
+        record = {"format": FORMAT, "run": from_run(run), **tokens, "result": from_result(result)}
+        write_atomically(self._path(run), json.dumps(record, allow_nan=False))
+
+    def stacks(self) -> dict[tuple[str, str], Record]:
+        """What each backend and device that has stored a result was, at the time."""
+        records = map(read_versioned, sorted(self.folder.glob("stacks/*.json")))
+        return {(record["backend"], record["device"]): record["stack"] for record in records}
+
+    def check(self, backend: str, device: str, stack: Record) -> None:
+        """Refuse to put numbers from `stack` beside those of another device or library version."""
+        for (stored_backend, stored_device), stored in self.stacks().items():
+            compared = identity if stored_device == device else software
+            old, new = compared(stored), compared(stack)
+            if stored_backend == backend and old != new:
+                changes = [
+                    f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
+                    for key in old | new
+                    if old.get(key) != new.get(key)
+                ]
+                raise BadInput(
+                    f"{self.folder} holds {backend} results from another device or library: "
+                    f"{'; '.join(changes)}. Nothing was measured or deleted. To measure this one, "
+                    "give it a label of its own, such as --config label=second"
+                )
+
+    def claim(self, backend: str, device: str, stack: Record) -> None:
+        if (backend, device) not in self.stacks():
+            record = {"format": FORMAT, "backend": backend, "device": device, "stack": stack}
+            path = self.folder / "stacks" / f"{backend}.{device.replace(':', '')}.json"
+            write_atomically(path, json.dumps(record, indent=1))
+        self.check(backend, device, stack)

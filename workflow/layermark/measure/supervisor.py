@@ -1,0 +1,104 @@
+"""Takes a device, and brings runs to their full number of rounds, whatever the workers do."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from layermark.core.case import Run
+from layermark.core.result import Result, Status, now
+from layermark.measure import locks
+from layermark.measure.process import Worker, ordinal_of, probe
+from layermark.measure.records import Record
+from layermark.measure.store import Store
+
+_PROGRESS_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Regimen:
+    rounds: int = 5
+    timeout: float = 600  # seconds for one round of one run, verification included
+    timed: bool = True  # False checks the outputs only, and keeps one rough sample
+    deadline: float | None = None  # by time.monotonic(); no run is begun after it
+
+
+def supervise(
+    runs: Sequence[Run], store: Store, regimen: Regimen, tell: Callable[[str], None]
+) -> None:
+    """All of `runs` have one backend and one device. Raises `Unavailable` if it cannot load."""
+    if not _unfinished(runs, store, regimen.rounds):
+        return
+    backend, device = runs[0].backend, runs[0].options.device
+    stack = probe(backend, device)
+    store.check(backend, device, stack)
+    with _take(device, stack, lambda: tell(f"{backend}: waiting for the {device}")) as ordinal:
+        # Read again: the job that held the device may have been left over from a killed run.
+        sweep = _Sweep(_unfinished(runs, store, regimen.rounds), store, regimen, ordinal, tell)
+        try:
+            for number in range(regimen.rounds):
+                sweep.measure_round(number)
+        finally:
+            sweep.dismiss()
+
+
+def _unfinished(runs: Sequence[Run], store: Store, rounds: int) -> dict[Run, Result | None]:
+    stored = {run: store.load(run) for run in runs}
+    return {run: r for run, r in stored.items() if not (r and r.is_complete(rounds))}
+
+
+def _take(device: str, stack: Record, on_wait: Callable[[], None]) -> AbstractContextManager[int]:
+    if device == "cpu":
+        return locks.host(alone=True, on_wait=on_wait)
+    cards = stack["device"]["twins"].items()
+    wanted = {bus: n for bus, n in cards if device == "gpu" or n == ordinal_of(device)}
+    return locks.any_gpu(wanted, on_wait)
+
+
+@dataclass
+class _Sweep:
+    results: dict[Run, Result | None]
+    store: Store
+    regimen: Regimen
+    ordinal: int
+    tell: Callable[[str], None]
+    _worker: Worker | None = None
+    _told_at: float = -_PROGRESS_SECONDS
+
+    def measure_round(self, number: int) -> None:
+        """In a fresh process and a fresh order, so that neither favours one run."""
+        due = [run for run, r in self.results.items() if not (r and r.is_complete(number + 1))]
+        random.Random(number).shuffle(due)
+        due.sort(key=lambda run: run.options.threads or 0)  # fixed when a library loads
+        for _, group in groupby(enumerate(due), lambda pair: pair[1].options.threads):
+            for position, run in group:
+                if self.regimen.deadline and time.monotonic() > self.regimen.deadline:
+                    return
+                if time.monotonic() - self._told_at >= _PROGRESS_SECONDS:
+                    self._told_at = time.monotonic()
+                    step = (
+                        f"round {number + 1}/{self.regimen.rounds}, case {position + 1}/{len(due)}"
+                    )
+                    self.tell(f"{run.backend}: {step}")
+                self._measure(run)
+            self.dismiss()
+
+    def _measure(self, run: Run) -> None:
+        if not self._worker:
+            self._worker = Worker(run.backend, self.ordinal, run.options.threads)
+            self.store.claim(run.backend, run.options.device, self._worker.stack)
+        earlier = self.results[run]
+        latest = self._worker.measure(run, earlier, self.regimen.timeout, self.regimen.timed)
+        latest = replace(latest, measured_at=now())
+        self.results[run] = result = earlier.then(latest) if earlier else latest
+        self.store.save(run, result)
+        if result.status not in (Status.OK, Status.UNSUPPORTED):
+            self.tell(f"{run.backend}: {run.case.id} is {result.status}: {result.reason}")
+            self.dismiss()  # it is dead, or its state is not to be trusted
+
+    def dismiss(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None

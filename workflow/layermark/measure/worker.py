@@ -1,0 +1,49 @@
+"""The process that loads a library and runs kernels. It answers one line of JSON with another."""
+
+import ctypes
+import faulthandler
+import json
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from layermark.backends import backend_type
+from layermark.backends.base import Backend
+from layermark.core.errors import Unavailable
+from layermark.core.result import Result, Status
+from layermark.measure import stack
+from layermark.measure.records import Record, from_result, to_result, to_run
+from layermark.measure.trial import measure_round
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(name: str, ordinal: str) -> None:
+    # A hung kernel must not outlive the supervisor, which holds the device's lock.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, kill this one
+    faulthandler.enable()
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # libraries print their diagnostics
+
+    try:
+        backend = backend_type(name)(int(ordinal))
+    except (Unavailable, AttributeError) as error:  # the latter is a missing symbol
+        print(json.dumps({"unavailable": str(error)}), file=replies)
+        return
+    print(json.dumps({"stack": stack.describe(backend)}), file=replies)
+    for line in sys.stdin:
+        print(json.dumps(from_result(_answer(backend, json.loads(line)))), file=replies)
+
+
+def _answer(backend: Backend, task: Record) -> Result:
+    earlier = to_result(task["earlier"]) if task["earlier"] else None
+    try:
+        return measure_round(backend, to_run(task["run"]), earlier, timed=task["timed"])
+    except Exception as error:
+        traceback.print_exc()
+        return Result(Status.ERROR, f"{type(error).__name__}: {error}")
