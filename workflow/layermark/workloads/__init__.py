@@ -1,0 +1,1 @@
+"""From what users write (configs, files, quoted layers) to the runs that it asks for."""

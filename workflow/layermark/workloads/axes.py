@@ -1,0 +1,74 @@
+"""The axes of the matrix: their names, their values, and what they are if nobody says."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from layermark.backends import NAMES
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.errors import BadInput, Place
+from layermark.core.values import Parser, byte_size, choice, parse_key, shorten, whole
+
+Axes = Mapping[str, tuple[Any, ...]]
+
+
+def _or_auto(parser: Parser[Any], *words: str) -> Parser[Any]:
+    return lambda text: None if text.lower() in ("auto", *words) else parser(text)
+
+
+def _device(text: str) -> str:
+    if numbered := re.fullmatch(r"(?:(?:gpu|cuda):)?(\d{1,3})", text.lower()):
+        return f"gpu:{int(numbered[1])}"
+    if text.lower() not in ("cpu", "gpu", "cuda"):
+        raise BadInput(f"{shorten(text)} is not auto, cpu, gpu or gpu:N")
+    return text.lower().replace("cuda", "gpu")
+
+
+def _algorithm(text: str) -> str:
+    if not re.fullmatch(r"\w[\w:+.# -]{0,99}", text):
+        raise BadInput(f"{shorten(text)} is not `fastest` or the name of an algorithm")
+    return text.lower()
+
+
+_precision = choice(
+    *Precision, fp32="f32", fp16="f16", float32="f32", float16="f16", bfloat16="bf16"
+)
+
+PARSERS: dict[str, Parser[Any]] = {
+    "backends": choice("auto", *NAMES),
+    "modes": choice(*Mode, "backward"),
+    "batch_sizes": whole(1),
+    "precisions": _precision,
+    "layouts": choice(*Layout),
+    "threads": _or_auto(whole(1, 4096), "all"),
+    "cache": _or_auto(choice("hot", "cold")),
+    "algorithm": _algorithm,
+    "workspace_limit": byte_size,
+    "device": _or_auto(_device),
+}
+
+DEFAULTS: Axes = dict.fromkeys(PARSERS, (None,)) | {
+    "backends": ("auto",),
+    "modes": ("forward", "backward"),
+    "batch_sizes": (1,),
+    "precisions": ("f32",),
+    "layouts": ("nchw",),
+    "algorithm": ("fastest",),
+}
+
+# A list is an axis whether its key is singular or plural.
+SPELLINGS = {name: name for name in PARSERS} | {
+    spelling: name
+    for name in PARSERS
+    for spelling in (name.removesuffix("s"), name.removesuffix("s") + "s")
+}
+
+
+def parse_axis(name: str, texts: Iterable[tuple[str, Place]]) -> tuple[Any, ...]:
+    values: dict[Any, None] = {}
+    for text, place in texts:
+        try:
+            values[parse_key(name, text, PARSERS[name])] = None
+        except BadInput as error:
+            raise BadInput(error.problem, place) from None
+    return tuple(values)

@@ -1,0 +1,159 @@
+"""The workflow's config, checked in full before anything is measured."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from layermark.core.errors import BadInput, Place, warn
+from layermark.core.values import Parser, choice, real, shorten, suggestion, whole
+from layermark.layers import layer_type
+from layermark.workloads.axes import PARSERS, SPELLINGS, Axes, parse_axis
+from layermark.workloads.item import Item, make_item
+from layermark.workloads.matrix import Entry, refuse_too_many
+from layermark.workloads.sources import find_file, read_file, read_source
+from layermark.workloads.text import read_text
+from layermark.workloads.yaml_nodes import Node
+
+_MOST_BYTES = 2 << 20
+
+
+def _label(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}(/\w[\w.+-]{0,99}){0,3}", text):
+        raise BadInput(f"{shorten(text)} names a folder: use letters, digits and . _ + - only")
+    return text
+
+
+SETTINGS: dict[str, Parser[Any]] = {
+    "label": _label,
+    "rounds": whole(1, 1000),
+    "timeout": real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800),
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    entries: list[Entry]
+    axes: Axes
+    libraries: dict[str, Path]
+    label: str = "local"
+    rounds: int = 5
+    timeout: float = 600
+
+
+def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Path) -> Config:
+    """Later files beat earlier ones key by key, and `overrides` beat all.
+
+    `default` lies beneath them, unless a file has layers of its own.
+    """
+    sources = list(map(_read, files))
+    if not any("layers" in source for source in sources) and (
+        default.exists() or "layers" not in overrides
+    ):
+        sources.insert(0, _read(default))
+    if overrides:
+        text = yaml.safe_dump(dict(overrides), sort_keys=False)
+        sources.append(_top_level(Node.parse(text, "--config", has_lines=False)))
+    nodes = {key: node for source in sources for key, node in source.items()}
+    if "layers" not in nodes:
+        raise BadInput("has no `layers`", Place(str(default), 1))
+    entries, total = [], 0
+    for node in nodes["layers"].items():
+        entries.append(_entry(node))
+        refuse_too_many(total := total + len(entries[-1].items), node.place)
+    settings = {key: nodes[key].value(parser) for key, parser in SETTINGS.items() if key in nodes}
+    libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}
+    return Config(entries, _axes(nodes), libraries, **settings)
+
+
+def _read(path: Path) -> dict[str, Node]:
+    return _top_level(Node.parse(read_text(path, _MOST_BYTES), str(path)))
+
+
+def _top_level(root: Node) -> dict[str, Node]:
+    nodes = _with_plain_spellings(root)
+    _refuse_unknown(nodes, "a config", [*SETTINGS, "layers", "libraries", *PARSERS])
+    return nodes
+
+
+def _with_plain_spellings(mapping: Node) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for key, node in mapping.mapping().items():
+        if (earlier := nodes.setdefault(SPELLINGS.get(key, key), node)) is not node:
+            raise BadInput(f"{key} repeats {earlier.key}", node.place)
+    return nodes
+
+
+def _refuse_unknown(nodes: Mapping[str, Node], holder: str, valid: Sequence[str]) -> None:
+    for key, node in nodes.items():
+        if key not in valid:
+            hint = "put a space after the colon" if ":" in key else suggestion(key, valid)
+            raise BadInput(f"{holder} has no key {shorten(key)}; {hint}", node.place)
+
+
+def _axes(nodes: Mapping[str, Node]) -> Axes:
+    named = {name: node for name, node in nodes.items() if name in PARSERS}
+    named |= {"batch_sizes": nodes["n"]} if "n" in nodes else {}
+    return {
+        name: parse_axis(name, ((item.text(), item.place) for item in node.items()))
+        for name, node in named.items()
+    }
+
+
+def _folder_of(node: Node) -> Path:
+    return Path(node.place.source).parent
+
+
+def _existing_file(node: Node) -> Path:
+    if path := find_file(node.text(), _folder_of(node)):
+        return path
+    raise BadInput(f"there is no file {shorten(node.text())}", node.place)
+
+
+def _libraries(mapping: Node) -> dict[str, Path]:
+    nodes = mapping.mapping()
+    _refuse_unknown(nodes, "libraries", ["onednn", "cudnn", "cublas"])
+    return {name: Path(node.text()).expanduser().absolute() for name, node in nodes.items()}
+
+
+def _entry(entry: Node) -> Entry:
+    if entry.is_text:
+        return Entry(read_source(entry.text(), entry.place, _folder_of(entry)), {}, entry.place)
+    nodes = _with_plain_spellings(entry)
+    if "type" in nodes:
+        items = _typed_items(nodes, entry.place)
+    elif "file" in nodes:
+        items = _file_items(nodes)
+    else:
+        _refuse_unknown(nodes, "an entry without `type`", ["type", "file", "name", *PARSERS])
+        raise BadInput("an entry needs a `type` or a `file`", entry.place)
+    return Entry(items, _axes(nodes), entry.place)
+
+
+def _file_items(nodes: Mapping[str, Node]) -> list[Item]:
+    _refuse_unknown(nodes, "an entry with `file`", ["file", "n", "run_mode", *PARSERS])
+    if (node := nodes.get("run_mode")) and node.value(
+        choice("standalone", "composed")
+    ) == "composed":
+        warn("each layer is timed alone, at the shape that the chain gives it", node.place)
+    return [item for node in nodes["file"].items() for item in read_file(_existing_file(node))]
+
+
+def _typed_items(nodes: Mapping[str, Node], place: Place) -> list[Item]:
+    """One layer for each combination of the entry's lists."""
+    keys = {key: node.items() for key, node in nodes.items() if key not in (*PARSERS, "n")}
+    refuse_too_many(math.prod(map(len, keys.values())), place)
+    items: dict[Item, None] = {}
+    for kind in (node.value(layer_type) for node in keys.pop("type")):
+        _refuse_unknown(
+            nodes, kind.kind, [*kind.spellings(), "type", "name", "propagation", *PARSERS]
+        )
+        for values in product(*keys.values()):
+            texts, places = {v.key: v.text() for v in values}, {v.key: v.place for v in values}
+            items[make_item(kind, texts, place, places)] = None
+    return list(items)

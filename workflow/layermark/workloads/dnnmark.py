@@ -1,0 +1,156 @@
+"""DNNMark's config files, with DNNMark's defaults and shapes."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from layermark.core.errors import BadInput, Place, warn
+from layermark.core.layer import Layer
+from layermark.core.values import choice, parse_key, shorten, suggestion, whole
+from layermark.layers import KINDS, layer_type
+from layermark.layers.pooling import Pooling
+from layermark.workloads.dnnmark_syntax import Section, Setting, read_sections
+from layermark.workloads.item import Item, make_item
+
+# Where DNNMark's defaults differ from ours.
+_DEFAULTS = {
+    "convolution": {"num_output": "32", "kernel_size": "5", "pad": "2"},
+    "pooling": {"kernel_size": "3", "stride": "2"},
+    "fully_connected": {"num_output": "4096"},
+    "lrn": {"k": "2"},
+    "batchnorm": {"batchnorm_mode": "per_activation", "exp_avg_factor": "1"},
+}
+_SHAPE = ("n", "c", "h", "w")
+_TUNING = ("algo", "algod", "conv_fwd_pref", "conv_bwd_filter_pref", "conv_bwd_data_pref")
+_run_mode = choice("none", "standalone", "composed")
+
+
+def read_dnnmark(text: str, path: Path) -> list[Item]:
+    network = _Network(path.stem)
+    for section in read_sections(text, path):
+        if section.title.lower() == "dnnmark":
+            network.configure(section)
+        else:
+            network.add(section)
+    if not network.items:
+        raise BadInput(
+            "has no layers: expected a section such as [Convolution]", Place(str(path), 1)
+        )
+    return network.items
+
+
+@dataclass
+class _Network:
+    name: str
+    is_composed: bool = False
+    items: list[Item] = field(default_factory=list)
+    named: dict[str, Layer] = field(default_factory=dict)  # a repeated name is its latest holder
+
+    def configure(self, section: Section) -> None:
+        if self.items:
+            warn("[DNNMark] counts only before the first layer, and is ignored", section.place)
+            return
+        for key, value, _, place in section.settings:
+            if key != "run_mode":
+                hint = suggestion(key, ["run_mode"])
+                raise BadInput(f"[DNNMark] has no key {shorten(key)}; {hint}", place)
+            try:
+                self.is_composed = _run_mode(value) == "composed"
+            except BadInput as error:
+                warn(f"run_mode is ignored: {error.problem}", place)
+
+    def add(self, section: Section) -> None:
+        kind = _layer_type(section)
+        given = _latest_settings(kind, section)
+        keys = {key: setting.value for key, setting in given.items()}
+        keys.pop("previous_layer", None)
+        defaults = dict(_DEFAULTS.get(kind.kind, {}))
+        if keys.get("pad_mode", "").lower() in ("same", "valid"):
+            defaults.pop("pad", None)
+        defaults["name"] = f"{kind.kind}_{len(self.items)}"
+        keys = defaults | keys | self._input_shape(section, given)
+        places = {key: setting.place for key, setting in given.items()}
+        rounds_up = kind is Pooling and not any(re.search("pad_mode|_end", key) for key in given)
+        keys |= {"pad_mode": "ceil"} if rounds_up else {}
+        item = make_item(kind, keys, section.place, places, self.name)
+        if rounds_up and isinstance(item.layer, Pooling):
+            item = replace(item, layer=_rounded_up(item.layer))
+        self.items.append(item)
+        if name := given.get("name"):
+            self.named |= dict.fromkeys((name.value.lower(), name.value, name.verbatim), item.layer)
+
+    def _input_shape(self, section: Section, given: dict[str, Setting]) -> dict[str, str]:
+        stated = {key: size for key in _SHAPE if key in given and (size := _size(given[key]))}
+        previous = given.get("previous_layer")
+        if previous and previous.value.lower() in ("", "null"):
+            previous = None
+        if not (self.is_composed and previous):
+            if missing := [key for key in _SHAPE if key not in stated]:
+                remedy = "run_mode=composed" if previous else "a previous_layer"
+                problem = f"[{section.title}] needs {', '.join(missing)} above zero, or {remedy}"
+                raise BadInput(problem, given.get(missing[0], section).place)
+            return {}
+        shape = dict(zip(_SHAPE, self._parent(previous).output_shape, strict=True))
+        for key, size in stated.items():
+            if size != shape[key]:
+                problem = f"{key}={size}, but {shorten(previous.value)} gives {key}={shape[key]}"
+                if len(stated) == len(_SHAPE):
+                    raise BadInput(f"{problem}; a root takes previous_layer=null", given[key].place)
+                warn(f"{problem}, which is used", given[key].place)
+        return {key: str(size) for key, size in shape.items()}
+
+    def _parent(self, previous: Setting) -> Layer:
+        for name in (previous.verbatim, previous.value, previous.value.lower()):
+            if name in self.named:
+                return self.named[name]
+        hint = suggestion(previous.value, ["null", *(item.name for item in self.items[-20:])])
+        raise BadInput(
+            f"no earlier layer is named {shorten(previous.value)}; {hint}", previous.place
+        )
+
+
+def _layer_type(section: Section) -> type[Layer]:
+    try:
+        return layer_type(section.title)
+    except BadInput:
+        titles = ["DNNMark", *(layer_type(kind).__name__ for kind in KINDS)]
+        problem = f"unknown section [{section.title[:60]}]; {suggestion(section.title, titles)}"
+        raise BadInput(problem, section.place) from None
+
+
+def _latest_settings(kind: type[Layer], section: Section) -> dict[str, Setting]:
+    """The last value wins, so `kernel_size` also undoes an earlier `kernel_size_h`."""
+    tuning = _TUNING if kind.kind == "convolution" else ()
+    valid = [*kind.spellings(), "name", "previous_layer", "propagation", *tuning]
+    given: dict[str, Setting] = {}
+    for setting in section.settings:
+        key, value, _, place = setting
+        if key not in valid:
+            problem = f"[{section.title}] has no key {shorten(key)}; {suggestion(key, valid)}"
+            raise BadInput(problem, place)
+        if key in tuning:
+            if value.lower() not in ("", "fastest", "auto"):
+                warn(f"{key}={value[:60]} is ignored: `algorithm` chooses what is timed", place)
+            continue
+        for undone in (key, *kind.spellings().get(key, ())):
+            if (earlier := given.pop(undone, None)) and earlier.value != value:
+                warn(f"{key}={value[:60]} replaces line {earlier.place.line}", place)
+        given[key] = setting
+    return given
+
+
+def _size(setting: Setting) -> int:
+    """Zero is how DNNMark's files say that a size is not given."""
+    try:
+        return parse_key(setting.key, setting.value, whole(0))
+    except BadInput as error:
+        raise BadInput(error.problem, setting.place) from None
+
+
+def _rounded_up(layer: Pooling) -> Pooling:
+    """DNNMark drops a last window that begins in the padding only if both axes are padded."""
+    axes = layer.axes
+    if not all(axis.pad for axis in axes):
+        even = [replace(axis, pad_end=axis.pad) for axis in axes]
+        axes = tuple(axis.reaching(axis.steps_rounded_up) for axis in even)
+    return layer.with_padding_of(axes)

@@ -1,0 +1,40 @@
+"""A layer as a source states it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from layermark.core.errors import BadInput, BadKey, Place
+from layermark.core.layer import Layer, shorthand
+from layermark.core.values import parse_key, switch
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    layer: Layer
+    source: str = ""  # the network that it is a part of, if any
+    count: int = 1
+    states_batch: bool = True  # if not, `layer.n` only holds the place of the batch sizes
+    propagation: bool = True  # if not, it is a first layer, which needs no data gradient
+
+
+def make_item(
+    kind: type[Layer],
+    keys: Mapping[str, str],
+    place: Place,
+    places: Mapping[str, Place] | None = None,
+    source: str = "",
+) -> Item:
+    """A fault is reported at its key's place, if `places` has one, and else at `place`."""
+    own = {key: text for key, text in keys.items() if key not in ("name", "propagation")}
+    try:
+        layer = kind.from_keys({"n": "1"} | own)
+        propagation = parse_key("propagation", keys.get("propagation", "true"), switch)
+    except BadKey as error:
+        known = places or {}
+        at_key = known.get(error.key) or known.get(shorthand(error.key))
+        raise BadInput(error.problem, at_key or place) from None
+    except BadInput as error:
+        raise BadInput(error.problem, place) from None
+    name = keys.get("name") or kind.kind
+    return Item(name, layer, source, states_batch="n" in keys, propagation=propagation)
