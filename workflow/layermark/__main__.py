@@ -1,0 +1,3 @@
+from layermark.cli.main import main
+
+main()

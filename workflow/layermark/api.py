@@ -1,0 +1,36 @@
+"""The public Python API. Everything else in the package may change between releases."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from layermark.analysis.folder import Results
+from layermark.core.errors import BadInput
+from layermark.core.values import shorten, spell, suggestion
+from layermark.pipeline.direct import matrix_of, measure_now, regimen_of
+from layermark.report.labels import frame
+from layermark.workloads.axes import SPELLINGS
+
+__all__ = ["BadInput", "bench", "read_results"]
+
+
+def bench(
+    *sources: str | os.PathLike[str], rounds: int = 5, timeout: float = 600, **axes: Any
+) -> pd.DataFrame:
+    """Measure as `layermark bench` does. Each axis is one value or a list of them."""
+    flags = {}
+    for name, values in axes.items():
+        if name not in SPELLINGS:
+            raise BadInput(f"there is no axis {shorten(name)}; {suggestion(name, SPELLINGS)}")
+        listed = values if isinstance(values, list | tuple | range) else [values]
+        flags[name] = [spell(value) for value in listed if value is not None]
+    regimen = regimen_of(rounds=rounds, timeout=timeout)
+    matrix = matrix_of([os.fspath(source) for source in sources], flags)
+    return frame(measure_now(matrix, regimen, tell=lambda _: None).rows)
+
+
+def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """The rows of a results folder, written by this release or an earlier one."""
+    return frame(Results.read(Path(folder)).rows)

@@ -1,0 +1,71 @@
+"""layermark doctor"""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from layermark.analysis.folder import Results
+from layermark.analysis.summary import describe_stack, failure_lines, tally
+from layermark.analysis.table import to_csv
+from layermark.backends import NAMES, backend_type
+from layermark.cli.terminal import print_table, tell
+from layermark.core.errors import BadInput, Place, Unavailable
+from layermark.measure.process import probe
+from layermark.measure.records import write_atomically
+from layermark.measure.selection import automatic_backend
+from layermark.pipeline.conformance import check_conformance
+
+_FINDINGS = (
+    *("case", "layer", "params", "mode", "backend", "precision", "layout", "status", "reason"),
+    *("implementation", "workspace_bytes", "error_ratio", "repro"),
+)
+
+
+def doctor(
+    full: Annotated[
+        bool, typer.Option("--full", help="Also verify every layer, in under five minutes.")
+    ] = False,
+    out: Annotated[Path, typer.Option(help="Where --full saves its findings.")] = Path(
+        "results/doctor"
+    ),
+) -> None:
+    """Say which backends work on this machine, and why the others do not."""
+    probe_once, working = cache(probe), []
+    for name in NAMES:
+        try:
+            stack = probe_once(name, backend_type(name).device_type.kind)
+        except Unavailable as error:
+            print(f"{name}: unavailable. {error}")
+            continue
+        working.append(name)
+        print(f"{name}: ready on {describe_stack(stack)}")
+        for path in filter(None, (library["path"] for library in stack["libraries"].values())):
+            print(f"    {path}")
+    print(f"auto means {automatic_backend(probe_once, None)}")
+    if not full:
+        return
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot be made: {error.strerror}", Place(str(out))) from None
+    # The GPU's backends last, so that they have the time that the others leave.
+    results = check_conformance(working[::-1], tell)
+    write_atomically(out / "conformance.csv", to_csv(results.rows, _FINDINGS))
+    results.write_machine(out)
+    _show_support(results, working)
+    print("", *failure_lines(results.failures), sep="\n")
+    print(f"Cases: {tally(row['status'] for row in results.rows)}. Saved in {out}")
+    raise typer.Exit(1 if results.failures else 0)
+
+
+def _show_support(results: Results, backends: list[str]) -> None:
+    statuses = defaultdict(list)
+    for row in results.rows:
+        statuses[row["layer"], row["backend"]].append(row["status"])
+    layers = dict.fromkeys(layer for layer, _ in statuses)
+    rows = [(layer, *(tally(statuses[layer, name]) for name in backends)) for layer in layers]
+    print()
+    print_table(("layer", *backends), rows, range(0))

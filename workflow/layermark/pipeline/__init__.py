@@ -1,0 +1,9 @@
+"""The two ways from a matrix to results: through the Snakemake workflow, or directly."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+# Where the Snakefile is: inside an installed package, or at the top of a checkout.
+BUNDLE = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parents[1]
+DEFAULT_CONFIG = Path("config/config.yaml")

@@ -1,0 +1,36 @@
+"""The conformance suite: every layer's examples, in every mode, precision and layout."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from layermark.analysis.folder import Results
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.layers import examples
+from layermark.measure.supervisor import Regimen
+from layermark.pipeline.direct import measure_now
+from layermark.workloads.item import Item
+from layermark.workloads.matrix import Entry, Matrix, expand
+
+# With one hung case after the deadline, the suite still ends within five minutes.
+_SECONDS = 230
+_CASE_SECONDS = 45
+
+
+def conformance_matrix(backend: str) -> Matrix:
+    axes = {"modes": tuple(Mode), "precisions": tuple(Precision), "layouts": tuple(Layout)}
+    items = [Item(layer.kind, layer) for layer in examples()]
+    return expand([Entry(items)], axes, automatic=lambda _: backend)
+
+
+def check_conformance(backends: Sequence[str], tell: Callable[[str], None]) -> Results:
+    """Each backend has an even share of the time that is left. Cases not reached have no row."""
+    end, parts = time.monotonic() + _SECONDS, []
+    for position, backend in enumerate(backends):
+        deadline = time.monotonic() + (end - time.monotonic()) / (len(backends) - position)
+        regimen = Regimen(rounds=1, timeout=_CASE_SECONDS, timed=False, deadline=deadline)
+        matrix = conformance_matrix(backend)
+        parts.append(measure_now(matrix, regimen, tell))
+        if missed := len(matrix) - len(parts[-1].rows):
+            tell(f"{backend}: {missed} of {len(matrix)} cases were not reached in time")
+    rows = [row for part in parts for row in part.rows]
+    return Results(rows, [stack for part in parts for stack in part.stacks])

@@ -1,0 +1,129 @@
+"""How every figure looks, and the files that it leaves."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from layermark.analysis.folder import Results
+from layermark.analysis.summary import describe_stack
+from layermark.analysis.table import to_csv
+
+WIDTH_INCHES = 7.0  # two columns of a paper
+MOST_SETUPS = 8
+
+# Okabe and Ito's colours, which stay apart under colour blindness; markers do so in grey.
+_COLOURS = ("#0072B2", "#009E73", "#E69F00", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999999")
+_MARKERS = "os^Dv<P>"
+_USUAL_LOOK = {"onednn": 0, "cudnn": 1, "numpy": 2, "cupy": 3}
+
+_SETTINGS: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "0.9",
+    "legend.frameon": False,
+    "lines.linewidth": 1,
+    "lines.markersize": 4,
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # a name with dollar signs is text
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+    "svg.hashsalt": "layermark",  # with the metadata below: the same bytes on every run
+}
+_TIMELESS: dict[str, dict[str, None]] = {
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+    "png": {},
+}
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # a box is drawn; the CSV has the name
+        yield
+
+
+def looks(setups: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each of the first setups. A backend's first keeps its usual one."""
+    chosen = dict.fromkeys(list(dict.fromkeys(setups))[:MOST_SETUPS], -1)
+    for setup in chosen:
+        usual = _USUAL_LOOK.get(setup.split()[0], -1)
+        chosen[setup] = usual if usual not in chosen.values() else -1
+    spare = (index for index in range(MOST_SETUPS) if index not in chosen.values())
+    indices = {setup: index if index >= 0 else next(spare) for setup, index in chosen.items()}
+    return {setup: {"color": _COLOURS[i], "marker": _MARKERS[i]} for setup, i in indices.items()}
+
+
+def format_time(microseconds: float, digits: int = 3) -> str:
+    rounded = float(f"{microseconds:.{digits}g}")
+    unit, size = ("s", 1e6) if rounded >= 1e6 else ("ms", 1e3) if rounded >= 1e3 else ("µs", 1)
+    return f"{rounded / size:g} {unit}"
+
+
+def time_ticks(axis: Axis, most: int) -> None:
+    """Label a logarithmic axis with times. Call it when the limits are final."""
+    low, high = axis.get_view_interval()
+    steps = (1,) if high / low > 30 else (1, 2, 5) if high / low > 4 else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=most if len(steps) == 1 else 99))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: format_time(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def error_bars(points: pd.DataFrame) -> list[Any]:
+    median = points["median_us"]
+    return [(median - points["ci_low_us"]).fillna(0), (points["ci_high_us"] - median).fillna(0)]
+
+
+def left_out(shown: int, total: int, what: str) -> str:
+    return f" Shown: {shown} of {total} {what}." if shown < total else ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    title: str
+    figure: Figure
+    caption: str
+    data: pd.DataFrame  # the rows that are drawn
+
+    def saved(self, folder: Path, results: Results) -> Self:
+        """Write the figure, its numbers and its caption, which now states the conditions."""
+        for extension, metadata in _TIMELESS.items():
+            self.figure.savefig(folder / f"{self.name}.{extension}", metadata=metadata)
+        columns = ["label", "setup", "mode", "n", "status", "median_us", "ci_low_us", "ci_high_us"]
+        numbers = self.data.astype(object).where(self.data.notna(), None).to_dict("records")
+        caption = f"{self.caption} {self._conditions(results)}"
+        for extension, text in (
+            ("csv", to_csv(numbers, [*columns, "case"])),
+            ("txt", caption + "\n"),
+        ):
+            (folder / f"{self.name}.{extension}").write_text(text, encoding="utf-8")
+        return replace(self, caption=caption)
+
+    def _conditions(self, results: Results) -> str:
+        timed = self.data[self.data["status"] == "ok"]
+
+        def values(column: str) -> str:
+            return " or ".join(map(str, timed[column].dropna().unique()))
+
+        threads = f", threads {values('threads')}" if values("threads") else ""
+        machines = "; ".join(f"{s['backend']} on {describe_stack(s)}" for s in results.stacks)
+        return (
+            f"Each point is the median of {values('rounds')} rounds' medians, with its 95% "
+            f"interval where there are two rounds or more. Precision {values('precision')}, "
+            f"layout {values('layout')}, cache {values('cache')}{threads}. {machines}."
+        )

@@ -1,0 +1,52 @@
+rule remeasure:
+    """`-R remeasure`, like --forceall, measures every case again."""
+    localrule: True
+    output:
+        token=STUDY.state / "token",
+    log:
+        STUDY.state / "logs/remeasure.log",
+    run:
+        Path(output.token).write_text(secrets.token_hex(8))
+
+
+rule retry:
+    """`-R retry` measures again only the cases that failed or ran out of memory."""
+    localrule: True
+    output:
+        token=STUDY.state / "retry_token",
+    log:
+        STUDY.state / "logs/retry.log",
+    run:
+        Path(output.token).write_text(secrets.token_hex(8))
+
+
+rule plan:
+    localrule: True
+    output:
+        plan=STUDY.state / "plans/{shard}.json",
+    log:
+        STUDY.state / "logs/plan.{shard}.log",
+    run:
+        STUDY.write_plan(wildcards.shard, output.plan)
+
+
+rule measure:
+    """Measures those of a plan's runs that the store does not have."""
+    input:
+        plan=rules.plan.output.plan,
+        token=rules.remeasure.output.token,
+        retry_token=rules.retry.output.token,
+    output:
+        receipt=STUDY.state / "receipts/{shard}.json",
+    log:
+        STUDY.state / "logs/measure.{shard}.log",
+    params:
+        python="python" if UNDER_CONDA else sys.executable,
+        launcher=LAUNCHER,
+        backend=lambda wildcards: STUDY.shards[wildcards.shard].placement[0],
+    threads: lambda wildcards: STUDY.weight(wildcards.shard, workflow.cores)
+    conda:
+        lambda wildcards: str(STUDY.environment(wildcards.shard))
+    shell:
+        "{params.python:q} -P {params.launcher:q} shard {params.backend:q}"
+        " {input.plan:q} {input.token:q} {input.retry_token:q} {output.receipt:q} 2> {log:q}"
