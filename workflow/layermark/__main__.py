@@ -1,3 +1,3 @@
-from layermark.cli.main import main
+from layermark.cli._main import main
 
 main()

@@ -7,10 +7,11 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
-from scipy.special import stdtrit
-
-_MEDIAN_INEFFICIENCY = math.sqrt(math.pi / 2)  # a median's standard error over a mean's
+# The range of fewer than six rounds holds their true median less than 95% of the time. Stretched
+# this much, on a log scale, it does so for log-normal rounds. Found by simulation.
+_STRETCH = {2: 12.8, 3: 4.35, 4: 1.68, 5: 1.11}
 _NOISY = 1.1
 
 
@@ -22,15 +23,25 @@ class Estimate:
 
     @property
     def is_noisy(self) -> bool:
-        return self.high is not None and self.high > _NOISY * self.median
+        if self.low is None or self.high is None:
+            return False
+        return self.high > _NOISY * self.median or self.median > _NOISY * self.low
 
 
 def estimate(rounds: Sequence[Sequence[float]]) -> Estimate:
-    """Student's interval on a log scale, since times vary by factors."""
-    medians = [statistics.median(samples) for samples in rounds]
+    """Each end of the interval comes from its own side, so a slow round widens only the top."""
+    medians = sorted(statistics.median(samples) for samples in rounds)
     centre, count = statistics.median(medians), len(medians)
-    if count < 2 or min(medians) <= 0:
+    if count < 2 or medians[0] <= 0:
         return Estimate(centre)
-    error = _MEDIAN_INEFFICIENCY * statistics.stdev(map(math.log, medians)) / math.sqrt(count)
-    factor = math.exp(stdtrit(count - 1, 0.975) * error)
-    return Estimate(centre, centre / factor, centre * factor)
+    skipped, stretch = _outer_rounds(count), _STRETCH.get(count, 1)
+    low, high = (
+        centre * (end / centre) ** stretch for end in (medians[skipped], medians[~skipped])
+    )
+    return Estimate(centre, low, high)
+
+
+def _outer_rounds(count: int) -> int:
+    """How many rounds at each end the sign test lets the interval leave out."""
+    tails = accumulate(math.comb(count, below) for below in range(count))
+    return max(0, sum(40 * tail <= 2**count for tail in tails) - 1)

@@ -10,7 +10,8 @@ from layermark.measure.records import Record
 _MOST_LISTED = 5
 
 FLAG_MEANINGS = {
-    "noisy": "the 95% interval reaches more than 10% above the median",
+    "noisy": "the 95% interval reaches more than 10% from the median",
+    "contended": "other processes took the cores for over 5% of a round",
     "launch_bound": "making the call is a large share of the time",
     "reference_kernel": "the library fell back on a slow, untuned kernel",
     "faster_was_wrong": "a faster algorithm failed verification; the reason names it",

@@ -32,7 +32,9 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 def make_row(run: Run, items: Sequence[Item], result: Result, device_name: str) -> Row:
     case, layer = run.case, run.case.layer
     row = dict.fromkeys(COLUMNS) | asdict(run.options)
-    row |= dict(zip("nchw", layer.input_shape, strict=True))
+    row |= dict(
+        zip("ncdhw" if len(layer.input_shape) == 5 else "nchw", layer.input_shape, strict=True)
+    )
     row |= {
         "case": case.id,
         "name": _joined(item.name for item in items),

@@ -88,6 +88,10 @@ class Device(ABC):
     @abstractmethod
     def time(self, run: Launch, count: int, *, cold: bool) -> list[Sample]: ...
 
+    def seconds_displaced(self) -> float:
+        """For how long, so far, other work has kept ours off this device; zero if unknown."""
+        return 0.0
+
 
 class Library(NamedTuple):
     version: str

@@ -19,7 +19,10 @@ _ASSUMED_CACHE_BYTES = 128 << 20  # where the kernel does not tell
 
 
 def _read(path: Path) -> str:
-    return path.read_text().strip() if path.exists() else ""
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
 
 
 def _field(text: str, name: str) -> str:
@@ -75,6 +78,11 @@ class Host(Device):
             elapsed = clock() - start
             samples.append(Sample(elapsed / 1000))
         return samples
+
+    def seconds_displaced(self) -> float:
+        # Each thread's time in the run queue. A parallel kernel waits for any of its threads.
+        counters = (_read(file).split() for file in Path("/proc/self/task").glob("*/schedstat"))
+        return sum(int(fields[1]) for fields in counters if fields) / 1e9
 
     @cached_property
     def _ballast(self) -> Array:

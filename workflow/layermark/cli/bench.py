@@ -7,7 +7,7 @@ import typer
 from layermark.analysis.folder import Results
 from layermark.analysis.summary import summarise
 from layermark.analysis.table import Row, to_csv
-from layermark.cli.terminal import Sources, print_table, tell
+from layermark.cli._terminal import Sources, print_table, tell
 from layermark.pipeline.direct import matrix_of, measure_now, regimen_of
 
 Axis = list[str] | None
@@ -60,7 +60,7 @@ def _show(results: Results) -> None:
     if len({(row["name"], row["n"]) for row in rows}) == len({row["params"] for row in rows}):
         shown = [name for name in shown if name != "params"]
     shown = shown or ["name"]
-    headers = (*shown, "median µs", "±95%", "TFLOP/s", "GB/s", "implementation", "notes")
+    headers = (*shown, "median µs", "95% interval", "TFLOP/s", "GB/s", "implementation", "notes")
     cells = [(*(row[name] for name in shown), *_outcome(row)) for row in rows]
     print_table(headers, cells, range(len(shown), len(shown) + 4))
 
@@ -69,6 +69,7 @@ def _outcome(row: Row) -> tuple[object, ...]:
     notes = f"{row['flags'].replace(';', ' ')} {row['reason']}".strip()
     if row["status"] != "ok":
         return (row["status"], "", "", "", row["implementation"], notes)
-    margin = f"{row['ci_high_us'] / row['median_us'] - 1:.1%}" if row["ci_high_us"] else ""
+    ends = (row[end] / row["median_us"] - 1 for end in ("ci_low_us", "ci_high_us") if row[end])
+    margin = " ".join(f"{end:+.1%}" for end in ends)
     rates = (f"{row[name]:.4g}" if row[name] else "" for name in ("tflops", "gb_per_s"))
     return (f"{row['median_us']:,.1f}", margin, *rates, row["implementation"], notes)

@@ -11,7 +11,7 @@ from layermark.analysis.folder import Results
 from layermark.analysis.summary import describe_stack, failure_lines, tally
 from layermark.analysis.table import to_csv
 from layermark.backends import NAMES, backend_type
-from layermark.cli.terminal import print_table, tell
+from layermark.cli._terminal import print_table, tell
 from layermark.core.errors import BadInput, Place, Unavailable
 from layermark.measure.process import probe
 from layermark.measure.records import write_atomically

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from layermark.cli.terminal import Sources, print_table
+from layermark.cli._terminal import Sources, print_table
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.workloads.item import Item

@@ -13,13 +13,14 @@ _MOST_SAMPLES = 1000
 _LEAST_SECONDS = 0.02
 _MOST_SECONDS = 0.25
 _TIGHT = 0.005  # half the width of the median's 95% interval, relative to the median
+_CONTENDED = 0.05  # of the time, spent waiting for a core that another process holds
 _SHORT_US = 10  # below this, making the call or the events is a large share of the time
 
 
 @dataclass(frozen=True)
 class Timing:
     samples_us: tuple[float, ...]
-    launch_bound: bool
+    flags: tuple[str, ...]
 
 
 Timer = Callable[[Device, Launch, bool], Timing]
@@ -32,7 +33,7 @@ def time_once(device: Device, run: Launch, cold: bool) -> Timing:
 
 def time_kernel(device: Device, run: Launch, cold: bool) -> Timing:
     """`run` must have been called once already, so that nothing is left to initialise."""
-    started = time.perf_counter()
+    started, displaced = time.perf_counter(), device.seconds_displaced()
     samples = device.time(run, 1, cold=cold)
     # A call that outlasts the cap is its own warm-up.
     if samples[0].microseconds < _MOST_SECONDS * 1e6:
@@ -40,14 +41,17 @@ def time_kernel(device: Device, run: Launch, cold: bool) -> Timing:
         while (spent := time.perf_counter() - started) < device.warm_up_seconds:
             count = _next_batch(calls, spent, device.warm_up_seconds)
             calls += len(device.time(run, count, cold=cold))
+        started, displaced = time.perf_counter(), device.seconds_displaced()
         samples = _sample(device, run, cold)
-    return _summary(samples)
+    displaced = device.seconds_displaced() - displaced
+    return _summary(samples, contended=displaced > _CONTENDED * (time.perf_counter() - started))
 
 
-def _summary(samples: list[Sample]) -> Timing:
+def _summary(samples: list[Sample], contended: bool = False) -> Timing:
     times = tuple(float(f"{sample.microseconds:.6g}") for sample in samples)
     waited = sum(sample.waited_for_host for sample in samples) > len(samples) / 2
-    return Timing(times, launch_bound=waited or statistics.median(times) < _SHORT_US)
+    flags = {"launch_bound": waited or statistics.median(times) < _SHORT_US, "contended": contended}
+    return Timing(times, tuple(flag for flag, holds in flags.items() if holds))
 
 
 def _sample(device: Device, run: Launch, cold: bool) -> list[Sample]:

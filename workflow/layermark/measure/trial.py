@@ -161,13 +161,13 @@ def _flags(request: Request, kernel: Kernel, timing: Timing) -> tuple[str, ...]:
     case = request.case
     takes_mask = any(spec.role is Role.MASK for spec in case.inputs.values())
     conditions = {
-        "launch_bound": timing.launch_bound,
         "no_rng": takes_mask and case.mode is Mode.FORWARD and not kernel.drawn_masks,
         "oversubscribed": (request.options.threads or 0) > usable_cores(),
     }
     absent = (spec for name, spec in case.outputs.items() if name not in kernel.outputs)
     return (
         *kernel.flags,
+        *timing.flags,
         *{spec.flag_if_absent for spec in absent if spec.flag_if_absent},
         *(flag for flag, holds in conditions.items() if holds),
     )

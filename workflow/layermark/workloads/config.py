@@ -21,6 +21,7 @@ from layermark.workloads.text import read_text
 from layermark.workloads.yaml_nodes import Node
 
 _MOST_BYTES = 2 << 20
+_PRESENTATION = ("baseline", "figures")
 
 
 def _label(text: str) -> str:
@@ -41,6 +42,7 @@ class Config:
     entries: list[Entry]
     axes: Axes
     libraries: dict[str, Path]
+    presentation: dict[str, Node]  # what only the reports read
     label: str = "local"
     rounds: int = 5
     timeout: float = 600
@@ -68,7 +70,8 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
         refuse_too_many(total := total + len(entries[-1].items), node.place)
     settings = {key: nodes[key].value(parser) for key, parser in SETTINGS.items() if key in nodes}
     libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}
-    return Config(entries, _axes(nodes), libraries, **settings)
+    presentation = {key: nodes[key] for key in _PRESENTATION if key in nodes}
+    return Config(entries, _axes(nodes), libraries, presentation, **settings)
 
 
 def _read(path: Path) -> dict[str, Node]:
@@ -77,7 +80,7 @@ def _read(path: Path) -> dict[str, Node]:
 
 def _top_level(root: Node) -> dict[str, Node]:
     nodes = _with_plain_spellings(root)
-    _refuse_unknown(nodes, "a config", [*SETTINGS, "layers", "libraries", *PARSERS])
+    _refuse_unknown(nodes, "a config", [*SETTINGS, "layers", "libraries", *_PRESENTATION, *PARSERS])
     return nodes
 
 

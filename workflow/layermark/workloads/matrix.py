@@ -1,25 +1,22 @@
 """Layers times axes: every run that is asked for, each once."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 
-from layermark.backends import backend_type
-from layermark.backends.host import usable_cores
 from layermark.core.axes import Layout, Mode, Precision
-from layermark.core.case import Case, Options, Run
+from layermark.core.case import Case, Run
 from layermark.core.errors import BadInput, Place
 from layermark.core.layer import Layer
 from layermark.workloads.axes import DEFAULTS, Axes
 from layermark.workloads.item import Item
+from layermark.workloads.setups import Automatic, setups_of
 
 MOST_RUNS = 200_000
 
-_OPTIONS = ("threads", "cache", "algorithm", "workspace_limit")
 
-Automatic = Callable[[str | None], str]  # the backend that `auto` means on a kind of device
 Matrix = dict[Run, list[Item]]  # each run, and the layers of the sources that it stands for
 
 
@@ -47,7 +44,7 @@ def expand(entries: Sequence[Entry], axes: Axes, automatic: Automatic) -> Matrix
     matrix: Matrix = {}
     for entry in entries:
         chosen = {**DEFAULTS, **axes, **entry.axes}
-        setups = {flag: _setups(chosen, flag, automatic, entry.place) for flag in (False, True)}
+        setups = {flag: setups_of(chosen, flag, automatic, entry.place) for flag in (False, True)}
         for item in entry.items:
             for case in _cases(item, entry, chosen):
                 for backend, options in setups[case.layer.has_algorithms]:
@@ -81,42 +78,3 @@ def _resized(layer: Layer, batch: int, place: Place | None) -> Layer:
         return layer if batch == layer.n else layer.from_keys(layer.settings() | {"n": str(batch)})
     except BadInput as error:
         raise BadInput(f"at batch size {batch}, {error.problem}", place) from None
-
-
-def _setups(
-    axes: Axes, has_algorithms: bool, automatic: Automatic, place: Place | None
-) -> list[tuple[str, Options]]:
-    """Each backend with each distinct set of the options that matter to it."""
-    setups: dict[tuple[str, Options], None] = {}
-    for backend, device in _placements(axes, automatic, place):
-        for threads, cache_state, *tuning in product(*(axes[name] for name in _OPTIONS)):
-            options = Options(
-                device,
-                cache_state or backend_type(backend).device_type.default_cache,
-                (threads or _all_cores()) if device == "cpu" else None,
-                *(tuning if has_algorithms else ()),
-            )
-            setups[backend, options] = None
-    return list(setups)
-
-
-def _placements(axes: Axes, automatic: Automatic, place: Place | None) -> list[tuple[str, str]]:
-    """Each backend on each listed device of its kind, or on its default one if none is listed."""
-    kinds = {device: device and device.partition(":")[0] for device in axes["device"]}
-    backends = [
-        automatic(kind) if name == "auto" else name
-        for name in axes["backends"]
-        for kind in kinds.values()
-    ]
-    needs = {backend: backend_type(backend).device_type.kind for backend in backends}
-    for device, kind in kinds.items():
-        if kind and kind not in needs.values():
-            raise BadInput(f"device {device} does not suit backend {', '.join(needs)}", place)
-    return [
-        (backend, device or needed)
-        for backend, needed in needs.items()
-        for device in [each for each, kind in kinds.items() if kind in (None, needed)] or [None]
-    ]
-
-
-_all_cores = cache(usable_cores)

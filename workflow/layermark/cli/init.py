@@ -1,7 +1,5 @@
-"""layermark init and layermark run"""
+"""layermark init"""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,10 +22,3 @@ def init(
     except OSError as error:
         raise BadInput(f"cannot be written: {error.strerror}", Place(str(path))) from None
     print(f"Wrote {path}. Edit it, then run `layermark run` in {folder.resolve()}")
-
-
-def run(context: typer.Context) -> None:
-    """Run the workflow on config/config.yaml. Arguments go to Snakemake."""
-    # Last wins, so a user's own --cores stands.
-    defaults = ["--cores", "all", "--snakefile", str(BUNDLE / "Snakefile")]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, *context.args])

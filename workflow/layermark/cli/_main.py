@@ -1,26 +1,20 @@
-"""The entry point: one file a command, and the one place where bad input becomes exit status 2."""
+"""The entry point: each public file here is a command. Bad input becomes exit status 2."""
 
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from layermark import __version__
-from layermark.cli.bench import bench
-from layermark.cli.doctor import doctor
-from layermark.cli.inspect import inspect
-from layermark.cli.workflow import init, run
+from layermark import __version__, cli
 from layermark.core.errors import BadInput
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(init)
-app.command(
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-    options_metavar="[SNAKEMAKE ARGS]",
-)(run)
-app.command()(inspect)
-app.command()(bench)
-app.command()(doctor)
+for _, name, _ in pkgutil.iter_modules(cli.__path__):
+    if not name.startswith("_"):
+        module = import_module(f"{cli.__name__}.{name}")
+        app.command(**getattr(module, "COMMAND_SETTINGS", {}))(getattr(module, name))
 
 
 @app.callback(invoke_without_command=True)
