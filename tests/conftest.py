@@ -1,9 +1,13 @@
 import os
+import platform
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from layermark.backends import backend_type
+
+pytest.register_assert_rewrite("tests.in_process")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -38,15 +42,16 @@ def private_locks(tmp_path, monkeypatch):
     monkeypatch.setenv("LAYERMARK_LOCK_DIR", str(tmp_path))
 
 
-@pytest.fixture
-def untimed(monkeypatch):
-    """One sample a round, for tests of what is computed."""
-    monkeypatch.setattr("layermark.measure.timer._MOST_SECONDS", 0.0)
-
-
 @pytest.fixture(scope="session")
 def test_data():
     folder = os.environ.get("LAYERMARK_TEST_DATA")
     if not folder:
         pytest.skip("set LAYERMARK_TEST_DATA to the folder that holds DNNMark's own files")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def onednn():
+    if platform.machine() != "x86_64":
+        pytest.skip("oneDNN's wheel is built for x86-64 only")
+    return backend_type("onednn")()

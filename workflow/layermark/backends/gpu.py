@@ -45,7 +45,7 @@ class Gpu(Device):
     @property
     def libraries(self) -> dict[str, Library]:
         return {
-            "cupy": Library(self.cupy.__version__, self.cupy.__file__),
+            "cupy": Library(self.cupy.__version__, str(self.cupy.__file__)),
             "cuda_driver": Library(str(self.runtime.driverGetVersion()), ""),
         }
 
@@ -66,6 +66,10 @@ class Gpu(Device):
             },
         }
 
+    @cached_property
+    def has_tf32(self) -> bool:
+        return bool(self.runtime.getDeviceProperties(self._ordinal)["major"] >= 8)
+
     def _clock_khz(self) -> int:
         return int(
             self.runtime.deviceGetAttribute(self.runtime.cudaDevAttrClockRate, self._ordinal)
@@ -81,6 +85,7 @@ class Gpu(Device):
 
     def free_bytes(self) -> int:
         self._flush()  # its buffer is not free for a case to take
+        self.cupy.get_default_memory_pool().free_all_blocks()  # what earlier cases left there
         return int(self.runtime.memGetInfo()[0])
 
     def allocate(self, size: int, cleanup: ExitStack) -> int:

@@ -11,7 +11,7 @@ from layermark import __version__, cli
 from layermark.core.errors import BadInput
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _, name, _ in pkgutil.iter_modules(cli.__path__):
+for name in (file.name for file in pkgutil.iter_modules(cli.__path__)):
     if not name.startswith("_"):
         module = import_module(f"{cli.__name__}.{name}")
         app.command(**getattr(module, "COMMAND_SETTINGS", {}))(getattr(module, name))

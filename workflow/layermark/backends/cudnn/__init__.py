@@ -23,6 +23,8 @@ class CuDnn(Backend):
         case = request.case
         if case.precision is Precision.TF32 and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
             raise Unsupported("NVIDIA_TF32_OVERRIDE=0 switches tf32 off")
+        if case.precision is Precision.TF32 and not self.device.has_tf32:
+            raise Unsupported("this card has no tf32, and would run the case in f32")
         if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
             raise Unsupported("cuDNN's descriptors stop short of 2^31 elements")
         kernel: Kernel = self.layer_module(case).prepare(case.layer, Bench(self._native, request))

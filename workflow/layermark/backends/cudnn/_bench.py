@@ -9,7 +9,7 @@ from layermark.backends.cudnn._libraries import Libraries
 from layermark.backends.gpu import GpuTensor
 from layermark.backends.native import OUT
 from layermark.core.axes import Layout, Precision
-from layermark.core.tensors import Arrays, Role, Spec
+from layermark.core.tensors import Arrays, Role, Shape, Spec
 
 # alpha and beta are host floats for every type that we store.
 ONE = ctypes.pointer(ctypes.c_float(1))
@@ -57,11 +57,18 @@ class Bench:
     def data(self, name: str) -> Operand:
         shape = self.tensors[name].shape
         dimensions = (1, *shape, 1, 1) if len(shape) == 1 else shape  # a bias
+        return self._tensor(self._format, dimensions), self.address(name)
+
+    def data_as_stored(self, name: str) -> Operand:
+        """Described as NCHW, with its axes in the order that they have in memory."""
+        shape = self.tensors[name].shape
+        dimensions = tuple(shape[axis] for axis in self.layout.order(len(shape)))
+        return self._tensor("CUDNN_TENSOR_NCHW", dimensions), self.address(name)
+
+    def _tensor(self, order: str, dimensions: Shape) -> int:
         descriptor = self.descriptor("Tensor")
-        self.cudnn(
-            "cudnnSetTensor4dDescriptor", descriptor, self._format, self._data_type, *dimensions
-        )
-        return descriptor, self.address(name)
+        self.cudnn("cudnnSetTensor4dDescriptor", descriptor, order, self._data_type, *dimensions)
+        return descriptor
 
     def filter(self, name: str) -> Operand:
         descriptor, shape = self.descriptor("Filter"), self.tensors[name].shape

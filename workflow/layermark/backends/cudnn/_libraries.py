@@ -9,6 +9,9 @@ from layermark.backends.gpu import INSTALL_ADVICE, Gpu
 from layermark.backends.native import OUT, NativeLibrary, load
 from layermark.core.errors import Unavailable, Unsupported
 
+# cuDNN counts these as kinds of NOT_SUPPORTED, but they say nothing about the case.
+_BROKEN_INSTALLATION = ("CUDA_DRIVER", "CUDART", "PREREQUISITE_MISSING", "SUBLIBRARY_UNAVAILABLE")
+
 
 class Libraries:
     def __init__(self, gpu: Gpu) -> None:
@@ -51,7 +54,7 @@ class Libraries:
         message = " ".join(f"{function}: {name} {detail.value.decode(errors='replace')}".split())
         known = CUDNN.enums["cudnnStatus_t"]
         if known["CUDNN_STATUS_NOT_SUPPORTED"] <= status < known["CUDNN_STATUS_INTERNAL_ERROR"]:
-            return Unsupported(message)
+            return (RuntimeError if name.endswith(_BROKEN_INSTALLATION) else Unsupported)(message)
         return MemoryError(message) if name.endswith("ALLOCATION_FAILED") else RuntimeError(message)
 
     def _cublas_failure(self, function: str, status: int) -> Exception:

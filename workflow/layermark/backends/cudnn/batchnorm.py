@@ -28,7 +28,10 @@ class _Calls:
         bench.add("y", Spec(layer.output_shape))
         for name in ("shift", "running_mean", "running_variance", "mean", "inverse_std"):
             bench.add(name, Spec(layer.statistics_shape, Role.STATISTIC))
-        self.x, self.y = bench.data("x"), bench.data("y")
+        # cuDNN describes statistics as NCHW whatever the data, and we store them as the data.
+        # With one for each activation that would matter, but the order of the axes then does not.
+        self.data = bench.data if layer.is_spatial else bench.data_as_stored
+        self.x, self.y = self.data("x"), self.data("y")
         self.statistics = bench.descriptor("Tensor")
         bench.cudnn("cudnnDeriveBNTensorDescriptor", self.statistics, self.x[0], self.constant)
         self.saved = self._addresses("mean", "inverse_std") if keeps_statistics else _ABSENT
@@ -71,7 +74,7 @@ class _Calls:
         return bench.bind(
             "cudnnBatchNormalizationBackwardEx",
             *(self.constant, _ALONE, ONE, ZERO, ONE, ZERO),
-            *(*self.x, *_ABSENT, *bench.data("dy"), *_ABSENT, *bench.data("dx")),
+            *(*self.x, *_ABSENT, *self.data("dy"), *_ABSENT, *self.data("dx")),
             *(self.statistics, *self._addresses("scale", "shift", "dscale", "dshift")),
             *(self.layer.epsilon, *self.saved, None, *bench.scratch(size), *self.reserve),
         )

@@ -13,8 +13,8 @@ _MODES = {
 
 
 def prepare(layer: Pooling, bench: Bench) -> Kernel:
-    if layer.overhangs:
-        raise Unsupported("cuDNN cannot count the padding yet leave out the overhang of ceil")
+    if layer.pool_mode == "avg_include_padding" and not _counts_the_same_padding(layer):
+        raise Unsupported("cuDNN pads both ends alike, and would divide by another count")
     if layer.has_empty_window:
         raise Unsupported("cuDNN does not define a window that lies wholly in the padding")
     axes, descriptor = layer.axes, bench.descriptor("Pooling")
@@ -26,3 +26,12 @@ def prepare(layer: Pooling, bench: Bench) -> Kernel:
         [axis.stride for axis in axes],
     )
     return bench.unweighted("cudnnPooling", descriptor)
+
+
+def _counts_the_same_padding(layer: Pooling) -> bool:
+    """cuDNN counts as much padding at the end as at the start, and nothing beyond it."""
+    for axis, pad_end in zip(layer.axes, (layer.pad_h_end, layer.pad_w_end), strict=True):
+        reach = axis.last_start + axis.kernel - axis.size
+        if min(reach, axis.pad) != min(reach, pad_end):
+            return False
+    return True

@@ -20,7 +20,6 @@ class CuPy(Backend):
             raise Unsupported("CuPy's support for bf16 is too partial to run the references")
         cupy = self.device.cupy
         self.device.stream.use()
-        cupy.get_default_memory_pool().free_all_blocks()
         return reference_kernel(cupy, cupy.asnumpy, request)
 
 

@@ -1,0 +1,308 @@
+// The three convolution passes, their algorithms and the search among them, and the bias.
+#include <algorithm>
+#include <vector>
+
+#include "double.h"
+
+int double_searches = 0;
+int double_faulty_algorithm = -1;
+int double_refusal = CUDNN_STATUS_NOT_SUPPORTED;
+int double_hides_fma = 0;
+
+namespace {
+
+enum Pass { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
+enum Reach { NOTHING, EVERYTHING, UNIT_STRIDE_NCHW, THREE_BY_THREE };
+
+struct Algorithm {
+    int id;
+    Reach reach;
+    size_t workspace_mib;  // twice as much on tensor cores
+    double microseconds;   // half as long on tensor cores
+    bool has_tensor_op;
+};
+
+// The faster, the more workspace and the fewer shapes.
+const std::vector<Algorithm> ALGORITHMS[] = {
+    {
+        {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, EVERYTHING, 0, 900, false},
+        {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, EVERYTHING, 1, 500, true},
+        {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, EVERYTHING, 1, 700, false},
+        {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, NOTHING},
+        {CUDNN_CONVOLUTION_FWD_ALGO_FFT, UNIT_STRIDE_NCHW, 5, 800, false},
+        {CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, UNIT_STRIDE_NCHW, 3, 600, false},
+        {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, THREE_BY_THREE, 4, 300, false},
+        {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, THREE_BY_THREE, 3, 400, true},
+    },
+    {
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, EVERYTHING, 0, 900, false},
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, EVERYTHING, 1, 500, true},
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, UNIT_STRIDE_NCHW, 5, 800, false},
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, UNIT_STRIDE_NCHW, 3, 600, false},
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, THREE_BY_THREE, 4, 300, false},
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, THREE_BY_THREE, 3, 400, true},
+    },
+    {
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, EVERYTHING, 0, 900, false},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, EVERYTHING, 1, 500, true},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, UNIT_STRIDE_NCHW, 5, 800, false},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3, EVERYTHING, 1, 700, false},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD, NOTHING},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, THREE_BY_THREE, 3, 400, true},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING, UNIT_STRIDE_NCHW, 3, 600, false},
+    },
+};
+
+struct Convolution {
+    Pass pass;
+    Tensor x, w, y;
+    int pad[2], stride[2], dilation[2], groups;
+    cudnnConvolutionMode_t mode;
+    cudnnMathType_t math;
+
+    Convolution(Pass pass, cudnnTensorDescriptor_t xd, cudnnFilterDescriptor_t wd,
+                cudnnConvolutionDescriptor_t cd, cudnnTensorDescriptor_t yd)
+        : pass(pass), x(xd), w(wd), y(yd) {
+        int rank;
+        cudnnDataType_t compute;
+        Index expected;
+        must(cudnnGetConvolutionNdDescriptor(cd, 2, &rank, pad, stride, dilation, &mode, &compute));
+        must(cudnnGetConvolutionGroupCount(cd, &groups));
+        must(cudnnGetConvolutionMathType(cd, &math));
+        must(cudnnGetConvolutionNdForwardOutputDim(cd, xd, wd, 4, expected.data()));
+        require(y.shape == expected, "y has the wrong shape");
+        require(x.type == w.type && x.type == y.type, "the types of x, w and y differ");
+        support(compute == CUDNN_DATA_FLOAT, "sums in another type than float");
+    }
+
+    Convolution &at(const void *x_data, const void *w_data, const void *y_data) {
+        x = x.at(x_data), w = w.at(w_data), y = y.at(y_data);
+        return *this;
+    }
+
+    const Tensor &result() const { return pass == FORWARD ? y : pass == BACKWARD_DATA ? x : w; }
+
+    bool suits(const Algorithm &algorithm) const {
+        bool dense = stride[0] * stride[1] * dilation[0] * dilation[1] == 1;
+        bool transforms = dense && x.type != CUDNN_DATA_BFLOAT16;
+        if (algorithm.reach == UNIT_STRIDE_NCHW) return transforms && x.is_nchw();
+        if (algorithm.reach == THREE_BY_THREE)
+            return transforms && w.shape[2] == 3 && w.shape[3] == 3;
+        return algorithm.reach == EVERYTHING;
+    }
+
+    const Algorithm &algorithm(int id) const {
+        for (const Algorithm &algorithm : ALGORITHMS[pass])
+            if (algorithm.id == id) {
+                auto status = static_cast<cudnnStatus_t>(double_refusal);
+                require(suits(algorithm), "the algorithm does not suit the shape", status);
+                return algorithm;
+            }
+        throw Refusal{CUDNN_STATUS_BAD_PARAM, "no such algorithm"};
+    }
+
+    int boost(const Algorithm &algorithm) const {
+        return algorithm.has_tensor_op && math == CUDNN_TENSOR_OP_MATH ? 2 : 1;
+    }
+
+    size_t workspace(const Algorithm &algorithm) const {
+        return (algorithm.workspace_mib << 20) * boost(algorithm);
+    }
+
+    // Every triple of elements that one product joins.
+    template <class Visit>
+    void each_product(Visit visit) const {
+        int inputs = w.shape[1], outputs = w.shape[0] / groups;
+        each(y.shape, [&](Index out) {
+            each({1, inputs, w.shape[2], w.shape[3]}, [&](Index tap) {
+                Index in = {out[0], out[1] / outputs * inputs + tap[1]};
+                for (int axis : {2, 3}) {
+                    int a = axis - 2, flipped = w.shape[axis] - 1 - tap[axis];
+                    int step = mode == CUDNN_CONVOLUTION ? flipped : tap[axis];
+                    in[axis] = out[axis] * stride[a] - pad[a] + step * dilation[a];
+                    if (in[axis] < 0 || in[axis] >= x.shape[axis]) return;
+                }
+                visit(in, Index{out[1], tap[1], tap[2], tap[3]}, out);
+            });
+        });
+    }
+
+    // Only FMA_MATH keeps floats from being rounded to tf32.
+    std::vector<float> factors(const Tensor &tensor) const {
+        bool rounds = tensor.type == CUDNN_DATA_FLOAT && math != CUDNN_FMA_MATH;
+        std::vector<float> values(tensor.size());
+        each(tensor.shape, [&](Index i) {
+            values[tensor.offset(i)] = rounds ? to_tf32(tensor[i]) : tensor[i];
+        });
+        return values;
+    }
+
+    void run(int id, void *scratch, size_t scratch_bytes, Blend blend) const {
+        const Algorithm &chosen = algorithm(id);
+        use_scratch(scratch, scratch_bytes, workspace(chosen));
+        auto xs = factors(x), ws = factors(w), ys = factors(y);
+        std::vector<float> sums(result().size());
+        each_product([&](Index in, Index tap, Index out) {
+            size_t i = x.offset(in), t = w.offset(tap), o = y.offset(out);
+            if (pass == FORWARD) sums[o] += xs[i] * ws[t];
+            if (pass == BACKWARD_DATA) sums[i] += ys[o] * ws[t];
+            if (pass == BACKWARD_FILTER) sums[t] += xs[i] * ys[o];
+        });
+        if (id == double_faulty_algorithm) blend.alpha *= 1.05;
+        each(result().shape, [&](Index i) { result().put(i, sums[result().offset(i)], blend); });
+        double_busy_us += chosen.microseconds / boost(chosen);
+    }
+
+    // Fastest first, and then those that did not run. TENSOR_OP_MATH tries the default too.
+    template <class Trial>
+    void find(int wanted, int *count, Trial *ranked, void *scratch, size_t scratch_bytes) const {
+        require(wanted > 0 && count && ranked, "nowhere to put the results");
+        use_scratch(scratch, scratch_bytes, scratch_bytes);
+        std::vector<Trial> trials;
+        auto attempt = [&](const Algorithm &algorithm, cudnnMathType_t tried) {
+            Convolution variant = *this;
+            variant.math = tried;
+            Trial trial = {static_cast<decltype(Trial::algo)>(algorithm.id)};
+            trial.memory = variant.workspace(algorithm);
+            if (trial.memory > scratch_bytes)
+                trial.status = CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
+            if (!suits(algorithm)) trial.status = CUDNN_STATUS_NOT_SUPPORTED;
+            double microseconds = algorithm.microseconds / variant.boost(algorithm);
+            trial.time = trial.status ? -1 : microseconds / 1000;
+            bool hidden = double_hides_fma && tried == CUDNN_FMA_MATH;
+            trial.mathType = hidden ? CUDNN_DEFAULT_MATH : tried;
+            trials.push_back(trial);
+        };
+        for (const Algorithm &algorithm : ALGORITHMS[pass]) {
+            attempt(algorithm, math == CUDNN_FMA_MATH ? math : CUDNN_DEFAULT_MATH);
+            if (boost(algorithm) > 1) attempt(algorithm, math);
+        }
+        std::stable_sort(trials.begin(), trials.end(), [](const Trial &a, const Trial &b) {
+            return std::pair(a.status != 0, a.time) < std::pair(b.status != 0, b.time);
+        });
+        *count = std::min<int>(wanted, trials.size());
+        std::copy_n(trials.begin(), *count, ranked);
+        each(result().shape, [&](Index i) { result().put(i, 1); });  // the trials overwrite it
+        ++double_searches;
+    }
+
+    size_t workspace(int id) const { return workspace(algorithm(id)); }
+};
+
+}  // namespace
+
+cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
+    cudnnHandle_t handle, cudnnTensorDescriptor_t xd, cudnnFilterDescriptor_t wd,
+    cudnnConvolutionDescriptor_t cd, cudnnTensorDescriptor_t yd, cudnnConvolutionFwdAlgo_t id,
+    size_t *bytes) {
+    return query(handle, [&] { *bytes = Convolution(FORWARD, xd, wd, cd, yd).workspace(id); });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
+    cudnnHandle_t handle, cudnnFilterDescriptor_t wd, cudnnTensorDescriptor_t yd,
+    cudnnConvolutionDescriptor_t cd, cudnnTensorDescriptor_t xd, cudnnConvolutionBwdDataAlgo_t id,
+    size_t *bytes) {
+    return query(handle, [&] {
+        *bytes = Convolution(BACKWARD_DATA, xd, wd, cd, yd).workspace(id);
+    });
+}
+
+cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
+    cudnnHandle_t handle, cudnnTensorDescriptor_t xd, cudnnTensorDescriptor_t yd,
+    cudnnConvolutionDescriptor_t cd, cudnnFilterDescriptor_t wd, cudnnConvolutionBwdFilterAlgo_t id,
+    size_t *bytes) {
+    return query(handle, [&] {
+        *bytes = Convolution(BACKWARD_FILTER, xd, wd, cd, yd).workspace(id);
+    });
+}
+
+cudnnStatus_t cudnnFindConvolutionForwardAlgorithmEx(
+    cudnnHandle_t handle, cudnnTensorDescriptor_t xd, const void *x, cudnnFilterDescriptor_t wd,
+    const void *w, cudnnConvolutionDescriptor_t cd, cudnnTensorDescriptor_t yd, void *y, int wanted,
+    int *count, cudnnConvolutionFwdAlgoPerf_t *ranked, void *scratch, size_t bytes) {
+    return launch(handle, [&] {
+        Convolution convolution(FORWARD, xd, wd, cd, yd);
+        convolution.at(x, w, y).find(wanted, count, ranked, scratch, bytes);
+    });
+}
+
+cudnnStatus_t cudnnFindConvolutionBackwardDataAlgorithmEx(
+    cudnnHandle_t handle, cudnnFilterDescriptor_t wd, const void *w, cudnnTensorDescriptor_t yd,
+    const void *dy, cudnnConvolutionDescriptor_t cd, cudnnTensorDescriptor_t xd, void *dx,
+    int wanted, int *count, cudnnConvolutionBwdDataAlgoPerf_t *ranked, void *scratch,
+    size_t bytes) {
+    return launch(handle, [&] {
+        Convolution convolution(BACKWARD_DATA, xd, wd, cd, yd);
+        convolution.at(dx, w, dy).find(wanted, count, ranked, scratch, bytes);
+    });
+}
+
+cudnnStatus_t cudnnFindConvolutionBackwardFilterAlgorithmEx(
+    cudnnHandle_t handle, cudnnTensorDescriptor_t xd, const void *x, cudnnTensorDescriptor_t yd,
+    const void *dy, cudnnConvolutionDescriptor_t cd, cudnnFilterDescriptor_t wd, void *dw,
+    int wanted, int *count, cudnnConvolutionBwdFilterAlgoPerf_t *ranked, void *scratch,
+    size_t bytes) {
+    return launch(handle, [&] {
+        Convolution convolution(BACKWARD_FILTER, xd, wd, cd, yd);
+        convolution.at(x, dw, dy).find(wanted, count, ranked, scratch, bytes);
+    });
+}
+
+cudnnStatus_t cudnnConvolutionForward(
+    cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xd, const void *x,
+    cudnnFilterDescriptor_t wd, const void *w, cudnnConvolutionDescriptor_t cd,
+    cudnnConvolutionFwdAlgo_t id, void *scratch, size_t bytes, const void *beta,
+    cudnnTensorDescriptor_t yd, void *y) {
+    return launch(handle, [&] {
+        Convolution convolution(FORWARD, xd, wd, cd, yd);
+        convolution.at(x, w, y).run(id, scratch, bytes, {alpha, beta});
+    });
+}
+
+cudnnStatus_t cudnnConvolutionBackwardData(
+    cudnnHandle_t handle, const void *alpha, cudnnFilterDescriptor_t wd, const void *w,
+    cudnnTensorDescriptor_t yd, const void *dy, cudnnConvolutionDescriptor_t cd,
+    cudnnConvolutionBwdDataAlgo_t id, void *scratch, size_t bytes, const void *beta,
+    cudnnTensorDescriptor_t xd, void *dx) {
+    return launch(handle, [&] {
+        Convolution convolution(BACKWARD_DATA, xd, wd, cd, yd);
+        convolution.at(dx, w, dy).run(id, scratch, bytes, {alpha, beta});
+    });
+}
+
+cudnnStatus_t cudnnConvolutionBackwardFilter(
+    cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t xd, const void *x,
+    cudnnTensorDescriptor_t yd, const void *dy, cudnnConvolutionDescriptor_t cd,
+    cudnnConvolutionBwdFilterAlgo_t id, void *scratch, size_t bytes, const void *beta,
+    cudnnFilterDescriptor_t wd, void *dw) {
+    return launch(handle, [&] {
+        Convolution convolution(BACKWARD_FILTER, xd, wd, cd, yd);
+        convolution.at(x, dw, dy).run(id, scratch, bytes, {alpha, beta});
+    });
+}
+
+cudnnStatus_t cudnnAddTensor(
+    cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t ad, const void *a_data,
+    const void *beta, cudnnTensorDescriptor_t cd, void *c_data) {
+    return launch(handle, [&] {
+        Tensor a = Tensor(ad).at(a_data), c = Tensor(cd).at(c_data);
+        require(a.type == c.type, "the types of A and C differ");
+        for (int axis = 0; axis < 4; ++axis)
+            require(a.shape[axis] == 1 || a.shape[axis] == c.shape[axis], "A does not fit C");
+        each(c.shape, [&](Index i) { c.put(i, a[i], {alpha, beta}); });
+    });
+}
+
+cudnnStatus_t cudnnConvolutionBackwardBias(
+    cudnnHandle_t handle, const void *alpha, cudnnTensorDescriptor_t yd, const void *dy_data,
+    const void *beta, cudnnTensorDescriptor_t bd, void *db_data) {
+    return launch(handle, [&] {
+        Tensor dy = Tensor(yd).at(dy_data), db = Tensor(bd).at(db_data);
+        require(db.type == dy.type, "the types of dy and db differ");
+        require(db.shape == Index{1, dy.shape[1], 1, 1}, "db is not one value a channel");
+        support(dy.type != CUDNN_DATA_BFLOAT16, "bf16");
+        std::vector<float> sums(db.size());
+        each(dy.shape, [&](Index i) { sums[i[1]] += dy[i]; });
+        each(db.shape, [&](Index i) { db.put(i, sums[i[1]], {alpha, beta}); });
+    });
+}

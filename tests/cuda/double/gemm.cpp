@@ -1,0 +1,73 @@
+// cuBLAS's matrix product, on column-major matrices.
+#include <set>
+
+#include "double.h"
+
+namespace {
+
+std::set<cublasHandle_t> keep_sums_in_float;
+
+cublasStatus_t as_cublas(cudnnStatus_t status) {
+    cudnnGetLastErrorString(std::array<char, 1>().data(), 1);  // cuBLAS keeps no reason
+    if (status == CUDNN_STATUS_NOT_SUPPORTED) return CUBLAS_STATUS_NOT_SUPPORTED;
+    return status ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_SUCCESS;
+}
+
+// `rows` and `columns` are those after the operation.
+Tensor matrix(const void *data, cudaDataType type, cublasOperation_t operation, int rows,
+              int columns, int leading) {
+    support(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF, "the data type");
+    auto half = type == CUDA_R_16F ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+    bool plain = operation == CUBLAS_OP_N;
+    require(leading >= (plain ? rows : columns), "the leading dimension is too small");
+    Index strides = plain ? Index{1, leading} : Index{leading, 1};
+    return Tensor(type == CUDA_R_32F ? CUDNN_DATA_FLOAT : half, {rows, columns, 1, 1}, strides)
+        .at(data);
+}
+
+}  // namespace
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
+    *handle = static_cast<cublasHandle_t>(new_handle());
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
+    return as_cublas(query(handle, [&] { set_stream(handle, stream); }));
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+    return as_cublas(query(handle, [&] {
+        support(mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, "the math mode");
+        keep_sums_in_float.insert(handle);
+    }));
+}
+
+cublasStatus_t cublasGemmEx(
+    cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation, int m,
+    int n, int k, const void *alpha, const void *a_data, cudaDataType a_type, int lda,
+    const void *b_data, cudaDataType b_type, int ldb, const void *beta, void *c_data,
+    cudaDataType c_type, int ldc, cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+    return as_cublas(launch(handle, [&] {
+        bool rounds = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+        support(a_type == b_type && (c_type == a_type || c_type == CUDA_R_32F), "the mix of types");
+        support(rounds ? a_type == CUDA_R_32F : compute == CUBLAS_COMPUTE_32F, "the compute type");
+        support(algorithm == CUBLAS_GEMM_DEFAULT, "the algorithm");
+        Tensor a = matrix(a_data, a_type, a_operation, m, k, lda);
+        Tensor b = matrix(b_data, b_type, b_operation, k, n, ldb);
+        Tensor c = matrix(c_data, c_type, CUBLAS_OP_N, m, n, ldc);
+        // By default a product may be split along k, and its parts added in the type of C.
+        int part = keep_sums_in_float.count(handle) ? k : 1;
+        each(c.shape, [&](Index out) {
+            Blend blend(alpha, beta);
+            for (int first = 0; first < k; first += part, blend.beta = 1) {
+                float sum = 0;
+                for (int i = first; i < first + part; ++i) {
+                    float left = a[{out[0], i}], right = b[{i, out[1]}];
+                    sum += rounds ? to_tf32(left) * to_tf32(right) : left * right;
+                }
+                c.put(out, sum, blend);
+            }
+        });
+    }));
+}

@@ -1,0 +1,92 @@
+"""Two pretend GPUs: their memory, and a clock for the host and one for the queue of work.
+
+Work is done at once, but is accounted for as if it were queued, so times are the same every run.
+"""
+
+import ctypes
+import os
+from collections import deque
+from functools import cached_property
+
+LIBRARY_VARIABLE = "HOST_DOUBLE_LIBRARY"
+CALL_US = 2  # of the host's time, to queue anything
+
+_ADDRESS, _SIZE, _INT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_PROTOTYPES = {
+    "double_allocate": (_ADDRESS, [_SIZE]),
+    "double_free": (None, [_ADDRESS]),
+    "double_fill": (None, [_ADDRESS, _INT, _SIZE]),
+    "double_is_allocated": (_INT, [_ADDRESS, _SIZE]),
+    "double_new_stream": (_ADDRESS, []),
+}
+_SWITCHES = {
+    "device": 0,
+    "searches": 0,
+    "faulty_algorithm": -1,
+    "refusal": 3000,
+    "hides_fma": 0,
+}
+
+
+def _card():
+    return {
+        "name": b"host double (not a GPU)",
+        "major": 9,
+        "minor": 0,
+        "multiProcessorCount": 4,
+        "l2CacheSize": 1 << 20,
+        "totalGlobalMem": 4 << 30,
+    }
+
+
+class Machine:
+    def __init__(self):
+        self.cards = [_card(), _card()]
+        self.allocations = {}  # the device and the size, by address
+        self.pooled_bytes = 0  # that CuPy's pool holds on to
+        self.streams = set()
+        self.current_stream = None
+        self.host_us = self.queue_ends_us = 0.0
+        self.queued = deque(maxlen=1000)  # the names of the latest work
+
+    @cached_property
+    def library(self):
+        library = ctypes.CDLL(os.environ[LIBRARY_VARIABLE])
+        for name, (result, parameters) in _PROTOTYPES.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, parameters
+        return library
+
+    def switch(self, name):
+        """One of the variables that double.h lists."""
+        kind = ctypes.c_double if name == "busy_us" else ctypes.c_int
+        return kind.in_dll(self.library, f"double_{name}")
+
+    def restart(self):
+        for address in self.allocations:
+            self.library.double_free(address)
+        for name, value in (_SWITCHES | {"busy_us": 0}).items():
+            self.switch(name).value = value
+        self.__init__()
+
+    @property
+    def device(self):
+        return self.switch("device").value
+
+    def free_bytes(self):
+        used = sum(size for device, size in self.allocations.values() if device == self.device)
+        return self.cards[self.device]["totalGlobalMem"] - used - self.pooled_bytes
+
+    def enqueue(self, stream, name, microseconds):
+        """Returns when the work will end."""
+        if stream not in self.streams:
+            raise RuntimeError(f"{name} on the default stream, where no event would time it")
+        native = self.switch("busy_us")  # what the library has launched since
+        self.host_us += CALL_US
+        self.queue_ends_us = max(self.queue_ends_us, self.host_us) + native.value + microseconds
+        native.value = 0
+        self.queued.append(name)
+        return self.queue_ends_us
+
+
+machine = Machine()

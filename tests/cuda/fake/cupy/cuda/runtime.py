@@ -1,0 +1,84 @@
+"""The CUDA runtime's calls, with every address checked."""
+
+# ruff: noqa: N802, N816 - CuPy's names
+
+import ctypes as _ctypes
+
+from .._machine import machine as _machine
+
+memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
+cudaDevAttrClockRate = 13
+
+_INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_DEVICE, _NOT_READY = 1, 2, 101, 600
+_BYTES_PER_US = 2**21
+
+
+class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"CUDA error {status}")
+        self.status = status
+
+
+def _require(holds, status=_INVALID_VALUE):
+    if not holds:
+        raise CUDARuntimeError(status)
+
+
+def _on_device(address, size):
+    return bool(_machine.library.double_is_allocated(address, size))
+
+
+def driverGetVersion():
+    return 13000
+
+
+def getDeviceCount():
+    return len(_machine.cards)
+
+
+def getDeviceProperties(device):
+    _require(0 <= device < getDeviceCount(), _INVALID_DEVICE)
+    return dict(_machine.cards[device])
+
+
+def deviceGetAttribute(attrib, device):
+    _require(attrib == cudaDevAttrClockRate and getDeviceProperties(device))
+    return 1_500_000
+
+
+def deviceGetPCIBusId(device):
+    return f"FFFF:{device:02X}:00.0"
+
+
+def setDevice(device):
+    _require(0 <= device < getDeviceCount(), _INVALID_DEVICE)
+    _machine.switch("device").value = device
+
+
+def memGetInfo():
+    return _machine.free_bytes(), _machine.cards[_machine.device]["totalGlobalMem"]
+
+
+def malloc(size):
+    _require(size <= _machine.free_bytes(), _OUT_OF_MEMORY)
+    address = _machine.library.double_allocate(size)
+    _machine.allocations[address] = (_machine.device, size)
+    return address
+
+
+def free(ptr):
+    _require(_machine.allocations.pop(ptr, None))
+    _machine.library.double_free(ptr)
+
+
+def memcpyAsync(dst, src, size, kind, stream):
+    _require(_on_device(dst, size) == (kind != memcpyDeviceToHost))
+    _require(_on_device(src, size) == (kind != memcpyHostToDevice))
+    _machine.enqueue(stream, "memcpy", 12 + size / _BYTES_PER_US)
+    _ctypes.memmove(dst, src, size)
+
+
+def memsetAsync(ptr, value, size, stream):
+    _require(_on_device(ptr, size))
+    _machine.enqueue(stream, "memset", size / _BYTES_PER_US)
+    _machine.library.double_fill(ptr, value, size)

@@ -1,0 +1,66 @@
+"""The same conformance on a real GPU, and what only a real one can show: `pytest -m gpu`."""
+
+import statistics
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from layermark.backends import backend_type
+from layermark.core.result import Status
+from layermark.layers import examples
+from tests.cuda.refusals import cudnn_refusal, cupy_refusal
+from tests.in_process import assert_conforms, measure
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def real_cudnn():
+    return backend_type("cudnn")()
+
+
+@pytest.fixture(scope="module")
+def real_cupy():
+    return backend_type("cupy")()
+
+
+@pytest.mark.parametrize("layer", examples(), ids=str)
+def test_cudnn_conforms(real_cudnn, layer):
+    assert_conforms(real_cudnn, layer, cudnn_refusal)
+
+
+@pytest.mark.parametrize("layer", examples(), ids=str)
+def test_cupy_conforms(real_cupy, layer):
+    assert_conforms(real_cupy, layer, cupy_refusal)
+
+
+@pytest.mark.parametrize("precision", ["f32", "tf32", "f16", "bf16"])
+@pytest.mark.parametrize("mode", ["forward", "backward_data", "backward_weights"])
+def test_a_large_convolution_runs_again_with_what_the_search_chose(real_cudnn, mode, precision):
+    case = ("convolution n=8 c=64 h=56 w=56 num_output=64 kernel_size=3 pad=1", mode, precision)
+    first = measure(real_cudnn, *case, "any")
+    assert first.status is Status.OK, first.reason
+    second = measure(real_cudnn, *case, "any", earlier=first)
+    assert (second.status, second.implementation) == (Status.OK, first.implementation)
+
+
+@pytest.mark.parametrize("cold", [True, False])
+def test_events_agree_with_the_wall_clock(real_cudnn, cold):
+    gpu, size, count = real_cudnn.device, 1 << 30, 50
+    with ExitStack() as cleanup:
+        copy = gpu.copier(gpu.allocate(size, cleanup), gpu.allocate(size, cleanup), size)
+        samples = gpu.time(copy, count, cold=cold)
+        started = time.perf_counter()
+        for _ in range(count):
+            copy()
+        gpu.stream.synchronize()
+        wall_us = (time.perf_counter() - started) * 1e6 / count
+    assert statistics.median(s.microseconds for s in samples) == pytest.approx(wall_us, rel=0.1)
+    assert sum(sample.waited_for_host for sample in samples) < count / 2
+
+
+def test_the_gpu_works_on_after_an_allocation_has_failed(real_cudnn):
+    with pytest.raises(MemoryError), ExitStack() as cleanup:
+        real_cudnn.device.allocate(1 << 42, cleanup)
+    assert measure(real_cudnn, "softmax n=2 c=10").status is Status.OK

@@ -1,0 +1,149 @@
+"""The host double is of use only if it notices: each mistake here must spoil a case that was ok."""
+
+import ctypes
+
+import pytest
+
+from layermark.backends.cudnn._bench import ONE, Bench
+from layermark.backends.native import NativeLibrary
+from layermark.core.result import Status
+from tests.in_process import measure
+
+CONVOLUTION = "convolution n=2 c=3 h=7 w=7 num_output=4 kernel_size=3 pad=1 bias=true"
+PRODUCT = "fully_connected n=6 c=300 num_output=6"
+NORM = "batchnorm n=3 c=4 h=2 w=5"
+POOLING = "pooling n=1 c=2 h=6 w=6 kernel_size=3 stride=2 pad=1"
+DROPOUT = "dropout n=4 c=100"
+BACKWARD = {"mode": "backward_data"}
+NHWC = {"layout": "nhwc"}
+
+
+def put(place, value):
+    return lambda given: [value if i == place else each for i, each in enumerate(given)]
+
+
+def swap(a, b):
+    return lambda given: [given[{a: b, b: a}.get(i, i)] for i in range(len(given))]
+
+
+def add(place, amount):
+    return lambda given: put(place, given[place] + amount)(given)
+
+
+def omit(_):
+    return None
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Edit the arguments of one function on their way to the library."""
+
+    def planted(function, edit):
+        prepare = NativeLibrary._prepare
+
+        def edited(library, name, arguments):
+            changed = edit(arguments) if name == function else arguments
+            return (lambda: 0, []) if changed is None else prepare(library, name, changed)
+
+        monkeypatch.setattr(NativeLibrary, "_prepare", edited)
+
+    return planted
+
+
+WRONG_NUMBERS = {
+    "a double for alpha": (
+        *(CONVOLUTION, {}, "cudnnConvolutionForward"),
+        put(1, ctypes.pointer(ctypes.c_double(1))),
+    ),
+    "a beta of one": (CONVOLUTION, {}, "cudnnConvolutionForward", put(10, ONE)),
+    "a flipped filter": (
+        *(CONVOLUTION, {}, "cudnnSetConvolutionNdDescriptor"),
+        put(5, "CUDNN_CONVOLUTION"),
+    ),
+    "the filter's layout": (
+        *(CONVOLUTION, NHWC, "cudnnSetFilter4dDescriptor"),
+        put(2, "CUDNN_TENSOR_NCHW"),
+    ),
+    "the data's layout": (POOLING, NHWC, "cudnnSetTensor4dDescriptor", put(1, "CUDNN_TENSOR_NCHW")),
+    "the other half type": (
+        *(POOLING + " pool_mode=avg", {"precision": "bf16"}, "cudnnSetTensor4dDescriptor"),
+        put(2, "CUDNN_DATA_HALF"),
+    ),
+    "no FMA_MATH": (CONVOLUTION, {}, "cudnnSetConvolutionMathType", omit),
+    "tensor cores for f32": (
+        *(CONVOLUTION, {}, "cudnnSetConvolutionMathType"),
+        put(1, "CUDNN_TENSOR_OP_MATH"),
+    ),
+    "no bias": (CONVOLUTION, {}, "cudnnAddTensor", omit),
+    "tf32 for f32": (PRODUCT, {}, "cublasGemmEx", put(17, "CUBLAS_COMPUTE_32F_FAST_TF32")),
+    "swapped matrices": (PRODUCT, {}, "cublasGemmEx", swap(7, 10)),
+    "sums in half precision": (PRODUCT, {"precision": "f16"}, "cublasSetMathMode", omit),
+    "the other average": (
+        *(POOLING + " pool_mode=avg", {}, "cudnnSetPoolingNdDescriptor"),
+        put(1, "CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING"),
+    ),
+    "y and dy swapped": (POOLING, BACKWARD, "cudnnPoolingBackward", swap(4, 6)),
+    "no y for pooling": (POOLING, BACKWARD, "cudnnPoolingForward", omit),
+    "no y for lrn": ("lrn n=2 c=8", BACKWARD, "cudnnLRNCrossChannelForward", omit),
+    "no y for activation": ("activation n=2 c=8", BACKWARD, "cudnnActivationForward", omit),
+    "no y for softmax": ("softmax n=2 c=8", BACKWARD, "cudnnSoftmaxForward", omit),
+    "no saved statistics": (NORM, BACKWARD, "cudnnBatchNormalizationForwardTrainingEx", omit),
+    "swapped gradients": (NORM, BACKWARD, "cudnnBatchNormalizationBackwardEx", swap(20, 21)),
+    "lrn's alpha and beta swapped": (
+        "lrn n=2 c=8 alpha=2",
+        {},
+        "cudnnSetLRNDescriptor",
+        swap(2, 3),
+    ),
+    "no mask": (DROPOUT, BACKWARD, "cudnnDropoutForward", omit),
+}
+
+REFUSED_CALLS = {
+    "no stream": (CONVOLUTION, {}, "cudnnSetStream", omit, "has no stream"),
+    "no stream for cuBLAS": (PRODUCT, {}, "cublasSetStream_v2", omit, "INVALID_VALUE"),
+    "a short workspace": (CONVOLUTION, {}, "cudnnConvolutionForward", add(9, -1), "too small"),
+    "an overstated workspace": (CONVOLUTION, {}, "cudnnConvolutionForward", add(9, 1), "live"),
+    "an overrun": (POOLING, {}, "cudnnPoolingForward", add(7, 4), "live memory"),
+    "x and y swapped": (CONVOLUTION, {}, "cudnnConvolutionForward", swap(2, 11), "refuses"),
+    "a short reserve": (DROPOUT, {}, "cudnnDropoutForward", add(7, -1), "too small"),
+    "a leading dimension": (PRODUCT, {}, "cublasGemmEx", add(9, 1), "INVALID_VALUE"),
+    "no forward reserve": (
+        *(NORM, BACKWARD | NHWC, "cudnnBatchNormalizationForwardTrainingEx", omit),
+        "not that of a forward pass",
+    ),
+}
+
+
+@pytest.mark.parametrize("mistake", WRONG_NUMBERS)
+def test_the_numbers_come_out_wrong(cudnn, plant, mistake):
+    layer, axes, function, edit = WRONG_NUMBERS[mistake]
+    assert measure(cudnn, layer, **axes).status is Status.OK
+    plant(function, edit)
+    assert measure(type(cudnn)(), layer, **axes).status is Status.WRONG
+
+
+@pytest.mark.parametrize("mistake", REFUSED_CALLS)
+def test_the_call_is_refused(cudnn, plant, mistake):
+    layer, axes, function, edit, words = REFUSED_CALLS[mistake]
+    assert measure(cudnn, layer, **axes).status is Status.OK
+    plant(function, edit)
+    with pytest.raises(RuntimeError, match=words):
+        measure(type(cudnn)(), layer, **axes)
+
+
+def test_memory_that_was_freed_is_refused(cudnn, monkeypatch):
+    def freed(bench, size):
+        address = bench.gpu.runtime.malloc(size)
+        bench.gpu.runtime.free(address)
+        return address, size
+
+    monkeypatch.setattr(Bench, "scratch", freed)
+    with pytest.raises(RuntimeError, match="live memory"):
+        measure(cudnn, CONVOLUTION)
+
+
+def test_a_handle_of_another_gpu_is_refused(cudnn, machine):
+    assert measure(cudnn, POOLING).status is Status.OK
+    machine.switch("device").value = 1
+    with pytest.raises(RuntimeError, match="handle is of another device"):
+        cudnn._native.cudnn("cudnnSetStream", cudnn._native.cudnn_handle, None)

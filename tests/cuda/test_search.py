@@ -1,0 +1,129 @@
+"""Choosing a convolution algorithm. Times and workspaces are those of double/convolution.cpp."""
+
+import pytest
+
+from layermark.backends.cudnn._api import ALGORITHMS, CUDNN
+from layermark.core.result import Status
+from tests.in_process import measure
+
+LAYER = "convolution n=2 c=3 h=6 w=5 num_output=4 kernel_size=3 pad=1"
+STRIDED = f"{LAYER} stride=2"
+MIB = 1 << 20
+WINOGRAD = CUDNN.enums["cudnnConvolutionFwdAlgo_t"]["CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD"]
+
+
+def chosen(result):
+    assert result.status is Status.OK, result.reason
+    return result.implementation, result.workspace_bytes / MIB
+
+
+@pytest.mark.parametrize(
+    ("layer", "mode", "precision", "expected"),
+    [
+        (LAYER, "forward", "f32", ("winograd", 4)),
+        (LAYER, "forward", "tf32", ("winograd_nonfused:tensor_op", 6)),
+        (LAYER, "forward", "bf16", ("implicit_precomp_gemm:tensor_op", 2)),
+        (LAYER, "backward_data", "f32", ("winograd", 4)),
+        (LAYER, "backward_weights", "f32", ("winograd_nonfused", 3)),
+        (STRIDED, "forward", "f32", ("implicit_precomp_gemm", 1)),
+        (STRIDED, "backward_data", "f16", ("algo_1:tensor_op", 2)),
+        (STRIDED, "backward_weights", "f16", ("algo_1:tensor_op", 2)),
+    ],
+)
+def test_the_fastest_wins(cudnn, layer, mode, precision, expected):
+    assert chosen(measure(cudnn, layer, mode, precision)) == expected
+
+
+def test_what_is_timed_is_what_was_chosen(cudnn):
+    assert measure(cudnn, LAYER, precision="f16").rounds == ((20 + 400 / 2,),)
+
+
+def test_f32_stays_strict_when_the_search_reports_default_math(cudnn, machine):
+    machine.switch("hides_fma").value = True
+    assert chosen(measure(cudnn, LAYER)) == ("winograd", 4)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_later_round_runs_the_same_algorithm_without_a_search(cudnn, machine, precision):
+    first = measure(cudnn, LAYER, precision=precision, workspace_limit=2 * MIB)
+    second = measure(cudnn, LAYER, precision=precision, earlier=first)
+    assert chosen(second) == chosen(first)
+    assert machine.switch("searches").value == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "precision", "expected"),
+    [
+        (0, "f32", ("implicit_gemm", 0)),
+        (4 * MIB - 1, "f32", ("winograd_nonfused", 3)),
+        (4 * MIB, "f32", ("winograd", 4)),
+        (MIB, "f16", ("implicit_precomp_gemm", 1)),
+        (2 * MIB, "f16", ("implicit_precomp_gemm:tensor_op", 2)),
+    ],
+)
+def test_the_workspace_limit_is_kept(cudnn, limit, precision, expected):
+    assert chosen(measure(cudnn, LAYER, precision=precision, workspace_limit=limit)) == expected
+
+
+@pytest.mark.parametrize(
+    ("mode", "direction", "never_implemented"),
+    [
+        ("forward", "FWD", {"direct"}),
+        ("backward_data", "BWD_DATA", set()),
+        ("backward_weights", "BWD_FILTER", {"winograd"}),
+    ],
+)
+def test_every_algorithm_can_be_named(cudnn, mode, direction, never_implemented):
+    names = ALGORITHMS[direction]
+    ran = {name: measure(cudnn, LAYER, mode, algorithm=name).implementation for name in names}
+    assert ran == {name: "" if name in never_implemented else name for name in names}
+
+
+def test_a_named_algorithm_runs_in_its_fastest_form(cudnn):
+    result = measure(cudnn, LAYER, precision="f16", algorithm="implicit_precomp_gemm")
+    assert chosen(result) == ("implicit_precomp_gemm:tensor_op", 2)
+
+
+def test_an_algorithm_that_does_not_suit_is_refused_with_those_that_do(cudnn):
+    result = measure(cudnn, STRIDED, algorithm="fft")
+    assert result.status is Status.UNSUPPORTED
+    assert "'fft'" in result.reason
+    assert "implicit_gemm, implicit_precomp_gemm, gemm" in result.reason
+
+
+def test_a_wrong_fastest_algorithm_is_passed_over_and_flagged(cudnn, machine):
+    machine.switch("faulty_algorithm").value = WINOGRAD
+    result = measure(cudnn, LAYER)
+    assert chosen(result) == ("winograd_nonfused", 3)
+    assert "faster_was_wrong" in result.flags
+    assert result.reason.startswith("winograd was wrong")
+
+
+def test_a_wrong_named_algorithm_is_wrong(cudnn, machine):
+    machine.switch("faulty_algorithm").value = WINOGRAD
+    result = measure(cudnn, LAYER, algorithm="winograd")
+    assert (result.status, result.implementation) == (Status.WRONG, "winograd")
+
+
+@pytest.mark.parametrize(
+    ("status", "name"),
+    [
+        (2000, "BAD_PARAM"),
+        (3005, "INCOMPATIBLE_CUDA_DRIVER"),
+        (3006, "INCOMPATIBLE_CUDART"),
+        (3008, "RUNTIME_PREREQUISITE_MISSING"),
+        (3009, "SUBLIBRARY_UNAVAILABLE"),
+    ],
+)
+def test_a_mistake_or_a_broken_installation_is_not_taken_for_an_unsupported_algorithm(
+    cudnn, machine, status, name
+):
+    machine.switch("refusal").value = status
+    with pytest.raises(RuntimeError, match=f"WorkspaceSize: CUDNN_STATUS_.*{name}"):
+        measure(cudnn, LAYER)
+
+
+@pytest.mark.parametrize("status", [3002, 3003, 3007, 3010])
+def test_any_kind_of_not_supported_rules_out_only_that_algorithm(cudnn, machine, status):
+    machine.switch("refusal").value = status
+    assert chosen(measure(cudnn, STRIDED)) == ("implicit_precomp_gemm", 1)
