@@ -1,0 +1,63 @@
+"""What is particular to oneDNN: its headers, and its choice of kernels."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from layermark.backends.onednn._api import DNNL
+from layermark.core.result import Status
+from tests.headers import compile_errors
+from tests.in_process import measure
+
+CONVOLUTION = "convolution n=2 c=32 h=14 w=14 num_output=32 kernel_size=3 pad=1"
+PASSES = ["forward", "backward_data", "backward_weights"]
+
+
+def test_the_table_agrees_with_the_header():
+    include = Path(sys.prefix, "include")
+    if not (shutil.which("g++") and (include / "dnnl.h").exists()):
+        pytest.skip("needs g++ and the wheel onednn-devel-cpu-gomp")
+    assert compile_errors(DNNL, ["dnnl.h"], [include]) == ""
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc", "any"])
+@pytest.mark.parametrize("mode", PASSES)
+@pytest.mark.parametrize("layer", [CONVOLUTION, "fully_connected n=8 c=64 num_output=32"])
+def test_no_layout_falls_into_a_reference_kernel(onednn, layer, mode, layout):
+    result = measure(onednn, layer, mode, layout=layout)
+    assert result.status is Status.OK
+    assert "ref" not in result.implementation
+    assert "reference_kernel" not in result.flags
+
+
+def test_an_implementation_can_be_named_and_a_reference_one_is_flagged(onednn):
+    result = measure(onednn, CONVOLUTION, algorithm="ref:any")
+    assert result.implementation == "ref:any"
+    assert "reference_kernel" in result.flags
+
+
+def test_an_unknown_implementation_is_answered_with_those_that_exist(onednn):
+    result = measure(onednn, CONVOLUTION, algorithm="winograd")
+    assert result.status is Status.UNSUPPORTED
+    assert "ref:any" in result.reason
+
+
+def test_a_later_round_times_what_the_first_one_did(onednn):
+    first = measure(onednn, CONVOLUTION, algorithm="ref:any")
+    assert measure(onednn, CONVOLUTION, earlier=first).implementation == "ref:any"
+
+
+def test_a_workspace_limit_is_kept(onednn):
+    assert measure(onednn, CONVOLUTION).workspace_bytes > 0
+    assert measure(onednn, CONVOLUTION, workspace_limit=0).workspace_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("layer", "flag"),
+    [("dropout n=4 c=9", "no_rng"), ("batchnorm n=4 c=9", "no_running_statistics")],
+)
+def test_a_call_that_does_less_than_the_layer_is_flagged(onednn, layer, flag):
+    assert flag in measure(onednn, layer).flags
+    assert flag not in measure(onednn, layer, "inference").flags

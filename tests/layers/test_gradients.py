@@ -1,0 +1,30 @@
+"""Every backward reference against finite differences of the forward one."""
+
+import numpy as np
+import pytest
+
+from layermark.core.axes import Mode
+from layermark.core.case import Case
+from layermark.layers import examples
+from layermark.measure.inputs import make_inputs
+
+STEP = 1e-6
+CASES = [Case(layer, mode) for layer in examples() for mode in layer.modes if mode.is_backward]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+def test_each_gradient_predicts_a_small_step(case):
+    layer, generator = case.layer, np.random.default_rng(0)
+    inputs = make_inputs(Case(layer, Mode.FORWARD)) | make_inputs(case)
+    inputs = {name: array.astype(np.float64) for name, array in inputs.items()}
+
+    def loss(name, offset):
+        moved = inputs | {name: inputs[name] + offset}
+        return (layer.reference(np, Mode.FORWARD, moved)["y"] * inputs["dy"]).sum()
+
+    gradients = layer.reference(np, case.mode, inputs)
+    assert gradients.keys() == case.outputs.keys()
+    for name, gradient in gradients.items():
+        step = STEP * generator.uniform(-1, 1, gradient.shape)
+        change = (loss(name[1:], step) - loss(name[1:], -step)) / 2
+        assert change == pytest.approx((gradient * step).sum(), rel=1e-5), name

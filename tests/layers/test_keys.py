@@ -1,0 +1,132 @@
+"""From typed keys to a layer, its costs and its id."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.case import Case
+from layermark.core.errors import BadInput
+from layermark.layers import KINDS, examples, layer_type, parse_layer
+
+IMAGE = "n=2 c=4 h=8 w=8"
+STEM = "convolution n=8 c=3 h=224 w=224 num_output=64 kernel_size=7 stride=2 pad=3"
+
+
+@pytest.mark.parametrize("layer", examples(), ids=str)
+def test_a_layer_parses_back_from_its_text(layer):
+    assert parse_layer(str(layer)) == layer
+
+
+# Users join results on these. They must never change.
+PINNED = {
+    "convolution n=8 c=64 h=56 w=56 num_output=64 kernel_size=3 pad=1":
+        "convolution-8x64x56x56-backward_data-f16-nhwc-c763d094",
+    "pooling n=2 c=3 h=10 w=8 kernel_size=3 stride=2 pad_mode=ceil":
+        "pooling-2x3x10x8-backward_data-f16-nhwc-986ffac4",
+    "lrn n=2 c=7 h=4 w=3 alpha=1e-5 k=2":
+        "lrn-2x7x4x3-backward_data-f16-nhwc-bcc3e408",
+    "activation n=2 c=5 activation_mode=clipped_relu coef=0.3":
+        "activation-2x5x1x1-backward_data-f16-nhwc-b44b9542",
+    "fully_connected n=3 c=4 num_output=10 bias=true":
+        "fully_connected-3x4x1x1-backward_data-f16-nhwc-e305d9bb",
+    "softmax n=8 c=1000":
+        "softmax-8x1000x1x1-backward_data-f16-nhwc-771c3b6c",
+    "batchnorm n=4 c=6 h=3 w=3 save_intermediates=false":
+        "batchnorm-4x6x3x3-backward_data-f16-nhwc-2e255c05",
+    "dropout n=2 c=3 dropout_probability=0.25 random_seed=7":
+        "dropout-2x3x1x1-backward_data-f16-nhwc-a5a9efaf",
+    "bypass n=2 c=5 h=7 w=3":
+        "bypass-2x5x7x3-backward_data-f16-nhwc-41da7084",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("text", PINNED)
+def test_case_ids_are_pinned(text):
+    case = Case(parse_layer(text), Mode.BACKWARD_DATA, Precision.F16, Layout.NHWC)
+    assert case.id == PINNED[text]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("convolution num_output=4 kernel_size=3", "Convolution KERNEL_SIZE = 3 num_output=4.0"),
+        ("convolution num_output=4 kernel_size=3 pad=1", "convolution num_output=4 kernel_size=3"
+         " pad_mode=same groups=1 bias=no conv_mode=Cross-Correlation"),
+        ("pooling kernel_size=2", "pooling kernel_size_h=2 kernel_size_w=2 stride=2 pad_mode=ceil"),
+        ("pooling kernel_size=3 pad_w=1", "pooling pad_h=0 pad=1 kernel_size=3"),
+        ("pooling kernel_size=2 pool_mode=avg",
+         "pooling kernel_size=2 pool_mode=avg_exclude_padding"),
+        ("activation", "activation activation_mode=relu coef=3"),
+        ("lrn", "LRN alpha=0.0001 k=1 local_size=5"),
+    ],
+)  # fmt: skip
+def test_two_spellings_of_a_layer_are_one_case(one, other):
+    first, second = (Case(parse_layer(f"{text} {IMAGE}"), Mode.FORWARD) for text in (one, other))
+    assert (first, first.id) == (second, second.id)
+
+
+@pytest.mark.parametrize(
+    ("text", "output"),
+    [
+        (STEM, (8, 64, 112, 112)),
+        ("convolution n=4 c=1 h=161 w=700 num_output=32 kernel_size_h=5 kernel_size_w=20 stride=2",
+         (4, 32, 79, 341)),
+        ("convolution n=8 c=2048 h=7 w=7 num_output=512 kernel_size=1 pad=3 stride=2",
+         (8, 512, 7, 7)),
+        (f"convolution {IMAGE} num_output=2 kernel_size=3 stride=2 conv_mode=transpose",
+         (2, 2, 17, 17)),
+        (f"pooling {IMAGE} kernel_size=3", (2, 4, 2, 2)),
+        (f"pooling {IMAGE} kernel_size=3 pad_mode=ceil", (2, 4, 3, 3)),
+        ("fully_connected n=1e3 c=5 num_output=7", (1000, 7, 1, 1)),
+    ],
+)  # fmt: skip
+def test_output_shapes(text, output):
+    assert parse_layer(text).output_shape == output
+
+
+@pytest.mark.parametrize("mode", list(Mode))
+def test_every_pass_of_a_convolution_costs_two_flops_a_multiply_add(mode):
+    case = Case(parse_layer(STEM), mode, Precision.F16)
+    assert case.flops == 2 * (8 * 64 * 112 * 112) * (3 * 7 * 7)
+    assert case.least_bytes == 2 * (8 * 3 * 224 * 224 + 64 * 3 * 7 * 7 + 8 * 64 * 112 * 112)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"convolutoin {IMAGE}", "did you mean 'convolution'"),
+        (f"convolution {IMAGE} kernel_size=3", "needs num_output"),
+        (f"convolution {IMAGE} num_output=4 kernel=3", "did you mean 'kernel_size'"),
+        (f"convolution {IMAGE} num_output=4 kernel_size=9", "spans 9 along h"),
+        (f"convolution {IMAGE} num_output=4 kernel_size=3 groups=3", "does not divide c=4"),
+        (f"convolution {IMAGE} num_output=4 kernel_size=3 output_pad=1", "conv_mode=transpose"),
+        (f"pooling {IMAGE} kernel_size=2 pad=2", "less than its kernel_size"),
+        (f"pooling {IMAGE} kernel_size=3 pad=1 pad_mode=same", "leave pad out"),
+        (f"lrn {IMAGE} beta=0,75", "decimal mark is a point"),
+        (f"lrn {IMAGE} alpha=nan", "must be from 0"),
+        (f"dropout {IMAGE} dropout_probability=1", "must be from 0 to 0.999"),
+        ("softmax n=1.000 c=3", "not a whole number"),
+        ("softmax n=0 c=3", "at least 1"),
+        ("softmax n=2 c=3 h=4", "needs w"),
+        ("softmax n=2 c=3 C=4", "given twice"),
+        ("softmax n=1e9 c=1e9", "past the limit"),
+    ],
+)
+def test_nonsense_is_refused_with_its_cause(text, words):
+    with pytest.raises(BadInput, match=words):
+        parse_layer(text)
+
+
+@given(st.sampled_from(KINDS), st.data())
+def test_any_keys_give_a_layer_that_parses_back_or_a_refusal(kind, data):
+    keys = st.sampled_from(list(layer_type(kind).spellings()))
+    words = st.sampled_from(["ceil", "same", "transpose", "avg_include_padding", "log", "0.5"])
+    changes = data.draw(st.dictionaries(keys, st.integers(-1, 9).map(str) | words | st.text()))
+    base = next(layer for layer in examples() if layer.kind == kind)
+    try:
+        layer = base.from_keys(base.settings() | changes)
+    except BadInput:
+        return
+    assert parse_layer(str(layer)) == layer
+    assert min(layer.output_shape) >= 1

@@ -1,0 +1,192 @@
+"""The verifier must call a wrong kernel wrong, for every layer and every pass."""
+
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from layermark.backends.numpy import NumPy
+from layermark.core.axes import Mode
+from layermark.core.result import Status
+from layermark.layers import examples, parse_layer
+from tests.in_process import measure
+
+PASSES = [(layer, mode) for layer in examples() for mode in layer.modes]
+
+
+class Planted(NumPy):
+    """The NumPy backend, with `fault(run, output)` in place of each call."""
+
+    def __init__(self, fault=lambda run, output: run(), *, output=None, reads=lambda name, a: a):
+        super().__init__()
+        self.fault, self.output, self.reads = fault, output, reads
+
+    def prepare(self, request):
+        inputs = {name: self.reads(name, array) for name, array in request.inputs.items()}
+        kernel = super().prepare(replace(request, inputs=inputs))
+        array = kernel.outputs[self.output or next(iter(kernel.outputs))].array
+        return replace(kernel, run=lambda: self.fault(kernel.run, array))
+
+
+def zeros(run, output):
+    run()
+    output[...] = 0
+
+
+def unwritten_tail(run, output):
+    before = output.flat[-1]
+    run()
+    output.flat[-1] = before
+
+
+def one_bad_element(run, output):
+    run()
+    values = output.astype(np.float64)
+    output.flat[output.size // 2] += 0.75 * np.abs(values).max()
+
+
+def accumulation_from_the_second_call():
+    total = 0
+
+    def fault(run, output):
+        nonlocal total
+        run()
+        output += total
+        total = output.copy()
+
+    return fault
+
+
+def beta_of_one(run, output):
+    before = output.copy()
+    run()
+    output += before
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize(("layer", "mode"), PASSES, ids=str)
+def test_a_fault_in_any_output_is_wrong(layer, mode, precision):
+    assert measure(Planted(), layer, mode, precision).status is Status.OK
+    for output in layer.outputs(mode):
+        faults = [zeros, unwritten_tail, one_bad_element, beta_of_one]
+        if output not in layer.inputs(mode):
+            faults.append(accumulation_from_the_second_call())
+        for fault in faults:
+            result = measure(Planted(fault, output=output), layer, mode, precision)
+            assert (result.status, result.rounds) == (Status.WRONG, ()), (output, fault)
+            assert result.error_ratio > 1
+            assert result.reason.startswith(output)
+
+
+def with_mantissa_of(dtype):
+    """Rounds as `dtype` does, whatever its range."""
+
+    def read(name, array):
+        fraction, exponent = np.frexp(array.astype(np.float32))
+        steps = 2 << ml_dtypes.finfo(dtype).nmant
+        return np.ldexp(np.round(fraction * steps) / steps, exponent).astype(array.dtype)
+
+    return read
+
+
+@pytest.mark.parametrize(("layer", "mode"), PASSES, ids=str)
+def test_f32_with_the_factors_of_tf32_is_wrong(layer, mode):
+    assert measure(Planted(reads=with_mantissa_of(np.float16)), layer, mode).status is Status.WRONG
+
+
+@pytest.mark.parametrize("mode", list(Mode))
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "convolution n=4 c=512 h=14 w=14 num_output=16 kernel_size=3",
+        "fully_connected n=8 c=25088 num_output=16",
+    ],
+)
+@pytest.mark.parametrize(("precision", "lower"), [("f32", np.float16), ("f16", ml_dtypes.bfloat16)])
+def test_a_long_sum_does_not_hide_a_lower_precision(layer, mode, precision, lower):
+    assert measure(Planted(), layer, mode, precision).status is Status.OK
+    result = measure(Planted(reads=with_mantissa_of(lower)), layer, mode, precision)
+    assert result.status is Status.WRONG
+
+
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize(
+    ("layer", "mode"),
+    [(layer, m) for layer, m in PASSES if layer.kind == "convolution" and layer.window != (1, 1)],
+    ids=str,
+)
+def test_a_flipped_filter_is_wrong(layer, mode, precision):
+    def flips_the_gradient(run, output):
+        run()
+        output[...] = np.flip(output, (2, 3)).copy()
+
+    backend = Planted(reads=lambda name, array: np.flip(array, (2, 3)) if name == "w" else array)
+    if mode is Mode.BACKWARD_WEIGHTS:
+        backend = Planted(flips_the_gradient)
+    assert measure(backend, layer, mode, precision).status is Status.WRONG
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward_data"])
+@pytest.mark.parametrize(
+    ("asked", "computed"),
+    [
+        ("lrn", "lrn alpha=0"),
+        ("lrn", "lrn local_size=3"),
+        ("lrn", "lrn lrn_mode=within_channel"),
+        ("activation activation_mode=clipped_relu", "activation"),
+        ("softmax", "softmax softmax_mode=instance"),
+        ("batchnorm", "batchnorm epsilon=0.001"),
+        ("dropout", "dropout dropout_probability=0"),
+        (
+            "pooling kernel_size=3 pad=1 pool_mode=avg",
+            "pooling kernel_size=3 pad=1 pool_mode=avg_include_padding",
+        ),
+    ],
+)
+def test_a_kernel_for_a_similar_layer_is_wrong(asked, computed, mode):
+    image = "n=3 c=8 h=6 w=5"
+
+    class Mistaken(NumPy):
+        def prepare(self, request):
+            case = replace(request.case, layer=parse_layer(f"{computed} {image}"))
+            return super().prepare(replace(request, case=case))
+
+    assert measure(Mistaken(), f"{asked} {image}", mode).status is Status.WRONG
+
+
+def test_one_bad_element_is_found_and_placed_in_a_case_that_is_checked_in_pieces():
+    def fault(run, output):
+        run()
+        output[6, 63, 55, 54] += 1e-3
+
+    layer = "convolution n=8 c=8 h=56 w=56 num_output=64 kernel_size=3 pad=1"
+    assert measure(Planted(fault), layer).reason.startswith("y[6, 63, 55, 54] is ")
+
+
+def test_a_later_round_is_verified_too():
+    first = measure(Planted(), "softmax n=2 c=9")
+    assert measure(Planted(), "softmax n=2 c=9", earlier=first).status is Status.OK
+    assert measure(Planted(zeros), "softmax n=2 c=9", earlier=first).status is Status.WRONG
+
+
+def test_a_kernel_without_one_of_its_outputs_is_wrong():
+    class Forgetful(NumPy):
+        def prepare(self, request):
+            kernel = super().prepare(request)
+            return replace(kernel, outputs={"dx": kernel.outputs["dx"]})
+
+    result = measure(Forgetful(), "batchnorm n=4 c=3", "backward_data")
+    assert (result.status, result.reason) == (Status.WRONG, "the kernel has no output dscale")
+
+
+@pytest.mark.parametrize(("drawn", "status"), [(0.5, Status.OK), (0.45, Status.WRONG)])
+def test_a_drawn_mask_must_keep_its_share(drawn, status):
+    class Drawing(NumPy):
+        def prepare(self, request):
+            masks = {"mask": np.random.default_rng(1).random((100, 100, 1, 1)) < drawn}
+            kernel = super().prepare(replace(request, inputs=request.inputs | masks))
+            return replace(kernel, drawn_masks=lambda: masks)
+
+    result = measure(Drawing(), "dropout n=100 c=100")
+    assert (result.status, "no_rng" in result.flags) == (status, False)
