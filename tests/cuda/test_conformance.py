@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from layermark.backends import backend_type
+from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from layermark.layers import examples
 from tests.cuda.host_double import double_environment
@@ -77,9 +78,16 @@ def test_tf32_is_refused_where_it_is_switched_off(cudnn, monkeypatch):
     assert "NVIDIA_TF32_OVERRIDE" in result.reason
 
 
-@pytest.mark.parametrize(("major", "status"), [(7, Status.UNSUPPORTED), (8, Status.OK)])
-def test_tf32_is_refused_on_a_card_that_would_run_it_as_f32(cudnn, machine, major, status):
-    machine.cards[0]["major"] = major
+def test_a_card_that_cudnn_has_dropped_is_unavailable_with_advice(machine):
+    machine.cards[0] |= {"major": 7, "minor": 0}
+    with pytest.raises(Unavailable, match=r"nvidia-cudnn-cu12<9\.11"):
+        backend_type("cudnn")()
+
+
+@pytest.mark.parametrize(("sm", "status"), [(75, Status.UNSUPPORTED), (80, Status.OK)])
+def test_tf32_is_refused_on_a_card_that_would_run_it_as_f32(machine, sm, status):
+    machine.cards[0] |= {"major": sm // 10, "minor": sm % 10}
+    cudnn = backend_type("cudnn")()
     assert measure(cudnn, f"{CONVOLUTION} kernel_size=3", precision="tf32").status is status
     assert measure(cudnn, f"{CONVOLUTION} kernel_size=3").status is Status.OK
 

@@ -67,8 +67,9 @@ class Gpu(Device):
         }
 
     @cached_property
-    def has_tf32(self) -> bool:
-        return bool(self.runtime.getDeviceProperties(self._ordinal)["major"] >= 8)
+    def capability(self) -> tuple[int, int]:
+        card = self.runtime.getDeviceProperties(self._ordinal)
+        return card["major"], card["minor"]
 
     def _clock_khz(self) -> int:
         return int(
