@@ -6,8 +6,8 @@ import pytest
 from hypothesis import settings
 
 from layermark.backends import backend_type
+from tests.study import StudyFolder
 
-pytest.register_assert_rewrite("tests.in_process")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -55,3 +55,8 @@ def onednn():
     if platform.machine() != "x86_64":
         pytest.skip("oneDNN's wheel is built for x86-64 only")
     return backend_type("onednn")()
+
+
+@pytest.fixture
+def study(tmp_path, private_locks):
+    return StudyFolder(tmp_path / "a study's folder")

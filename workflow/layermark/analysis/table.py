@@ -26,7 +26,7 @@ COLUMNS: Mapping[str, type] = {
 }
 
 # A spreadsheet would take these for a formula. An apostrophe in front keeps them text.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*[=+\-@]")
 
 
 def make_row(run: Run, items: Sequence[Item], result: Result, device_name: str) -> Row:
@@ -46,7 +46,7 @@ def make_row(run: Run, items: Sequence[Item], result: Result, device_name: str) 
         "precision": case.precision.value,
         "layout": case.layout.value,
         "status": result.status.value,
-        "reason": " ".join(result.reason.split()),
+        "reason": _one_line(result.reason),
         "flags": _joined(result.flags),
         "rounds": len(result.rounds),
         "samples": sum(map(len, result.rounds)),
@@ -78,7 +78,11 @@ def _times(run: Run, result: Result) -> Row:
 
 
 def _joined(words: Iterable[str]) -> str:
-    return ";".join(dict.fromkeys(filter(None, words)))
+    return ";".join(dict.fromkeys(filter(None, map(_one_line, words))))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

@@ -14,8 +14,8 @@ from layermark.core.errors import Unavailable
 from layermark.core.tensors import Array, Shape
 
 INSTALL_ADVICE = (
-    "Install the CUDA libraries with `pip install 'layermark[cuda13]'` "
-    "(`[cuda12]` for a driver older than 580), or run `make setup` in a checkout"
+    "To get the CUDA libraries, go to Layermark's checkout and run `make setup`, or "
+    "`pip install '.[cuda13]'` (`[cuda12]` for a driver older than 580)"
 )
 
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation

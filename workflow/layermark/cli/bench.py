@@ -69,7 +69,6 @@ def _outcome(row: Row) -> tuple[object, ...]:
     notes = f"{row['flags'].replace(';', ' ')} {row['reason']}".strip()
     if row["status"] != "ok":
         return (row["status"], "", "", "", row["implementation"], notes)
-    ends = (row[end] / row["median_us"] - 1 for end in ("ci_low_us", "ci_high_us") if row[end])
-    margin = " ".join(f"{end:+.1%}" for end in ends)
+    interval = " to ".join(f"{row[end]:,.1f}" for end in ("ci_low_us", "ci_high_us") if row[end])
     rates = (f"{row[name]:.4g}" if row[name] else "" for name in ("tflops", "gb_per_s"))
-    return (f"{row['median_us']:,.1f}", margin, *rates, row["implementation"], notes)
+    return (f"{row['median_us']:,.1f}", interval, *rates, row["implementation"], notes)

@@ -18,7 +18,8 @@ _CURVED = 4
 
 # By a word in the implementation's name.
 _ALLOWANCES = {
-    # Its 4x4 tiles multiply by up to 8 and by 1/24, and then cancel.
+    # Its 4x4 tiles multiply by up to 8 and by 1/24, and then cancel. Simulated in NumPy, a correct
+    # 3x3 forward pass reaches 4.0 times the plain limit in f32, and 7.1 times in tf32.
     "winograd_nonfused": 8,
 }
 

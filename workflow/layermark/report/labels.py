@@ -32,8 +32,7 @@ def _layer_labels(rows: Sequence[Row]) -> list[str]:
     layers = [" ".join(w for w in row["params"].split() if not w.startswith("n=")) for row in rows]
     namesakes: dict[str, list[str]] = {}
     for layer, row in dict(zip(layers, rows, strict=True)).items():
-        first, *others = row["name"].split(";")
-        name = " ".join(first.split())
+        name, *others = row["name"].split(";")
         name = name if len(name) <= _LONGEST_NAME else f"{name[:12]}…{name[-15:]}"
         namesakes.setdefault(name + (f" +{len(others)}" if others else ""), []).append(layer)
     labels = {}

@@ -21,7 +21,7 @@ from layermark.workloads.text import read_text
 from layermark.workloads.yaml_nodes import Node
 
 _MOST_BYTES = 2 << 20
-_PRESENTATION = ("baseline", "figures")
+_run_mode = choice("standalone", "composed")
 
 
 def _label(text: str) -> str:
@@ -42,7 +42,6 @@ class Config:
     entries: list[Entry]
     axes: Axes
     libraries: dict[str, Path]
-    presentation: dict[str, Node]  # what only the reports read
     label: str = "local"
     rounds: int = 5
     timeout: float = 600
@@ -70,8 +69,7 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
         refuse_too_many(total := total + len(entries[-1].items), node.place)
     settings = {key: nodes[key].value(parser) for key, parser in SETTINGS.items() if key in nodes}
     libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}
-    presentation = {key: nodes[key] for key in _PRESENTATION if key in nodes}
-    return Config(entries, _axes(nodes), libraries, presentation, **settings)
+    return Config(entries, _axes(nodes), libraries, **settings)
 
 
 def _read(path: Path) -> dict[str, Node]:
@@ -80,7 +78,7 @@ def _read(path: Path) -> dict[str, Node]:
 
 def _top_level(root: Node) -> dict[str, Node]:
     nodes = _with_plain_spellings(root)
-    _refuse_unknown(nodes, "a config", [*SETTINGS, "layers", "libraries", *_PRESENTATION, *PARSERS])
+    _refuse_unknown(nodes, "a config", [*SETTINGS, "layers", "libraries", *PARSERS])
     return nodes
 
 
@@ -140,9 +138,7 @@ def _entry(entry: Node) -> Entry:
 
 def _file_items(nodes: Mapping[str, Node]) -> list[Item]:
     _refuse_unknown(nodes, "an entry with `file`", ["file", "n", "run_mode", *PARSERS])
-    if (node := nodes.get("run_mode")) and node.value(
-        choice("standalone", "composed")
-    ) == "composed":
+    if (node := nodes.get("run_mode")) and node.value(_run_mode) == "composed":
         warn("each layer is timed alone, at the shape that the chain gives it", node.place)
     return [item for node in nodes["file"].items() for item in read_file(_existing_file(node))]
 

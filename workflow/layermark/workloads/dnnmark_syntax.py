@@ -23,7 +23,12 @@ class Setting(NamedTuple):
 class Section:
     title: str
     place: Place
-    settings: list[Setting] = field(default_factory=list)
+    lines: list[tuple[str, Place]] = field(default_factory=list)
+
+    @property
+    def settings(self) -> list[Setting]:
+        """Parsed on demand, since a section that is ignored may hold anything."""
+        return [_setting(line, place) for line, place in self.lines]
 
 
 def read_sections(text: str, path: Path) -> list[Section]:
@@ -39,7 +44,7 @@ def read_sections(text: str, path: Path) -> list[Section]:
         elif line[0] == "[":
             raise BadInput(f"expected a header such as [Convolution], not {shorten(line)}", place)
         elif sections:
-            sections[-1].settings.append(_setting(line, place))
+            sections[-1].lines.append((line, place))
         else:
             preamble = preamble or place
     if preamble and sections:

@@ -1,0 +1,57 @@
+"""The stopping rule, on a clock that only the pretend kernel moves."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from layermark.backends.base import Sample
+from layermark.backends.host import Host
+from layermark.measure import timer
+
+
+class Scripted(Host):
+    def __init__(self, times_us, displaced_share):
+        self.times_us, self.displaced_share, self.clock = times_us, displaced_share, 0.0
+
+    def time(self, run, count, *, cold):
+        times = list(itertools.islice(self.times_us, count))
+        self.clock += sum(times) / 1e6
+        return list(map(Sample, times))
+
+    def seconds_displaced(self):
+        return self.clock * self.displaced_share
+
+
+@pytest.fixture
+def timed(monkeypatch):
+    def time(times_us, displaced_share=0.0):
+        device = Scripted(times_us, displaced_share)
+        monkeypatch.setattr(timer, "time", SimpleNamespace(perf_counter=lambda: device.clock))
+        return timer.time_kernel(device, None, cold=False), device.clock
+
+    return time
+
+
+def test_the_warm_up_is_left_out_and_a_steady_kernel_stops_early(timed):
+    timing, seconds = timed(itertools.chain([5000] * 8, itertools.repeat(1000)))
+    assert (set(timing.samples_us), timing.flags) == ({1000}, ())
+    assert seconds < 0.1
+
+
+def test_an_unsteady_kernel_is_sampled_up_to_the_cap_and_keeps_its_outliers(timed):
+    timing, _ = timed(itertools.cycle([1000, 2000, 3000, 1500, 9000]))
+    assert sum(timing.samples_us) == pytest.approx(250_000, rel=0.05)
+    assert max(timing.samples_us) == 9000
+
+
+def test_a_call_that_outlasts_the_cap_is_made_once(timed):
+    assert timed(itertools.repeat(2e6)) == (timer.Timing((2e6,), ()), 2)
+
+
+def test_a_short_call_is_launch_bound(timed):
+    assert timed(itertools.repeat(3))[0].flags == ("launch_bound",)
+
+
+def test_waiting_for_a_core_is_flagged(timed):
+    assert timed(itertools.repeat(1000), displaced_share=0.2)[0].flags == ("contended",)

@@ -1,0 +1,81 @@
+"""A folder with a config, in which the real commands are run as a user would run them."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+class StudyFolder:
+    def __init__(self, folder):
+        folder.joinpath("config").mkdir(parents=True)
+        self.folder, self.results = folder, folder / "results/local"
+        self.environment = dict(os.environ)
+        self.add_variables(PYTHONPATH=f"{CHECKOUT}/tests/workflow/planted:{CHECKOUT}/workflow")
+        self.plant({})
+
+    def add_variables(self, **variables):
+        """A search path is extended, at its front."""
+        for name, value in variables.items():
+            rest = self.environment.get(name) if name.endswith("PATH") else None
+            self.environment[name] = f"{value}:{rest}" if rest else str(value)
+
+    def add_program(self, name, script):
+        path = self.folder / "bin" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+        self.add_variables(PATH=path.parent)
+
+    def configure(self, channels=(2, 3), **keys):
+        """By default, a tiny softmax for each of `channels`."""
+        layers = [{"type": "softmax", "c": list(channels)}]
+        config = {"backends": "numpy", "modes": "forward", "rounds": 1, "layers": layers} | keys
+        (self.folder / "config/config.yaml").write_text(yaml.safe_dump(config))
+
+    def plant(self, faults):
+        (self.folder / "faults.json").write_text(json.dumps(faults))
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [sys.executable, "-m", "layermark", *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def layermark(self, *arguments, status=0):
+        """Standard output and standard error."""
+        (self.folder / "events.jsonl").unlink(missing_ok=True)
+        process = self.start(*arguments)
+        output, errors = process.communicate(timeout=280)
+        assert process.returncode == status, output + errors
+        assert "Traceback" not in errors or "planted" in errors, errors
+        return output, errors
+
+    def run(self, *arguments, status=0):
+        return "".join(self.layermark("run", *arguments, status=status))
+
+    def events(self):
+        log = self.folder / "events.jsonl"
+        return list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
+
+    def measured(self):
+        """The input shape of each round that the last command began."""
+        return sorted(e["case"].split("-")[1] for e in self.events() if e["event"] == "begin")
+
+    def rows(self):
+        return rows_of((self.results / "results.csv").read_text())
+
+
+def rows_of(text):
+    return list(csv.DictReader(text.splitlines()))

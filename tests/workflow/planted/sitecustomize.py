@@ -1,0 +1,59 @@
+"""Loaded into every process of a test's workflow. Workers keep a log, and fail to order.
+
+`faults.json`, in the study's folder, maps a layer's `c` to what goes wrong with it.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+EVENTS = Path("events.jsonl")
+
+
+def note(event, request):
+    entry = {"event": event, "case": request.case.id, "worker": int(sys.orig_argv[-1])}
+    with EVENTS.open("a") as log:
+        print(json.dumps(entry | {"pid": os.getpid()}), file=log)
+
+
+def wait_for_a_second_gpu(kernel):
+    while len({json.loads(line)["worker"] for line in EVENTS.read_text().splitlines()}) < 2:
+        time.sleep(0.05)
+    return kernel
+
+
+def refuse(error):
+    raise error
+
+
+FAULTS = {
+    None: lambda kernel: kernel,
+    "wrong": lambda kernel: replace(kernel, run=lambda: None),
+    "crashed": lambda kernel: replace(kernel, run=lambda: signal.raise_signal(signal.SIGSEGV)),
+    "timeout": lambda kernel: replace(kernel, run=signal.pause),
+    "error": lambda kernel: refuse(RuntimeError("planted")),
+    "out_of_memory": lambda kernel: refuse(MemoryError("planted")),
+    "waits_for_a_second_gpu": wait_for_a_second_gpu,
+}
+
+
+def plant(backend):
+    prepare = backend.prepare
+
+    def planted(self, request):
+        note("begin", request)
+        request.cleanup.callback(note, "end", request)
+        fault = json.loads(Path("faults.json").read_text()).get(str(request.case.layer.c))
+        return FAULTS[fault](prepare(self, request))
+
+    backend.prepare = planted
+
+
+if sys.orig_argv[-3:-2] == ["worker"]:
+    from layermark.backends import backend_type
+
+    plant(backend_type(sys.orig_argv[-2]))

@@ -1,0 +1,49 @@
+"""Who may measure when, and on what."""
+
+import json
+
+from tests.cuda.host_double import double_environment
+
+LISTS_A_GPU = "echo 'GPU 0: a card (UUID: GPU-0)'"
+
+
+def overlapping(events):
+    """The sets of workers' devices that were ever in use together."""
+    busy, seen = {}, set()
+    for event in events:
+        busy[event["pid"]] = event["worker"] if event["event"] == "begin" else None
+        seen.add(tuple(sorted(device for device in busy.values() if device is not None)))
+    return seen - {()}
+
+
+def test_two_commands_take_turns_on_the_cpu(study):
+    layers = [f"softmax n=2 c={c}" for c in range(2, 6)]
+    arguments = ("bench", *layers, "--backend", "numpy", "--rounds", "1")
+    processes = [study.start(*arguments) for _ in range(2)]
+    for process in processes:
+        assert "8 ok" in process.communicate(timeout=120)[1]
+    assert overlapping(study.events()) == {(0,)}
+
+
+def test_two_gpus_are_used_side_by_side_and_each_by_one_job(study, tmp_path_factory):
+    study.add_variables(**double_environment(tmp_path_factory))
+    study.add_program("nvidia-smi", LISTS_A_GPU)
+    study.configure(range(2, 6), backends=["auto", "cupy"], timeout=120)
+    study.plant(dict.fromkeys("2345", "waits_for_a_second_gpu"))
+    study.run("--cores", "8", "--max-threads", "1")  # all four jobs start at once
+    assert overlapping(study.events()) - {(0,), (1,)} == {(0, 1)}
+    rows = [(row["backend"], row["status"], row["cache"]) for row in study.rows()]
+    assert rows == [("cudnn", "ok", "cold"), ("cupy", "ok", "cold")] * 4
+    stacks = json.loads((study.results / "machine.json").read_text())["stacks"]
+    assert stacks[0]["libraries"]["cudnn"]["path"].endswith("libhostdouble.so")
+
+
+def test_a_gpu_without_its_libraries_is_answered_with_how_to_get_them(study):
+    study.add_program("nvidia-smi", LISTS_A_GPU)
+    (study.folder / "bin/cupy.py").write_text("raise ImportError('no CuPy here')")
+    study.add_variables(PYTHONPATH=study.folder / "bin", LAYERMARK_ONEDNN_LIBRARY="absent.so")
+    study.configure([2], backends="auto")
+    printed = study.run()
+    assert "there is an NVIDIA GPU" in printed
+    assert "pip install '.[cuda13]'" in printed
+    assert [(row["backend"], row["status"]) for row in study.rows()] == [("numpy", "ok")]
