@@ -1,10 +1,19 @@
 """The axes along which one layer becomes many cases."""
 
 from enum import StrEnum
+from functools import partial
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+
+# Only bf16 needs it, and it takes longer to import than all the rest of a worker.
+_ml_dtypes = partial(import_module, "ml_dtypes")
+
+
+def float_limits(dtype: np.dtype[Any]) -> Any:
+    """As `numpy.finfo`, for bf16 too."""
+    return (np if issubclass(dtype.type, np.floating) else _ml_dtypes()).finfo(dtype)
 
 
 class Mode(StrEnum):
@@ -28,8 +37,8 @@ class Precision(StrEnum):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        half: dict[str, type] = {Precision.F16: np.float16, Precision.BF16: ml_dtypes.bfloat16}
-        return np.dtype(half.get(self, np.float32))
+        stored: type = np.float16 if self is Precision.F16 else np.float32
+        return np.dtype(_ml_dtypes().bfloat16 if self is Precision.BF16 else stored)
 
 
 class Layout(StrEnum):

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, Self
 
-import ml_dtypes
 import numpy as np
 
-from layermark.core.axes import Mode
+from layermark.core.axes import Mode, float_limits
 from layermark.core.errors import BadKey, Unsupported
 from layermark.core.layer import Count
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
@@ -106,7 +105,7 @@ class Pooling(Windowed):
         if self.pool_mode != "max" or not mode.is_backward:
             return
         rows, columns = min(self.kernel_size_h, self.h), min(self.kernel_size_w, self.w)
-        if rows * columns > 8 << ml_dtypes.finfo(x.dtype).nmant:
+        if rows * columns > 8 << float_limits(x.dtype).nmant:
             raise Unsupported(f"{x.dtype} has too few values to verify so large a window")
         bits = x.view(f"u{x.itemsize}")
         residues = np.arange(self.h)[:, None] % rows * columns + np.arange(self.w) % columns

@@ -2,9 +2,7 @@
 
 import math
 
-import ml_dtypes
-
-from layermark.core.axes import Precision
+from layermark.core.axes import Precision, float_limits
 from layermark.core.case import Case
 from layermark.core.tensors import Arithmetic, Output
 
@@ -28,7 +26,7 @@ def relative_limit(case: Case, output: Output, implementation: str) -> float:
     """The limit on |error| / |reference| over a whole output, in the L2 norm."""
     if output.arithmetic is Arithmetic.EXACT:
         return 0.0
-    storage = float(ml_dtypes.finfo(output.dtype(case.precision)).eps) / 2
+    storage = float(float_limits(output.dtype(case.precision)).eps) / 2
     is_tf32 = case.precision is Precision.TF32 and output.arithmetic is Arithmetic.PRODUCTS
     rounding = storage + is_tf32 * _TF32_PRODUCT + math.sqrt(output.terms) * _ACCUMULATION
     slack = _CURVED if output.arithmetic is Arithmetic.CURVED else 1

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
+from layermark.core.axes import float_limits
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array, Arrays, Output, Role
@@ -88,7 +88,7 @@ def _compare(
     actual = outputs[name][piece]
     error = np.abs(actual.astype(np.float64) - reference)
     if limit:
-        storage = ml_dtypes.finfo(actual.dtype)
+        storage = float_limits(actual.dtype)
         size = max(_rms(reference), spec.typical)
         if 0 < size < float(storage.smallest_normal) or abs(reference).max() > float(storage.max):
             raise Unsupported(f"{name} leaves the range of {actual.dtype}, and cannot be verified")
