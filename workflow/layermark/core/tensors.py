@@ -29,6 +29,7 @@ class Arithmetic(Enum):
     SUMS = auto()
     PRODUCTS = auto()  # a matrix product: the one place where tf32 applies
     CURVED = auto()  # exp, pow or division
+    LOGARITHMIC = auto()  # those, and a logarithm
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Softmax(Layer):
         "n=2 c=7 h=3 w=5",
         "n=2 c=7 h=3 w=5 softmax_mode=instance",
         "n=2 c=9 h=4 w=2 softmax_algo=fast",
-        "n=2 c=9 h=4 w=2 softmax_algo=log",
+        "n=2 c=2 h=4 w=9 softmax_algo=log",
         "n=2 c=3 h=4 w=2 softmax_algo=log softmax_mode=instance",
     )
 
@@ -40,9 +40,12 @@ class Softmax(Layer):
         return x | {"dy": Input(self.input_shape)} if mode.is_backward else x
 
     def outputs(self, mode: Mode) -> dict[str, Output]:
-        typical = 0.5 if self.softmax_algo == "log" else 0.5 / self.classes
+        is_log = self.softmax_algo == "log"
         output = Output(
-            self.input_shape, arithmetic=Arithmetic.CURVED, terms=self.classes, typical=typical
+            self.input_shape,
+            arithmetic=Arithmetic.LOGARITHMIC if is_log else Arithmetic.CURVED,
+            terms=self.classes,
+            typical=0.5 if is_log else 0.5 / self.classes,
         )
         return {"dx" if mode.is_backward else "y": output}
 

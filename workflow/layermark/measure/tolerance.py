@@ -13,6 +13,8 @@ _TF32_PRODUCT = 2 * 2.0**-11  # both factors lose all but ten bits
 
 # exp, pow and division are approximated, and are chained through rounded intermediates.
 _CURVED = 4
+# oneDNN's logarithm is off by 2e-6 even near zero, and log-softmax's gradient inherits that.
+_LOGARITHM = 2.0**-21
 
 # By a word in the implementation's name.
 _ALLOWANCES = {
@@ -29,6 +31,7 @@ def relative_limit(case: Case, output: Output, implementation: str) -> float:
     storage = float(float_limits(output.dtype(case.precision)).eps) / 2
     is_tf32 = case.precision is Precision.TF32 and output.arithmetic is Arithmetic.PRODUCTS
     rounding = storage + is_tf32 * _TF32_PRODUCT + math.sqrt(output.terms) * _ACCUMULATION
-    slack = _CURVED if output.arithmetic is Arithmetic.CURVED else 1
+    rounding += _LOGARITHM * (output.arithmetic is Arithmetic.LOGARITHMIC)
+    slack = _CURVED if output.arithmetic in (Arithmetic.CURVED, Arithmetic.LOGARITHMIC) else 1
     slack *= math.prod(factor for word, factor in _ALLOWANCES.items() if word in implementation)
     return 2 * slack * rounding
