@@ -190,3 +190,22 @@ def test_a_drawn_mask_must_keep_its_share(drawn, status):
 
     result = measure(Drawing(), "dropout n=100 c=100")
     assert (result.status, "no_rng" in result.flags) == (status, False)
+
+
+def test_a_wrong_kernel_gives_way_to_the_next_that_the_backend_has():
+    class Searching(NumPy):
+        def prepare(self, request):
+            kernel = super().prepare(request)
+            quick = replace(kernel, run=lambda: None, implementation="quick")
+            return kernel if request.rejected else quick
+
+    result = measure(Searching(), "lrn n=2 c=9")
+    assert (result.status, result.implementation) == (Status.OK, "reference")
+    assert result.reason.startswith("quick was wrong")
+    assert "faster_was_wrong" in result.flags
+
+
+def test_a_kernel_that_was_wrong_once_gets_no_second_chance():
+    faults = [zeros]
+    backend = Planted(lambda run, output: faults.pop()(run, output) if faults else run())
+    assert measure(backend, "lrn n=2 c=9").status is Status.WRONG

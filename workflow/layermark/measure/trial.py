@@ -64,16 +64,15 @@ def _first_correct(
                 if not wrong:
                     raise
                 break
+            if kernel.implementation in wrong:  # the backend has no other
+                break
             time = partial(timer, backend.device, kernel.run, run.options.cache == "cold")
             result = _trial(request, kernel, time, set(earlier.verified if earlier else ()))
         if result.status is Status.OK:
             passed_over = "; ".join(f"{name} was wrong: {r.reason}" for name, r in wrong.items())
             flags = (*result.flags, *(["faster_was_wrong"] if wrong else []))
             return replace(result, reason=passed_over, flags=tuple(sorted(flags)))
-        searches = run.case.layer.has_algorithms and kernel.implementation not in wrong
-        wrong.setdefault(kernel.implementation, result)
-        if not searches:
-            break
+        wrong[kernel.implementation] = result
     return next(iter(wrong.values()))
 
 

@@ -1,9 +1,11 @@
 """Choosing among oneDNN's implementations of a case and, for the layout `any`, among layouts."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from types import ModuleType
+from typing import TypeVar
 
 from layermark.backends.base import Device, Kernel, Request
 from layermark.backends.onednn._engine import Engine
@@ -12,7 +14,11 @@ from layermark.backends.onednn._primitive import Primitive
 from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
 
+T = TypeVar("T")
+
 _TRIAL_US = 20_000
+_HEATS = 3
+_HOPELESS = 4  # times the best so far; a busy machine can slow one trial by less
 _MARGIN = 0.97  # a later candidate must win clearly, or noise would pick another one each run
 
 
@@ -43,7 +49,7 @@ def fastest_kernel(engine: Engine, device: Device, module: ModuleType, request: 
     if not admitted:
         raise request.nothing_admitted([candidate.name for candidate in offered])
     # Reference kernels can take minutes, so they are a last resort and are not raced.
-    best, *rivals = [each for each in admitted if not each.is_reference] or admitted[:1]
+    field = [each for each in admitted if not each.is_reference] or admitted[:1]
 
     def trial_us(candidate: _Candidate) -> float:
         with ExitStack() as cleanup:
@@ -53,12 +59,17 @@ def fastest_kernel(engine: Engine, device: Device, module: ModuleType, request: 
             count = min(int(_TRIAL_US / first.microseconds), 100)
             return min([first, *device.time(run, count, cold=False)]).microseconds
 
-    if rivals:
-        to_beat = trial_us(best) * _MARGIN
-        for rival in rivals:
-            if (time := trial_us(rival)) < to_beat:
-                best, to_beat = rival, time * _MARGIN
-    return best.kernel(engine, request, request.cleanup)
+    return race(field, trial_us).kernel(engine, request, request.cleanup)
+
+
+def race(field: Sequence[T], trial_us: Callable[[T], float]) -> T:
+    """The winner by its best of several heats, so that one disturbed trial does not decide."""
+    times = dict.fromkeys(range(len(field)), math.inf)
+    for _ in range(_HEATS):
+        if len(times) > 1:
+            times = {at: min(time, trial_us(field[at])) for at, time in times.items()}
+            times = {at: t for at, t in times.items() if t <= _HOPELESS * min(times.values())}
+    return next(field[at] for at, time in times.items() if _MARGIN * time <= min(times.values()))
 
 
 def _candidates(engine: Engine, module: ModuleType, request: Request) -> Iterator[_Candidate]:
