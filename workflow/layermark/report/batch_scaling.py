@@ -8,7 +8,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from layermark.core.axes import Mode
-from layermark.report.style import WIDTH_INCHES, Plot, error_bars, left_out, looks, time_ticks
+from layermark.report.style import (
+    WIDTH_INCHES,
+    Plot,
+    error_bars,
+    hollow_reference_kernels,
+    left_out,
+    looks,
+    time_ticks,
+    wrapped,
+)
 
 _MOST_LAYERS = 15
 _COLUMNS = 3
@@ -36,15 +45,16 @@ def draw(table: pd.DataFrame) -> Plot | None:
             bars = [bar / batch for bar in error_bars(line)]
             look = styles[str(setup)] | {"linestyle": _DASHES[Mode(str(mode))]}
             panel.errorbar(batch, line["median_us"] / batch, bars, **look)
-        panel.set(
-            title=str(label).replace(" ", "\n", len(str(label)) > 30), xscale="log", yscale="log"
-        )
+            hollow_reference_kernels(
+                panel, batch, line["median_us"] / batch, line, styles[str(setup)]
+            )
+        panel.set(title=wrapped(str(label)), xscale="log", yscale="log")
         sizes = sorted(layer["n"].unique())
         ticks = sizes[:: math.ceil(len(sizes) / 6)]
         panel.set_xticks(ticks, list(map(str, ticks)))
         panel.set_xticks([], minor=True)
-        each = layer["median_us"] / layer["n"]
-        panel.set_ylim(each.min() / 1.5, each.max() * 1.5)
+        ends = layer[["ci_low_us", "median_us", "ci_high_us"]].div(layer["n"], axis=0)
+        panel.set_ylim(ends.min().min() / 1.4, ends.max().max() * 1.4)
         time_ticks(panel.yaxis, most=5)
         panel.grid(True)
     figure.supylabel("time per image", fontsize="medium")

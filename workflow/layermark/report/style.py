@@ -1,5 +1,7 @@
 """How every figure looks, and the files that it leaves."""
 
+import math
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,13 +11,16 @@ from typing import Any, Self
 
 import matplotlib as mpl
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter
 
 from layermark.analysis.folder import Results
 from layermark.analysis.summary import describe_stack
 from layermark.analysis.table import to_csv
+
+Look = dict[str, Any]  # a colour and a marker
 
 WIDTH_INCHES = 7.0  # two columns of a paper
 MOST_SETUPS = 8
@@ -51,13 +56,12 @@ _TIMELESS: dict[str, dict[str, None]] = {
 @contextmanager
 def paper_style() -> Iterator[None]:
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # a box is drawn; the CSV has the name
+        # A box is drawn instead, and the figure's CSV has the name.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
-def looks(setups: Iterable[str]) -> dict[str, dict[str, Any]]:
+def looks(setups: Iterable[str]) -> dict[str, Look]:
     """A colour and a marker for each of the first setups. A backend's first keeps its usual one."""
     chosen = dict.fromkeys(list(dict.fromkeys(setups))[:MOST_SETUPS], -1)
     for setup in chosen:
@@ -77,8 +81,14 @@ def format_time(microseconds: float, digits: int = 3) -> str:
 def time_ticks(axis: Axis, most: int) -> None:
     """Label a logarithmic axis with times. Call it when the limits are final."""
     low, high = axis.get_view_interval()
-    steps = (1,) if high / low > 30 else (1, 2, 5) if high / low > 4 else (1, 1.5, 2, 3, 5, 7)
-    axis.set_major_locator(LogLocator(subs=steps, numticks=most if len(steps) == 1 else 99))
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [
+            t for decade in decades for step in steps if low <= (t := step * 10**decade) <= high
+        ]
+        if len(ticks) <= most:
+            break
+    axis.set_major_locator(FixedLocator(ticks[:: math.ceil(len(ticks) / most)]))
     axis.set_major_formatter(FuncFormatter(lambda value, _: format_time(value)))
     axis.set_minor_formatter(NullFormatter())
 
@@ -86,6 +96,20 @@ def time_ticks(axis: Axis, most: int) -> None:
 def error_bars(points: pd.DataFrame) -> list[Any]:
     median = points["median_us"]
     return [(median - points["ci_low_us"]).fillna(0), (points["ci_high_us"] - median).fillna(0)]
+
+
+def hollow_reference_kernels(panel: Axes, x: Any, y: Any, points: pd.DataFrame, look: Look) -> None:
+    """Such a time says little about the hardware, and must not pass for a tuned one."""
+    untuned = _is_untuned(points)
+    panel.plot(x[untuned], y[untuned], linestyle="", markerfacecolor="white", zorder=3, **look)
+
+
+def _is_untuned(points: pd.DataFrame) -> "pd.Series[bool]":
+    return points["flags"].str.contains("reference_kernel")
+
+
+def wrapped(label: str) -> str:
+    return textwrap.fill(label, 28)
 
 
 def left_out(shown: int, total: int, what: str) -> str:
@@ -108,7 +132,7 @@ class Plot:
         numbers = self.data.astype(object).where(self.data.notna(), None).to_dict("records")
         caption = f"{self.caption} {self._conditions(results)}"
         for extension, text in (
-            ("csv", to_csv(numbers, [*columns, "case"])),
+            ("csv", to_csv(numbers, [*columns, "flags", "case"])),
             ("txt", caption + "\n"),
         ):
             (folder / f"{self.name}.{extension}").write_text(text, encoding="utf-8")
@@ -122,8 +146,10 @@ class Plot:
 
         threads = f", threads {values('threads')}" if values("threads") else ""
         machines = "; ".join(f"{s['backend']} on {describe_stack(s)}" for s in results.stacks)
+        hollow = " A hollow point is an untuned reference kernel." * bool(_is_untuned(timed).any())
         return (
             f"Each point is the median of {values('rounds')} rounds' medians, with its 95% "
-            f"interval where there are two rounds or more. Precision {values('precision')}, "
-            f"layout {values('layout')}, cache {values('cache')}{threads}. {machines}."
+            f"interval where there are two rounds or more.{hollow} "
+            f"Precision {values('precision')}, layout {values('layout')}, "
+            f"cache {values('cache')}{threads}. {machines}."
         )

@@ -5,15 +5,25 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from layermark.core.axes import Mode
-from layermark.report.style import WIDTH_INCHES, Plot, error_bars, left_out, looks, time_ticks
+from layermark.report.style import (
+    WIDTH_INCHES,
+    Plot,
+    error_bars,
+    hollow_reference_kernels,
+    left_out,
+    looks,
+    time_ticks,
+    wrapped,
+)
 
 _MOST_LAYERS = 40
 
 
 def draw(table: pd.DataFrame) -> Plot | None:
-    styles = looks(table["setup"][table["status"] == "ok"])
-    if not styles:
+    timed = table["setup"][table["status"] == "ok"]
+    if timed.empty:
         return None
+    styles = looks([*timed, *table["setup"]])  # one without any time is marked, if there is room
     data = table[table["setup"].isin(styles)]
     batches = data[data["status"] == "ok"].groupby("label")["n"].max()
     batches = batches.combine_first(data.groupby("label")["n"].max())
@@ -24,23 +34,27 @@ def draw(table: pd.DataFrame) -> Plot | None:
     heights = {label: row for row, label in enumerate(layers["label"])}
     modes = [mode for mode in Mode if (data["mode"] == mode).any()]
 
-    figure = Figure((WIDTH_INCHES, 1.1 + len(layers) * max(0.3, 0.09 * len(styles))))
+    shapes = ("\N{MULTIPLICATION SIGN}".join(map(str, s)) for s in layers[list("nchw")].to_numpy())
+    names = [f"{wrapped(label)}\n{shape}" for label, shape in zip(heights, shapes, strict=True)]
+    row_inches = max(0.14 * len(styles), *(0.15 * len(name.splitlines()) for name in names))
+
+    figure = Figure((WIDTH_INCHES, 1.1 + len(layers) * row_inches))
     panels = figure.subplots(1, len(modes), sharex=True, sharey=True, squeeze=False)[0]
     for panel, mode in zip(panels, modes, strict=True):
         for position, (setup, style) in enumerate(styles.items()):
             rows = data[(data["mode"] == mode) & (data["setup"] == setup)]
             y = rows["label"].map(heights) + 0.8 * ((position + 0.5) / len(styles) - 0.5)
             panel.errorbar(rows["median_us"], y, xerr=error_bars(rows), linestyle="", **style)
+            hollow_reference_kernels(panel, rows["median_us"], y, rows, style)
             gaps = rows["status"] != "ok"
             for height, status in zip(y[gaps], rows["status"][gaps], strict=True):
                 place = {"transform": panel.get_yaxis_transform(), "va": "center"}
                 panel.text(0.03, height, status, color=style["color"], style="italic", **place)
         panel.set(title=mode.replace("_", " "), xscale="log", xlabel="time per call")
         panel.grid(True)
-    panels[0].set_xlim(data["median_us"].min() / 2, data["median_us"].max() * 2)
-    time_ticks(panels[0].xaxis, most=3 if len(modes) > 2 else 6)
-    shapes = ("\N{MULTIPLICATION SIGN}".join(map(str, s)) for s in layers[list("nchw")].to_numpy())
-    names = [f"{label}\n{shape}" for label, shape in zip(heights, shapes, strict=True)]
+    ends = data[["ci_low_us", "median_us", "ci_high_us"]]
+    panels[0].set_xlim(ends.min().min() / 1.5, ends.max().max() * 1.5)
+    time_ticks(panels[0].xaxis, most=12 // max(len(modes), 2))
     panels[0].set_yticks(range(len(names)), names)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
     keys = [Line2D([], [], linestyle="", label=setup, **style) for setup, style in styles.items()]

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import pytest
+
+from layermark.analysis.folder import Results
+from layermark.report import build_report
+from tests.analysis.test_stored import FORMAT_1
+from tests.study import rows_of
+
+RESULTS = Results.read(FORMAT_1)
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one") / "study"
+    build_report(RESULTS, folder)
+    return folder
+
+
+def test_a_name_stays_text(report):
+    page = (report / "report.html").read_text()
+    assert "=stem &lt;b&gt;$x^$" in page
+    assert "<b>$x" not in page
+    assert rows_of((report / "figures/time_by_layer.csv").read_text())[0]["label"][:2] == "'="
+
+
+def test_a_figure_has_each_layers_largest_batch_and_no_time_for_a_gap(report):
+    plotted = rows_of((report / "figures/time_by_layer.csv").read_text())
+    assert [(row["case"], row["median_us"]) for row in plotted] == [
+        (row["case"], str(row["median_us"] or "")) for row in RESULTS.rows[1:]
+    ]
+    assert "A hollow point" in (report / "figures/time_by_layer.txt").read_text()
+
+
+def test_the_same_results_give_the_same_bytes(report, tmp_path):
+    build_report(RESULTS, tmp_path / "study")
+    files = [path.relative_to(report) for path in report.rglob("*.*")]
+    assert len(files) == 11
+    for file in files:
+        assert (tmp_path / "study" / file).read_bytes() == (report / file).read_bytes(), file
+
+
+def test_a_run_without_any_time_still_has_a_page(tmp_path):
+    build_report(replace(RESULTS, rows=RESULTS.failures), tmp_path)
+    assert RESULTS.failures[0]["reason"] in (tmp_path / "report.html").read_text()
+    assert not list((tmp_path / "figures").iterdir())
