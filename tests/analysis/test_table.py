@@ -40,4 +40,4 @@ def test_a_name_is_never_a_formula_and_the_rows_read_back(name):
     rows = [row_of(TIMED, name)]
     (cells,) = csv.DictReader(io.StringIO(to_csv(rows), newline=""))
     assert not cells["name"].startswith(tuple("=+-@\t\r"))
-    assert from_csv(to_csv(rows)) == rows
+    assert from_csv(to_csv(rows), "") == rows

@@ -11,9 +11,11 @@ from layermark.core.result import Result, Status
 from layermark.measure.records import Record, write_atomically
 from layermark.measure.store import FORMAT, Store, read_versioned
 from layermark.workloads.matrix import Matrix
+from layermark.workloads.text import read_text
 
 Placement = tuple[str, str]  # a backend and a device
 
+_MOST_BYTES = 1 << 30
 _MISSING = Result(Status.ERROR, "its stored result is gone or unfinished; run with -R measure")
 
 
@@ -47,7 +49,8 @@ class Results:
     @classmethod
     def read(cls, folder: Path) -> Self:
         stacks = read_versioned(folder / "machine.json")["stacks"]
-        return cls(from_csv((folder / "results.csv").read_text(encoding="utf-8-sig")), stacks)
+        path = folder / "results.csv"
+        return cls(from_csv(read_text(path, _MOST_BYTES), str(path)), stacks)
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / "results.csv", to_csv(self.rows))

@@ -9,6 +9,7 @@ from typing import Any
 
 from layermark.analysis.estimate import estimate
 from layermark.core.case import Run
+from layermark.core.errors import BadInput, Place
 from layermark.core.result import Result, Status
 from layermark.workloads.item import Item
 
@@ -101,7 +102,7 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def from_csv(text: str) -> list[Row]:
+def from_csv(text: str, source: str) -> list[Row]:
     """The inverse of `to_csv`. An empty number is None, and columns unknown here stay text."""
 
     def restored(name: str, cell: str) -> Any:
@@ -109,5 +110,13 @@ def from_csv(text: str) -> list[Row]:
             return kind(cell) if cell else None
         return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
-    rows = csv.DictReader(io.StringIO(text, newline=""))
-    return [{name: restored(name, cell) for name, cell in row.items()} for row in rows]
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a row can have many names
+    lines = csv.reader(io.StringIO(text, newline=""))
+    try:
+        if "case" not in (header := next(lines, [])):
+            raise ValueError("there is no column `case` among the commas")
+        rows = (zip(header, line, strict=True) for line in lines if line)
+        return [{name: restored(name, cell) for name, cell in row} for row in rows]
+    except ValueError as error:
+        problem = f"is not as Layermark wrote it: {error}"
+        raise BadInput(problem, Place(source, lines.line_num or 1)) from None

@@ -1,0 +1,47 @@
+"""`stored/` has a really measured folder of each format, less its paths. Never edit one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from layermark.analysis.folder import Results
+from layermark.api import BadInput, read_results
+from layermark.measure.shard import open_store
+from layermark.workloads.config import load_config
+from layermark.workloads.matrix import expand
+
+FORMAT_1 = Path(__file__).with_name("stored") / "format_1"
+
+
+def test_format_1_opens_whole():
+    table = read_results(FORMAT_1)
+    assert list(table["status"]) == ["ok", "ok", "unsupported", "ok", "wrong"]
+    assert list(table["median_us"].notna()) == [True, True, False, True, False]
+    assert (table["name"][0], table["flops"][0]) == ("=stem <b>$x^$", 2 * 64 * 54**2 * 64 * 9)
+
+
+def test_the_samples_of_format_1_are_found_and_give_its_table_again():
+    config = load_config([], {}, FORMAT_1 / "config.yaml")
+    store = open_store(FORMAT_1, FORMAT_1 / "state/token", FORMAT_1 / "state/retry_token")
+    again = Results.collect(expand(config.entries, config.axes, str), store, config.rounds, {})
+    stored = Results.read(FORMAT_1)
+    assert again.stacks == stored.stacks
+    for new, old in zip(again.rows, stored.rows, strict=True):
+        assert {column: new[column] for column in old} == old
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "words"),
+    [
+        ("machine.json", '"format": 1', '"format": 99', "needs a newer Layermark"),
+        ("machine.json", "{", "", "not a readable Layermark record"),
+        ("results.csv", ",", ";", "line 1: .* no column `case`"),
+        ("results.csv", ",hot,", ",", "line 2: is not as Layermark wrote it"),
+    ],
+)
+def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, old, new, words):
+    shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_text((FORMAT_1 / name).read_text().replace(old, new))
+    with pytest.raises(BadInput, match=f"{name}.*{words}"):
+        read_results(tmp_path)
