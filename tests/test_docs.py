@@ -1,0 +1,27 @@
+"""The reference pages name everything that users can type or read."""
+
+import pytest
+
+from layermark.analysis.summary import FLAG_MEANINGS
+from layermark.analysis.table import COLUMNS
+from layermark.backends import NAMES
+from layermark.core.layer import shorthand
+from layermark.core.result import Status
+from layermark.layers import KINDS, layer_type
+from layermark.workloads.axes import PARSERS
+from layermark.workloads.config import SETTINGS
+from tests.study import CHECKOUT
+
+LAYER_KEYS = {shorthand(key) for kind in KINDS for key in layer_type(kind).parsers()}
+PAGES = {
+    "config/README.md": [*SETTINGS, *PARSERS],
+    "docs/backends.md": NAMES,
+    "docs/layers.md": [*KINDS, *LAYER_KEYS],
+    "docs/results.md": [*COLUMNS, *FLAG_MEANINGS, *Status],
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_nothing_is_left_out(page):
+    text = (CHECKOUT / page).read_text()
+    assert [word for word in PAGES[page] if f"`{word}`" not in text] == []
