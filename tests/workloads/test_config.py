@@ -99,6 +99,7 @@ def test_an_option_multiplies_only_the_runs_to_which_it_matters(matrix_of):
     "text",
     [
         "\ufeff" + SHIPPED.replace("\n", "\r\n"),
+        SHIPPED.replace(" ", "\N{NO-BREAK SPACE}"),
         f"---\n{SHIPPED}\n---\n",
         SHIPPED.replace("[f32]", "FP32").replace("layouts:", "Layout:").replace("lrn", "LRN"),
         SHIPPED.replace("c: 64", "c: '64'").replace("c: 1000", "c: 1e3"),
@@ -106,7 +107,14 @@ def test_an_option_multiplies_only_the_runs_to_which_it_matters(matrix_of):
             "{type: lrn, c: 64, h: 56, w: 56}", "&image {type: lrn, c: 64, h: 56, w: 56}"
         ).replace("{type: bypass, c: 64, h: 56, w: 56}", "{<<: *image, type: bypass}"),
     ],
-    ids=["from Windows", "document marks", "other spellings", "other numbers", "anchors"],
+    ids=[
+        "from Windows",
+        "from a web page",
+        "document marks",
+        "other spellings",
+        "other numbers",
+        "anchors",
+    ],
 )
 def test_a_config_as_people_type_it_gives_the_same_runs(matrix_of, text):
     assert matrix_of(text) == matrix_of(SHIPPED)

@@ -22,6 +22,7 @@ class Node:
     @classmethod
     def parse(cls, text: str, source: str, *, has_lines: bool = True) -> Self:
         place = Place(source, 1 if has_lines else None)
+        text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         try:
             documents = list(yaml.compose_all(text, yaml.BaseLoader))
         except yaml.MarkedYAMLError as error:
