@@ -2,6 +2,7 @@
 
 import json
 
+from layermark.backends.host import usable_cores
 from tests.cuda.host_double import double_environment
 
 LISTS_A_GPU = "echo 'GPU 0: a card (UUID: GPU-0)'"
@@ -23,6 +24,18 @@ def test_two_commands_take_turns_on_the_cpu(study):
     for process in processes:
         assert "8 ok" in process.communicate(timeout=120)[1]
     assert overlapping(study.events()) == {(0,)}
+
+
+def test_binding_threads_costs_no_cores(study, onednn):
+    study.add_variables(OMP_PROC_BIND="true")
+    study.configure([2], backends="onednn", libraries={"onednn": onednn.libraries["onednn"].path})
+    study.run()
+    (stack,) = json.loads((study.results / "machine.json").read_text())["stacks"]
+    assert (stack["device"]["cores"], stack["variables"]["OMP_PROC_BIND"]) == (
+        usable_cores(),
+        "true",
+    )
+    assert "oversubscribed" not in study.rows()[0]["flags"]
 
 
 def test_two_gpus_are_used_side_by_side_and_each_by_one_job(study, tmp_path_factory):

@@ -1,4 +1,4 @@
-"""Starts `layermark.measure.MODULE` under any interpreter: python -P launch.py MODULE BACKEND ...
+"""Starts `layermark.measure.MODULE` under any interpreter: python -P launch.py MODULE ARGUMENTS
 
 A job's environment need not have Layermark installed. The package is loaded by its path, since
 PYTHONPATH would also expose whatever is installed beside it.
@@ -13,16 +13,16 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 
-def main(module: str, backend: str, *arguments: str) -> None:
+def main(module: str, *arguments: str) -> None:
     # Before NumPy, which would bind the system's libstdc++, too old for some builds of oneDNN.
-    if library := os.environ.get(f"LAYERMARK_{backend.upper()}_LIBRARY"):
+    if module == "worker" and (library := os.getenv(f"LAYERMARK_{arguments[0].upper()}_LIBRARY")):
         with suppress(OSError):  # the backend says why
             ctypes.CDLL(library)
     spec = spec_from_file_location("layermark", Path(__file__).with_name("__init__.py"))
     assert spec and spec.loader
     sys.modules["layermark"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["layermark"])
-    import_module(f"layermark.measure.{module}").main(backend, *arguments)
+    import_module(f"layermark.measure.{module}").main(*arguments)
 
 
 if __name__ == "__main__":

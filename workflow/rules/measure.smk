@@ -43,10 +43,9 @@ rule measure:
     params:
         python="python" if UNDER_CONDA else sys.executable,
         launcher=LAUNCHER,
-        backend=lambda wildcards: STUDY.shards[wildcards.shard].placement[0],
     threads: lambda wildcards: STUDY.weight(wildcards.shard, workflow.cores)
     conda:
         lambda wildcards: str(STUDY.environment(wildcards.shard))
     shell:
-        "{params.python:q} -P {params.launcher:q} shard {params.backend:q}"
+        "{params.python:q} -P {params.launcher:q} shard"
         " {input.plan:q} {input.token:q} {input.retry_token:q} {output.receipt:q} 2> {log:q}"

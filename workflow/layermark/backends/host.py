@@ -14,6 +14,8 @@ import numpy as np
 from layermark.backends.base import Device, Launch, Sample
 from layermark.core.tensors import Array
 
+CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
+
 _CGROUP = Path("/sys/fs/cgroup")
 _ASSUMED_CACHE_BYTES = 128 << 20  # where the kernel does not tell
 
@@ -30,9 +32,15 @@ def _field(text: str, name: str) -> str:
     return match[1] if match else ""
 
 
+def allowed_cores() -> set[int]:
+    """A worker is told its own: under OMP_PROC_BIND, loading OpenMP narrows its affinity to one."""
+    told = os.environ.get(CORES_VARIABLE)
+    return set(map(int, told.split())) if told else os.sched_getaffinity(0)
+
+
 def usable_cores() -> int:
     """The cores that this process may use, under its affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0))
+    cores = len(allowed_cores())
     quota, _, period = _read(_CGROUP / "cpu.max").partition(" ")
     return min(cores, math.ceil(int(quota) / int(period))) if quota.isdigit() else cores
 
@@ -90,8 +98,8 @@ class Host(Device):
 
     def _evict(self) -> None:
         """Read twice the largest cache from every core, since each has caches of its own."""
-        cores = os.sched_getaffinity(0)
-        for core in cores:
+        affinity = os.sched_getaffinity(0)
+        for core in allowed_cores():
             os.sched_setaffinity(0, {core})
             self._ballast[::8].sum()  # one word of each cache line
-        os.sched_setaffinity(0, cores)
+        os.sched_setaffinity(0, affinity)

@@ -10,6 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from layermark.backends.host import CORES_VARIABLE, allowed_cores
 from layermark.core.case import Run
 from layermark.core.errors import Unavailable
 from layermark.core.result import Result, Status
@@ -23,6 +24,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 
 def _environment(backend: str, threads: int | None) -> dict[str, str]:
     variables = dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
+    variables[CORES_VARIABLE] = " ".join(map(str, allowed_cores()))
     if backend != "numpy":
         # The reference's BLAS threads would otherwise spin on into the next case's timing.
         variables["OPENBLAS_THREAD_TIMEOUT"] = "4"

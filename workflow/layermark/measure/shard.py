@@ -15,7 +15,7 @@ def open_store(folder: str | Path, token: str | Path, retry_token: str | Path) -
     return Store(Path(folder), Path(token).read_text(), Path(retry_token).read_text())
 
 
-def main(_backend: str, plan_file: str, token: str, retry_token: str, receipt: str) -> None:
+def main(plan_file: str, token: str, retry_token: str, receipt: str) -> None:
     plan = json.loads(Path(plan_file).read_text())
     store = open_store(plan["folder"], token, retry_token)
     tell = partial(print, flush=True)  # standard error is the job's log
