@@ -1,5 +1,7 @@
 """A failure is a row, and bad input is a message."""
 
+import pytest
+
 FAILURES = {"3": "wrong", "4": "crashed", "5": "timeout", "6": "error", "7": "out_of_memory"}
 
 
@@ -45,6 +47,23 @@ def test_a_bad_config_is_refused_before_anything_is_made(study):
     assert "other.yaml, line 2: " in printed
     assert "did you mean 'softmax'" in printed
     assert not study.results.exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "other.yaml: cannot be read"),
+        (b"", "other.yaml, line 1: is empty"),
+        (b"label: a\nlayers: [\n", "other.yaml, line 3: is not valid YAML"),
+        (b"label: a\n# caf\xe9\n", "other.yaml, line 2: is not UTF-8"),
+    ],
+)
+def test_a_named_config_that_snakemake_cannot_read_is_refused_with_the_cause(
+    study, content, message
+):
+    if content is not None:
+        (study.folder / "other.yaml").write_bytes(content)
+    assert message in study.run("-c1", "--configfile", "other.yaml", "--config", "a=1", status=2)
 
 
 def test_a_config_that_is_not_yaml_is_refused_with_its_line(study):

@@ -2,10 +2,14 @@
 
 import os
 import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 
 from layermark.pipeline import BUNDLE
+from layermark.workloads.config import read_keys
 
 COMMAND_SETTINGS = {
     "context_settings": {"allow_extra_args": True, "ignore_unknown_options": True},
@@ -15,6 +19,15 @@ COMMAND_SETTINGS = {
 
 def run(context: typer.Context) -> None:
     """Run the workflow on config/config.yaml. Arguments go to Snakemake."""
+    # Snakemake opens these before the workflow does, and names no line of a file that is bad.
+    for path in _config_files(context.args):
+        read_keys(path)
     # The last one wins, so a user's own --cores stands.
     defaults = ["--cores", "all", "--snakefile", str(BUNDLE / "Snakefile")]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, *context.args])
+
+
+def _config_files(arguments: Sequence[str]) -> Sequence[Path]:
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--configfile", "--configfiles", nargs="*", type=Path, default=[])
+    return list(parser.parse_known_args(arguments)[0].configfile)

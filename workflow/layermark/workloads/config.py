@@ -52,11 +52,11 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
 
     `default` lies beneath them, unless a file has layers of its own.
     """
-    sources = list(map(_read, files))
+    sources = list(map(read_keys, files))
     if not any("layers" in source for source in sources) and (
         default.exists() or "layers" not in overrides
     ):
-        sources.insert(0, _read(default))
+        sources.insert(0, read_keys(default))
     if overrides:
         text = yaml.safe_dump(dict(overrides), sort_keys=False)
         sources.append(_top_level(Node.parse(text, "--config", has_lines=False)))
@@ -72,7 +72,7 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
     return Config(entries, _axes(nodes), libraries, **settings)
 
 
-def _read(path: Path) -> dict[str, Node]:
+def read_keys(path: Path) -> dict[str, Node]:
     return _top_level(Node.parse(read_text(path, _MOST_BYTES), str(path)))
 
 
