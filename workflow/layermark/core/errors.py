@@ -1,6 +1,8 @@
 """The ways in which a request is questioned or turned down."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -26,6 +28,15 @@ class BadInput(Exception):
         super().__init__(f"{place}: {problem}" if place else problem)
         self.problem = problem
         self.place = place
+
+
+@contextmanager
+def reported_at(place: Place) -> Iterator[None]:
+    """Gives `place` to bad input from a parser, which sees only the text."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(error.problem, place) from None
 
 
 class BadKey(BadInput):

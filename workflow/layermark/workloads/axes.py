@@ -6,7 +6,7 @@ from typing import Any
 
 from layermark.backends import NAMES
 from layermark.core.axes import Layout, Mode, Precision
-from layermark.core.errors import BadInput, Place
+from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import Parser, byte_size, choice, parse_key, shorten, whole
 
 Axes = Mapping[str, tuple[Any, ...]]
@@ -67,8 +67,6 @@ SPELLINGS = {name: name for name in PARSERS} | {
 def parse_axis(name: str, texts: Iterable[tuple[str, Place]]) -> tuple[Any, ...]:
     values: dict[Any, None] = {}
     for text, place in texts:
-        try:
+        with reported_at(place):
             values[parse_key(name, text, PARSERS[name])] = None
-        except BadInput as error:
-            raise BadInput(error.problem, place) from None
     return tuple(values)

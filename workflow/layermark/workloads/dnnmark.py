@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from layermark.core.errors import BadInput, Place, warn
+from layermark.core.errors import BadInput, Place, reported_at, warn
 from layermark.core.layer import Layer
 from layermark.core.values import choice, parse_key, shorten, suggestion, whole
 from layermark.layers import KINDS, layer_type
@@ -141,10 +141,8 @@ def _latest_settings(kind: type[Layer], section: Section) -> dict[str, Setting]:
 
 def _size(setting: Setting) -> int:
     """Zero is how DNNMark's files say that a size is not given."""
-    try:
+    with reported_at(setting.place):
         return parse_key(setting.key, setting.value, whole(0))
-    except BadInput as error:
-        raise BadInput(error.problem, setting.place) from None
 
 
 def _rounded_up(layer: Pooling) -> Pooling:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from layermark.core.errors import BadInput, Place
+from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import shorten
 from layermark.layers import split_layer
 from layermark.workloads.dnnmark import read_dnnmark
@@ -19,10 +19,8 @@ def read_source(source: str, place: Place | None = None, folder: Path = Path()) 
         hint = 'a layer is quoted with its keys, as in "softmax n=8 c=1000"'
         raise BadInput(f"there is no file {shorten(source)}; {hint}", place)
     place = place or Place(shorten(source))
-    try:
+    with reported_at(place):
         kind, keys = split_layer(source)
-    except BadInput as error:
-        raise BadInput(error.problem, place) from None
     return [make_item(kind, keys, place)]
 
 

@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 import yaml
 
-from layermark.core.errors import BadInput, Place
+from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import Parser, parse_key, shorten
 
 T = TypeVar("T")
@@ -44,10 +44,8 @@ class Node:
         return str(self.raw.value)
 
     def value(self, parser: Parser[T]) -> T:
-        try:
+        with reported_at(self.place):
             return parse_key(self.key, self.text(), parser)
-        except BadInput as error:
-            raise BadInput(error.problem, self.place) from None
 
     def items(self) -> list[Self]:
         """A list's items. A single value is a list of one."""
