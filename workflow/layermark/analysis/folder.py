@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Self
 
 from layermark.analysis.table import Row, from_csv, make_row, to_csv
+from layermark.core.case import Placement
 from layermark.core.result import Result, Status
 from layermark.measure.records import Record, write_atomically
 from layermark.measure.store import FORMAT, Store, read_versioned
 from layermark.workloads.matrix import Matrix
 from layermark.workloads.text import read_text
-
-Placement = tuple[str, str]  # a backend and a device
 
 _MOST_BYTES = 1 << 30
 _MISSING = Result(Status.ERROR, "its stored result is gone or unfinished; run with -R measure")
@@ -30,13 +29,13 @@ class Results:
     ) -> Self:
         stacks, rows = store.stacks(), []
         for run, items in matrix.items():
-            placement, result = (run.backend, run.options.device), store.load(run)
+            placement, result = run.placement, store.load(run)
             if not (result and result.is_complete(rounds)):
                 reason = unavailable.get(placement)
                 result = Result(Status.UNAVAILABLE, reason) if reason else _MISSING
             device_name = stacks[placement]["device"]["name"] if placement in stacks else ""
             rows.append(make_row(run, items, result, device_name))
-        used = {(run.backend, run.options.device) for run in matrix}
+        used = {run.placement for run in matrix}
         return cls(
             rows,
             [

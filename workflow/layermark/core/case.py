@@ -9,6 +9,8 @@ from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.layer import Layer
 from layermark.core.tensors import Input, Output
 
+Placement = tuple[str, str]  # a backend and a device
+
 
 def digest(*parts: object, length: int = 8) -> str:
     return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:length]
@@ -76,6 +78,10 @@ class Run:
     def id(self) -> str:
         options = sorted(f"{name}={value}" for name, value in self.options.stated().items())
         return f"{self.case.id}-{digest(self.backend, *options)}"
+
+    @property
+    def placement(self) -> Placement:
+        return self.backend, self.options.device
 
     @property
     def repro(self) -> str:

@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from layermark.core.case import Run
+from layermark.core.case import Placement, Run
 from layermark.core.errors import BadInput, Place
 from layermark.core.result import Result, Status
 from layermark.measure.records import Record, from_result, from_run, to_result, write_atomically
@@ -51,7 +51,7 @@ class Store:
         record = {"format": FORMAT, "run": from_run(run), **tokens, "result": from_result(result)}
         write_atomically(self._path(run), json.dumps(record, allow_nan=False))
 
-    def stacks(self) -> dict[tuple[str, str], Record]:
+    def stacks(self) -> dict[Placement, Record]:
         """What each backend and device that has stored a result was, at the time."""
         records = map(read_versioned, sorted(self.folder.glob("stacks/*.json")))
         return {(record["backend"], record["device"]): record["stack"] for record in records}

@@ -31,7 +31,7 @@ def supervise(
     """All of `runs` have one backend and one device. Raises `Unavailable` if it cannot load."""
     if not _unfinished(runs, store, regimen.rounds):
         return
-    backend, device = runs[0].backend, runs[0].options.device
+    backend, device = runs[0].placement
     stack = probe(backend, device)
     store.check(backend, device, stack)
     with _take(device, stack, lambda: tell(f"{backend}: waiting for the {device}")) as ordinal:
@@ -88,7 +88,7 @@ class _Sweep:
     def _measure(self, run: Run) -> None:
         if not self._worker:
             self._worker = Worker(run.backend, self.ordinal, run.options.threads)
-            self.store.claim(run.backend, run.options.device, self._worker.stack)
+            self.store.claim(*run.placement, self._worker.stack)
         earlier = self.results[run]
         latest = self._worker.measure(run, earlier, self.regimen.timeout, self.regimen.timed)
         latest = replace(latest, measured_at=now())

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from layermark.analysis.folder import Placement, Results
-from layermark.core.case import Run
+from layermark.analysis.folder import Results
+from layermark.core.case import Placement, Run
 from layermark.core.errors import Place, Unavailable
 from layermark.core.values import parse_key, spell
 from layermark.measure.process import probe
@@ -37,7 +37,7 @@ def regimen_of(**settings: object) -> Regimen:
 def by_placement(runs: Iterable[Run]) -> dict[Placement, list[Run]]:
     groups: dict[Placement, list[Run]] = {}
     for run in runs:
-        groups.setdefault((run.backend, run.options.device), []).append(run)
+        groups.setdefault(run.placement, []).append(run)
     return groups
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from layermark import __version__
-from layermark.analysis.folder import Placement, Results
+from layermark.analysis.folder import Results
 from layermark.analysis.summary import summarise
 from layermark.backends.native import override_variable
-from layermark.core.case import Run, digest
+from layermark.core.case import Placement, Run, digest
 from layermark.core.errors import BadInput, Unavailable, warn
 from layermark.core.result import now
 from layermark.measure import locks
