@@ -14,6 +14,7 @@ from layermark.report.style import (
     error_bars,
     hollow_reference_kernels,
     left_out,
+    legend_keys,
     looks,
     time_ticks,
     wrapped,
@@ -59,7 +60,7 @@ def draw(table: pd.DataFrame) -> Plot | None:
         panel.grid(True)
     figure.supylabel("time per image", fontsize="medium")
     figure.supxlabel("batch size", fontsize="medium")
-    keys = [Line2D([], [], linestyle="", label=setup, **style) for setup, style in styles.items()]
+    keys = legend_keys(styles)
     keys += [
         Line2D([], [], color="0.3", linestyle=dashes, label=mode.replace("_", " "))
         for mode, dashes in _DASHES.items()

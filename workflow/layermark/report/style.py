@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullFormatter
 
 from layermark.analysis.folder import Results
@@ -70,6 +71,10 @@ def looks(setups: Iterable[str]) -> dict[str, Look]:
     spare = (index for index in range(MOST_SETUPS) if index not in chosen.values())
     indices = {setup: index if index >= 0 else next(spare) for setup, index in chosen.items()}
     return {setup: {"color": _COLOURS[i], "marker": _MARKERS[i]} for setup, i in indices.items()}
+
+
+def legend_keys(styles: dict[str, Look]) -> list[Line2D]:
+    return [Line2D([], [], linestyle="", label=setup, **style) for setup, style in styles.items()]
 
 
 def format_time(microseconds: float, digits: int = 3) -> str:

@@ -2,7 +2,6 @@
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from layermark.core.axes import Mode
 from layermark.report.style import (
@@ -11,6 +10,7 @@ from layermark.report.style import (
     error_bars,
     hollow_reference_kernels,
     left_out,
+    legend_keys,
     looks,
     time_ticks,
     wrapped,
@@ -57,7 +57,7 @@ def draw(table: pd.DataFrame) -> Plot | None:
     time_ticks(panels[0].xaxis, most=12 // max(len(modes), 2))
     panels[0].set_yticks(range(len(names)), names)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
-    keys = [Line2D([], [], linestyle="", label=setup, **style) for setup, style in styles.items()]
+    keys = legend_keys(styles)
     figure.legend(handles=keys, loc="outside lower center", ncols=min(len(keys), 3))
 
     caption = (
