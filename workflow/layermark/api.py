@@ -8,6 +8,7 @@ import pandas as pd
 
 from layermark.analysis.folder import Results
 from layermark.core.errors import BadInput
+from layermark.core.regimen import Regimen
 from layermark.core.values import shorten, spell, suggestion
 from layermark.pipeline.direct import matrix_of, measure_now, regimen_of
 from layermark.report.labels import frame
@@ -17,7 +18,10 @@ __all__ = ["BadInput", "bench", "read_results"]
 
 
 def bench(
-    *sources: str | os.PathLike[str], rounds: int = 5, timeout: float = 600, **axes: Any
+    *sources: str | os.PathLike[str],
+    rounds: int = Regimen.rounds,
+    timeout: float = Regimen.timeout,
+    **axes: Any,
 ) -> pd.DataFrame:
     """Measure as `layermark bench` does. Each axis is one value or a list of them."""
     flags = {}

@@ -8,10 +8,12 @@ from layermark.analysis.folder import Results
 from layermark.analysis.summary import summarise
 from layermark.analysis.table import Row, to_csv
 from layermark.cli._terminal import Sources, print_table, tell
+from layermark.core.regimen import Regimen
 from layermark.pipeline.direct import matrix_of, measure_now, regimen_of
 
 Axis = list[str] | None
 
+_ROUNDS, _TIMEOUT = str(Regimen.rounds), str(Regimen.timeout)
 _AXES = ("name", "params", "mode", "backend", "precision", "layout", "n")
 _OPTIONS = ("threads", "cache", "algorithm", "workspace_limit", "device")
 
@@ -34,8 +36,8 @@ def bench(
     algorithm: Annotated[Axis, _axis("For convolution: fastest (default), or a name.")] = None,
     workspace_limit: Annotated[Axis, _axis("For convolution: a size such as 256MiB.")] = None,
     device: Annotated[Axis, _axis("cpu, gpu or gpu:N.")] = None,
-    rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = "5",
-    timeout: Annotated[str, typer.Option(help="Seconds for one round of one case.")] = "600",
+    rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = _ROUNDS,
+    timeout: Annotated[str, typer.Option(help="Seconds for one round of one case.")] = _TIMEOUT,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows of results.csv.")] = False,
 ) -> None:
     """Measure now, without Snakemake: forward and backward, unless --mode says otherwise."""

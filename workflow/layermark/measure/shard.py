@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from layermark.core.errors import BadInput, Unavailable
+from layermark.core.regimen import Regimen
 from layermark.measure.records import to_run
 from layermark.measure.store import Store
-from layermark.measure.supervisor import Regimen, supervise
+from layermark.measure.supervisor import supervise
 
 
 def open_store(folder: str | Path, token: str | Path, retry_token: str | Path) -> Store:

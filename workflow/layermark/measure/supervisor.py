@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from layermark.core.case import Run
+from layermark.core.regimen import Regimen
 from layermark.core.result import Result, Status, now
 from layermark.measure import locks
 from layermark.measure.process import Worker, ordinal_of, probe
@@ -15,14 +16,6 @@ from layermark.measure.records import Record
 from layermark.measure.store import Store
 
 _PROGRESS_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class Regimen:
-    rounds: int = 5
-    timeout: float = 600  # seconds for one round of one run, verification included
-    timed: bool = True  # False checks the outputs only, and keeps one rough sample
-    deadline: float | None = None  # by time.monotonic(); no run is begun after it
 
 
 def supervise(

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from layermark.analysis.folder import Results
 from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.regimen import Regimen
 from layermark.layers import examples
-from layermark.measure.supervisor import Regimen
 from layermark.pipeline.direct import measure_now
 from layermark.workloads.item import Item
 from layermark.workloads.matrix import Entry, Matrix, expand

@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 from layermark.analysis.folder import Results
 from layermark.core.case import Placement, Run
 from layermark.core.errors import Place, Unavailable
+from layermark.core.regimen import Regimen
 from layermark.core.values import parse_key, spell
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
 from layermark.measure.store import Store
-from layermark.measure.supervisor import Regimen, supervise
+from layermark.measure.supervisor import supervise
 from layermark.workloads.axes import SPELLINGS, parse_axis
 from layermark.workloads.config import SETTINGS
 from layermark.workloads.matrix import Entry, Matrix, expand

@@ -17,6 +17,7 @@ from layermark.analysis.summary import summarise
 from layermark.backends.native import override_variable
 from layermark.core.case import Placement, Run, digest
 from layermark.core.errors import BadInput, Unavailable, warn
+from layermark.core.regimen import Regimen
 from layermark.core.result import now
 from layermark.measure import locks
 from layermark.measure.process import probe
@@ -24,7 +25,6 @@ from layermark.measure.records import from_run
 from layermark.measure.selection import automatic_backend, has_nvidia_gpu
 from layermark.measure.shard import open_store
 from layermark.measure.store import Store
-from layermark.measure.supervisor import Regimen
 from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
 from layermark.pipeline.direct import by_placement
 from layermark.workloads.config import Config, load_config

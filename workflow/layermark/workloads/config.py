@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from layermark.core.errors import BadInput, Place, warn
+from layermark.core.regimen import Regimen
 from layermark.core.values import Parser, choice, real, shorten, suggestion, whole
 from layermark.layers import layer_type
 from layermark.workloads.axes import PARSERS, SPELLINGS, Axes, parse_axis
@@ -43,8 +44,8 @@ class Config:
     axes: Axes
     libraries: dict[str, Path]
     label: str = "local"
-    rounds: int = 5
-    timeout: float = 600
+    rounds: int = Regimen.rounds
+    timeout: float = Regimen.timeout
 
 
 def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Path) -> Config:
