@@ -6,4 +6,4 @@ rule default:
     default_target: True
     localrule: True
     input:
-        rules.all.input,
+        DEFAULT_TARGETS,

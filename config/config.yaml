@@ -21,3 +21,17 @@ layers:
   - {type: softmax, c: 1000}
   # - {file: model.onnx}     # or a log, a table or a .dnnmark file
   # - {suite: resnet50}
+
+figures:                     # `snakemake --cores all figures` draws these from results/published/
+  - {name: alexnet_time, type: network_time, results: xeon-onednn-3.13, width: single, only: {workload: alexnet}}
+  - {name: alexnet_relu, type: network_totals, results: xeon-onednn-3.13, width: single}
+  - name: alexnet_versions
+    type: speedup_by_machine
+    results: [xeon-onednn-3.2, xeon-onednn-3.13]
+    only: {workload: alexnet, batch_size: 16}
+  - {name: alexnet_roofline, type: roofline, results: xeon-onednn-3.13, width: single}
+  - {name: alexnet_headroom, type: headroom, results: xeon-onednn-3.13, width: single, only: {workload: alexnet}}
+  - name: alexnet_layers
+    type: times
+    results: xeon-onednn-3.13
+    only: {workload: alexnet, batch_size: 16, name: [conv2, relu2, lrn2, pool2, fc6, softmax]}

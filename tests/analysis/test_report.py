@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 import pytest
+from layermark.report.labels import labelled
 
 from layermark.analysis.folder import Results
 from layermark.report import build_report, time_by_layer
-from layermark.report.labels import labelled
 from layermark.report.style import paper_style
 from tests.analysis.test_stored import FORMAT_1
 from tests.study import rows_of

@@ -1,22 +1,25 @@
 """The public Python API. Everything else in the package may change between releases."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from layermark.analysis.comparison import COMPARISON_COLUMNS, Comparison
 from layermark.analysis.folder import Results
+from layermark.analysis.sheets import Columns
+from layermark.analysis.speedup import TOLERANCE, parse_tolerance
+from layermark.analysis.table import COLUMNS, Row
 from layermark.core.errors import BadInput
 from layermark.core.regimen import Regimen
 from layermark.core.values import shorten, spell, suggestion
 from layermark.pipeline.direct import Request, measure_now, regimen_of
-from layermark.report.labels import frame
 from layermark.workloads.axes import SPELLINGS
 from layermark.workloads.sources import parse_dims
 
-__all__ = ["BadInput", "bench", "read_results"]
+__all__ = ["BadInput", "bench", "compare", "read_results"]
 
 
 def bench(
@@ -37,9 +40,25 @@ def bench(
     regimen = regimen_of(rounds=rounds, timeout=timeout)
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
     matrix = Request([os.fspath(source) for source in sources], flags, run_mode, sizes).matrix()
-    return frame(measure_now(matrix, regimen, tell=lambda _: None).rows)
+    return _frame(measure_now(matrix, regimen, tell=lambda _: None).rows)
 
 
 def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
     """The rows of a results folder, written by this release or an earlier one."""
-    return frame(Results.read(Path(folder)).rows)
+    return _frame(Results.read(Path(folder)).rows)
+
+
+def compare(
+    old: str | os.PathLike[str], new: str | os.PathLike[str], *, tolerance: float = TOLERANCE
+) -> pd.DataFrame:
+    """The rows of `layermark compare --csv`, for two results folders."""
+    sides = Results.read(Path(old)), Results.read(Path(new))
+    return _frame(Comparison(*sides, parse_tolerance(spell(tolerance))).rows, COMPARISON_COLUMNS)
+
+
+def _frame(rows: Sequence[Row], columns: Columns = COLUMNS) -> pd.DataFrame:
+    types = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
+    table = pd.DataFrame(list(rows), columns=None if rows else list(columns), dtype=object)
+    # The FLOPs of an absurd layer can overflow an integer column.
+    wanted = {name: types[kind] for name, kind in columns.items()} | {"flops": "float64"}
+    return table.astype({name: kind for name, kind in wanted.items() if name in table})

@@ -37,6 +37,7 @@ rule counters:
     localrule: True
     input:
         rules.tabulate.output.stamp,
+        ancient(rules.report.output.page),  # which is written again, with the counters
         receipts=expand(rules.profile.output.receipt, shard=COUNTERS.shards),
         token=rules.remeasure.output.token,
         retry_token=rules.retry.output.token,

@@ -5,7 +5,9 @@ rule tabulate:
         token=rules.remeasure.output.token,
         retry_token=rules.retry.output.token,
     output:
-        table=STUDY.folder / "results.csv",
+        table=report(
+            STUDY.folder / "results.csv", caption="../report/table.rst", category="Results"
+        ),
         machine=STUDY.folder / "machine.json",
         stamp=STUDY.tabulated,
     log:
@@ -19,10 +21,20 @@ rule report:
     input:
         rules.tabulate.output,
     output:
-        figures=directory(STUDY.folder / "figures"),
-        page=STUDY.folder / "report.html",
+        figures=report(
+            directory(STUDY.folder / "figures"),
+            patterns=["{name}.svg"],
+            caption="../report/figure.rst",
+            category="Figures",
+            labels={"figure": "{name}"},
+        ),
+        page=report(
+            STUDY.folder / "report.html", caption="../report/page.rst", category="Results"
+        ),
     log:
         STUDY.state / "logs/report.log",
+    params:
+        study=STUDY,  # for the captions
     run:
         STUDY.report()
 

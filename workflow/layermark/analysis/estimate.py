@@ -5,7 +5,7 @@ Samples of one process are not independent of each other, so only the rounds' me
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -29,8 +29,12 @@ class Estimate:
 
 
 def estimate(rounds: Sequence[Sequence[float]]) -> Estimate:
+    return estimate_from([statistics.median(samples) for samples in rounds])
+
+
+def estimate_from(round_medians: Sequence[float]) -> Estimate:
     """Each end of the interval comes from its own side, so a slow round widens only the top."""
-    medians = sorted(statistics.median(samples) for samples in rounds)
+    medians = sorted(round_medians)
     centre, count = statistics.median(medians), len(medians)
     if count < 2 or medians[0] <= 0:
         return Estimate(centre)
@@ -39,6 +43,19 @@ def estimate(rounds: Sequence[Sequence[float]]) -> Estimate:
         centre * (end / centre) ** stretch for end in (medians[skipped], medians[~skipped])
     )
     return Estimate(centre, low, high)
+
+
+def pooled(
+    runs: Sequence[Sequence[float]], combine: Callable[[Sequence[float]], float]
+) -> list[float]:
+    """A sum or a mean of several runs, round by round, about that of their medians.
+
+    The runs of one round share a process and a stretch of time, so their noise need not cancel.
+    """
+    centre = combine(list(map(statistics.median, runs)))
+    rounds = list(map(combine, zip(*runs, strict=False)))
+    middle = statistics.median(rounds)
+    return [centre * value / middle for value in rounds]
 
 
 def _outer_rounds(count: int) -> int:

@@ -1,26 +1,50 @@
-"""The tables of a results folder: results.csv, ceilings.csv and machine.json."""
+"""The tables of a results folder, and its machine.json."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from layermark.analysis.table import Row, from_csv, make_row, sum_of_times, to_csv
+from layermark.analysis.sheets import Columns, read_sheet
+from layermark.analysis.table import (
+    COLUMNS,
+    RUN_COLUMNS,
+    Row,
+    from_csv,
+    make_row,
+    spell_round_medians,
+    sum_of_times,
+    to_csv,
+)
+from layermark.analysis.usage import USAGE_COLUMNS
 from layermark.core.case import Placement, Run
+from layermark.core.errors import BadInput, Place
 from layermark.core.result import Result, Status
+from layermark.core.values import shorten
+from layermark.measure.counters_ncu import METRICS
 from layermark.measure.records import Record, write_atomically
 from layermark.measure.store import FORMAT, Store, read_versioned
 from layermark.workloads.item import Item
 from layermark.workloads.matrix import Matrix
 from layermark.workloads.text import read_text
 
+COUNTER_COLUMNS: Columns = {
+    **{name: COLUMNS[name] for name in (*RUN_COLUMNS, "implementation")},
+    **{"launch": int, "kernel": str, **dict.fromkeys(METRICS, float), "note": str},
+}
+
 _MOST_BYTES = 1 << 30
 _MISSING = Result(Status.ERROR, "its stored result is gone or unfinished; run with -R measure")
 
 
-def _table(path: Path) -> list[Row]:
+def _rows(path: Path) -> list[Row]:
     return from_csv(read_text(path, _MOST_BYTES), str(path))
+
+
+def _optional(path: Path, columns: Columns) -> list[Row]:
+    text = read_text(path, _MOST_BYTES) if path.exists() else None
+    return read_sheet(text, str(path), columns, RUN_COLUMNS) if text else []
 
 
 @dataclass(frozen=True)
@@ -28,6 +52,8 @@ class Results:
     rows: Sequence[Row]
     stacks: Sequence[Record]  # one for each backend and device that has rows
     ceilings: Sequence[Row] = ()
+    usage: Sequence[Row] = ()
+    counters: Sequence[Row] = ()
 
     @classmethod
     def collect(
@@ -61,25 +87,66 @@ class Results:
         )
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        stacks = read_versioned(folder / "machine.json")["stacks"]
-        ceilings = folder / "ceilings.csv"
-        return cls(
-            _table(folder / "results.csv"), stacks, _table(ceilings) if ceilings.exists() else ()
+    def read(cls, path: Path) -> Self:
+        """A results folder, or a table alone, such as `bench --csv` prints."""
+        if not path.exists():
+            raise BadInput("there is no such results folder", Place(str(path)))
+        if not path.is_dir():
+            is_whole = path.name == "results.csv" and path.with_name("machine.json").exists()
+            return cls.read(path.parent) if is_whole else cls(_rows(path), ())
+        if not (path / "results.csv").exists():
+            inner = [str(table.parent) for table in sorted(path.glob("*/results.csv"))]
+            hint = f"; did you mean {shorten(inner[0])}?" if inner else ""
+            raise BadInput(
+                f"is not a results folder: it has no results.csv{hint}", Place(str(path))
+            )
+        machine = read_versioned(path / "machine.json")
+        results = cls(
+            _rows(path / "results.csv"),
+            machine["stacks"],
+            _rows(path / "ceilings.csv") if (path / "ceilings.csv").exists() else (),
+            _optional(path / "workloads.csv", USAGE_COLUMNS),
+            _optional(path / "counters.csv", COUNTER_COLUMNS),
         )
+        if machine["format"] < 3:
+            return replace(results, rows=_with_round_medians(results.rows, path))
+        return results
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / "results.csv", to_csv(self.rows))
-        if self.ceilings:
-            write_atomically(folder / "ceilings.csv", to_csv(self.ceilings))
-        else:
-            (folder / "ceilings.csv").unlink(missing_ok=True)
+        for name, rows, columns in (
+            ("ceilings.csv", self.ceilings, COLUMNS),
+            ("workloads.csv", self.usage, USAGE_COLUMNS),
+        ):
+            if rows:
+                write_atomically(folder / name, to_csv(rows, columns))
+            else:
+                (folder / name).unlink(missing_ok=True)
         self.write_machine(folder)
 
     def write_machine(self, folder: Path) -> None:
         machine = {"format": FORMAT, "stacks": self.stacks}
         write_atomically(folder / "machine.json", json.dumps(machine, indent=2) + "\n")
 
+    def stack_of(self, row: Row) -> Record | None:
+        placement = row["backend"], row["device"]
+        return next(
+            (s for s in self.stacks if (s["backend"], s["asked_device"]) == placement), None
+        )
+
     @property
     def failures(self) -> list[Row]:
         return [row for row in (*self.rows, *self.ceilings) if Status(row["status"]).is_failure]
+
+
+def _with_round_medians(rows: Iterable[Row], folder: Path) -> list[Row]:
+    """Before format 3 they were only in the samples."""
+    medians = {
+        (path.parent.name, path.stem.rpartition("-")[0], result["measured_at"]): (
+            spell_round_medians(result["rounds"])
+        )
+        for path in folder.glob("cases/*/*.json")
+        if (result := read_versioned(path).get("result"))
+    }
+    keys = ((row, (row["backend"], row["case"], row["measured_at"])) for row in rows)
+    return [row | {"round_medians_us": medians.get(key, "")} for row, key in keys]

@@ -1,16 +1,14 @@
 """Where a workload's time goes: each layer's median, times how often the workload runs it."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
-from layermark.analysis.table import Row
-from layermark.core.case import Options
+from layermark.analysis.rows import fastest, key_of
+from layermark.analysis.table import RUN_COLUMNS, Row, run_columns
 from layermark.core.layer import Layer
 from layermark.workloads.matrix import Matrix
-
-_RUN_COLUMNS = ("case", "backend", *(option.name for option in fields(Options)))
 
 
 @dataclass
@@ -29,12 +27,11 @@ class Ranking:
     @classmethod
     def of(cls, matrix: Matrix, rows: Sequence[Row]) -> Self:
         """`matrix` has one setup. Of several algorithms' rows, the fastest counts."""
-        slowest_first = sorted(rows, key=lambda row: -(row["median_us"] or float("inf")))
-        best = {_run_of(row): row for row in slowest_first}
+        best = fastest(rows, *RUN_COLUMNS)
         shares: dict[Layer, Share] = {}
         untimed = []
         for run, items in matrix.items():
-            row = best[_run_of({"case": run.case.id, "backend": run.backend} | asdict(run.options))]
+            row = best[key_of(run_columns(run), *RUN_COLUMNS)]
             if not (count := sum(item.count for item in items)):
                 continue
             if row["median_us"] is None:
@@ -55,7 +52,3 @@ class Ranking:
         for share in self.shares:
             totals[share.layer.kind] = totals.get(share.layer.kind, 0) + share.total_us
         return sorted(totals.items(), key=lambda total: -total[1])
-
-
-def _run_of(row: Mapping[str, Any]) -> Hashable:
-    return tuple(row[column] for column in _RUN_COLUMNS)

@@ -1,17 +1,17 @@
 """The rows of results.csv."""
 
-import csv
-import io
-import re
+import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from layermark.analysis.estimate import estimate
-from layermark.core.case import Run
-from layermark.core.errors import BadInput, Place
+from layermark.analysis.sheets import read_sheet, write_sheet
+from layermark.core.case import Options, Run
+from layermark.core.errors import BadInput
 from layermark.core.result import Conditions, Result, Status, known_median
-from layermark.core.values import spell
+from layermark.core.values import choice, parse_key, real
 from layermark.workloads.item import Item
 
 Row = dict[str, Any]
@@ -28,41 +28,46 @@ COLUMNS: Mapping[str, type] = {
     **{"error_ratio": float, "repro": str, "source": str, "device_name": str, "measured_at": str},
     **{"sum_of_parts_us": float, "deterministic": bool, **dict.fromkeys(_READINGS, float)},
     **{"other_processes": int, "throttle_reasons": str},
+    **{"round_medians_us": str, "relative_error": float},
 }
+OPTIONS = tuple(option.name for option in fields(Options))
+RUN_COLUMNS = ("case", "backend", *OPTIONS)
 
-# A spreadsheet would take these for a formula. An apostrophe in front keeps them text.
-_FORMULA = re.compile(r"'*[=+\-@]")
+_REQUIRED = list(COLUMNS)[: list(COLUMNS).index("implementation")]
+_STATUS = choice(*Status)
+_TIME = real("a time", lambda time: time >= 0)
+_MISREAD = "was it edited, or saved by a spreadsheet that reads a point as a thousands mark?"
 
 
 def make_row(run: Run, items: Sequence[Item], result: Result, device_name: str) -> Row:
     case, layer = run.case, run.case.layer
-    row = dict.fromkeys(COLUMNS) | asdict(run.options)
+    row = dict.fromkeys(COLUMNS) | run_columns(run)
     row |= dict(zip(layer.shape_keys, layer.input_shape, strict=True))
     row |= {
-        "case": case.id,
-        "name": _joined(item.name for item in items),
+        "name": joined(item.name for item in items),
         "count": sum(item.count for item in items),
         "layer": layer.kind,
         "params": str(layer),
         "mode": case.mode.value,
-        "backend": run.backend,
         "precision": case.precision.value,
         "layout": case.layout.value,
         "status": result.status.value,
         "reason": _one_line(result.reason),
-        "flags": _joined(result.flags),
+        "flags": joined(result.flags),
         "rounds": len(result.rounds),
         "samples": sum(map(len, result.rounds)),
         "flops": case.flops,
         "bytes": case.least_bytes,
         "implementation": result.implementation,
         "workspace_bytes": result.workspace_bytes,
-        "error_ratio": _rounded(result.error_ratio, 3),
+        "error_ratio": rounded(result.error_ratio, 3),
         "repro": run.repro,
-        "source": _joined(item.source for item in items),
+        "source": joined(item.source for item in items),
         "device_name": device_name,
         "measured_at": result.measured_at,
         "deterministic": result.deterministic,
+        "round_medians_us": spell_round_medians(result.rounds),
+        "relative_error": rounded(result.relative_error, 3),
     }
     return (
         row
@@ -81,27 +86,29 @@ def _times(run: Run, result: Result) -> Row:
         "tflops": run.case.flops / time.median / 1e6 if time.median else None,
         "gb_per_s": run.case.least_bytes / time.median / 1e3 if time.median else None,
     }
-    flags = _joined(sorted([*result.flags, "noisy" if time.is_noisy else ""]))
-    return {name: _rounded(value, 6) for name, value in times.items()} | {"flags": flags}
+    flags = joined(sorted([*result.flags, "noisy" if time.is_noisy else ""]))
+    return {name: rounded(value, 6) for name, value in times.items()} | {"flags": flags}
+
+
+def spell_round_medians(rounds: Iterable[Sequence[float]]) -> str:
+    return ";".join(f"{statistics.median(samples):.6g}" for samples in rounds)
 
 
 def _conditions(rounds: Sequence[Conditions]) -> Row:
     readings = {name: known_median(getattr(each, name) for each in rounds) for name in _READINGS}
     others = (each.other_processes for each in rounds if each.other_processes is not None)
-    return {name: _rounded(value, 4) for name, value in readings.items()} | {
+    return {name: rounded(value, 4) for name, value in readings.items()} | {
         "other_processes": max(others, default=None),
-        "throttle_reasons": _joined(
-            sorted(why for each in rounds for why in each.throttle_reasons)
-        ),
+        "throttle_reasons": joined(sorted(why for each in rounds for why in each.throttle_reasons)),
     }
 
 
 def sum_of_times(rows: Sequence[Row]) -> float | None:
     times = [row["median_us"] for row in rows]
-    return _rounded(sum(times), 6) if times and None not in times else None
+    return rounded(sum(times), 6) if times and None not in times else None
 
 
-def _joined(words: Iterable[str]) -> str:
+def joined(words: Iterable[str]) -> str:
     return ";".join(dict.fromkeys(filter(None, map(_one_line, words))))
 
 
@@ -109,40 +116,47 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _rounded(value: float | None, digits: int) -> float | None:
+def rounded(value: float | None, digits: int) -> float | None:
     return None if value is None else float(f"{value:.{digits}g}")
 
 
 def to_csv(rows: Iterable[Mapping[Any, Any]], columns: Iterable[str] = COLUMNS) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(columns), extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _as_text(value) for name, value in row.items()} for row in rows)
-    return text.getvalue()
-
-
-def _as_text(value: Any) -> Any:
-    if isinstance(value, bool):
-        return spell(value)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return write_sheet(rows, columns)
 
 
 def from_csv(text: str, source: str) -> list[Row]:
-    """The inverse of `to_csv`. An empty number is None, and columns unknown here stay text."""
+    return read_sheet(text, source, COLUMNS, _REQUIRED, _checked)
 
-    def restored(name: str, cell: str) -> Any:
-        if (kind := COLUMNS.get(name, str)) is not str:
-            return (cell.lower() == "true" if kind is bool else kind(cell)) if cell else None
-        return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a row can have many names
-    lines = csv.reader(io.StringIO(text, newline=""))
-    try:
-        if "case" not in (header := next(lines, [])):
-            raise ValueError("there is no column `case` among the commas")
-        rows = (zip(header, line, strict=True) for line in lines if line)
-        absent = {name: restored(name, "") for name in COLUMNS}  # from an earlier release's table
-        return [absent | {name: restored(name, cell) for name, cell in row} for row in rows]
-    except ValueError as error:
-        problem = f"is not as Layermark wrote it: {error}"
-        raise BadInput(problem, Place(source, lines.line_num or 1)) from None
+def _checked(row: Row) -> Row:
+    """The numbers of a row vouch for each other, which shows a decimal mark that was misread."""
+    row["status"] = parse_key("status", row["status"], _STATUS)
+    for name in ("case", "params", "layer", "mode", "backend", "n", "count", "flops", "bytes"):
+        if row[name] in ("", None):
+            raise BadInput(f"{name} is empty")
+    if (median := row["median_us"]) is None or row["status"] != "ok":
+        if row["status"] == "ok" or median is not None:
+            raise BadInput("a row has a median_us if, and only if, its status is ok")
+        return row
+    witnesses = {
+        "round_medians_us": statistics.median(round_medians(row)),
+        "bytes over gb_per_s": row["gb_per_s"] and row["bytes"] / row["gb_per_s"] / 1e3,
+    }
+    for (name, value), slack in zip(witnesses.items(), (0.001, 0.6), strict=True):
+        if value and not math.isclose(median, value, rel_tol=slack, abs_tol=0.5):
+            raise BadInput(f"median_us is {median:g}, but by {name} it is {value:g}; {_MISREAD}")
+    times = [row[name] for name in ("ci_low_us", "median_us", "ci_high_us")]
+    if None not in times and times != sorted(times):
+        raise BadInput(f"median_us is outside its interval; {_MISREAD}")
+    return row
+
+
+def round_medians(row: Row) -> list[float]:
+    """Of a row with a time. Without its samples, a row of format 1 or 2 counts as one round."""
+    cells = row["round_medians_us"].replace(",", ".").split(";")
+    times = [parse_key("round_medians_us", cell, _TIME) for cell in cells if cell]
+    return list(filter(None, times)) or [row["median_us"]]
+
+
+def run_columns(run: Run) -> Row:
+    return {"case": run.case.id, "backend": run.backend} | asdict(run.options)

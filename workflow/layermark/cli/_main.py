@@ -1,14 +1,13 @@
 """The entry point: each public file here is a command. Bad input becomes exit status 2."""
 
 import pkgutil
-import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from layermark import __version__, cli
-from layermark.core.errors import BadInput, show_notes
+from layermark.core.errors import ending_on_bad_input
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for name in (file.name for file in pkgutil.iter_modules(cli.__path__)):
@@ -26,9 +25,5 @@ def _top(version: Annotated[bool, typer.Option("--version", help="Print it.")] =
 
 
 def main() -> None:
-    show_notes()
-    try:
+    with ending_on_bad_input():
         app(prog_name="layermark")
-    except BadInput as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from layermark.core.errors import BadInput, Place
+from layermark.core.errors import BadInput, Place, writing_to
 from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
 
 
@@ -16,9 +16,9 @@ def init(
     path = folder / DEFAULT_CONFIG
     if path.exists():
         raise BadInput("exists already, and was left as it is", Place(str(path)))
-    try:
+    # Those figures are of the results that come with a clone.
+    text, _, _ = (BUNDLE / DEFAULT_CONFIG).read_text(encoding="utf-8").partition("\nfigures:")
+    with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes((BUNDLE / DEFAULT_CONFIG).read_bytes())
-    except OSError as error:
-        raise BadInput(f"cannot be written: {error.strerror}", Place(str(path))) from None
+        path.write_text(text, encoding="utf-8")
     print(f"Wrote {path}. Edit it, then run `layermark run` in {folder.resolve()}")

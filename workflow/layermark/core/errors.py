@@ -1,9 +1,11 @@
 """The ways in which a request is questioned or turned down."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NoReturn
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,29 @@ def reported_at(place: Place) -> Iterator[None]:
         yield
     except BadInput as error:
         raise BadInput(error.problem, place) from None
+
+
+def refuse(error: BadInput) -> NoReturn:
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(2)
+
+
+@contextmanager
+def ending_on_bad_input() -> Iterator[None]:
+    """Around a program's work. Snakemake and Typer would show a traceback."""
+    show_notes()
+    try:
+        yield
+    except BadInput as error:
+        refuse(error)
+
+
+@contextmanager
+def writing_to(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"cannot be written: {error.strerror}", Place(str(path))) from None
 
 
 class BadKey(BadInput):

@@ -58,6 +58,7 @@ class Result:
     measured_at: str = ""  # when the last round ended, in ISO 8601 and UTC
     conditions: tuple[Conditions, ...] = ()
     deterministic: bool | None = None  # the library does not deny it, and no two calls differed
+    relative_error: float | None = None  # the largest of any output, in L2
 
     def __post_init__(self) -> None:
         if bool(self.rounds) != (self.status is Status.OK):
@@ -70,11 +71,14 @@ class Result:
         """This result with a further round. One bad round voids the times of the others."""
         if later.status is not Status.OK:
             return later
+        # A later round whose outputs are known ones is not verified again, and reports no error.
+        error = self.relative_error
         return replace(
             self,
             rounds=self.rounds + later.rounds,
             flags=tuple(sorted({*self.flags, *later.flags})),
             error_ratio=max(self.error_ratio or 0.0, later.error_ratio or 0.0),
+            relative_error=None if error is None else max(error, later.relative_error or 0.0),
             measured_at=later.measured_at,
             conditions=self.conditions + later.conditions,
             deterministic=self.deterministic and later.deterministic,

@@ -126,6 +126,7 @@ def _time(backend: Backend, stages: list[_Stage], cold: bool, timer: Timer) -> R
         implementation=_SEPARATOR.join(kernel.implementation for kernel in kernels),
         workspace_bytes=sum(kernel.workspace_bytes for kernel in kernels),
         error_ratio=max(result.error_ratio or 0.0 for result in results),
+        relative_error=max(result.relative_error or 0.0 for result in results),
         verified=tuple(f"{at}/{d}" for at, each in enumerate(results) for d in each.verified),
         conditions=(timing.conditions,),
         deterministic=all(result.deterministic for result in results),

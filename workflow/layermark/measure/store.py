@@ -14,7 +14,7 @@ from layermark.core.result import Result, Status
 from layermark.measure.records import Record, from_result, from_run, to_result, write_atomically
 from layermark.measure.stack import identity, software
 
-FORMAT = 2
+FORMAT = 3
 
 
 def read_versioned(path: Path) -> Record:

@@ -18,7 +18,7 @@ from layermark.core.errors import Unsupported
 from layermark.core.result import Result, Status
 from layermark.core.tensors import Arrays, Role
 from layermark.measure.timer import Timer, Timing
-from layermark.measure.verify import Verdict, audit_mask, verify
+from layermark.measure.verify import Verdict, audit_mask, verify, worst_of
 
 
 def check_memory(backend: Backend, case: Case) -> None:
@@ -89,7 +89,7 @@ def _trial(
     verdict, verified = _check_presence(request.case, kernel), set(earlier)
     for observation in observations:
         if verdict.passed and not (digests := observation.digests()) <= verified:
-            verdict = max(verdict, _check(device, request, kernel, observation))
+            verdict = worst_of(verdict, _check(device, request, kernel, observation))
             verified |= digests
     described = Result(
         Status.WRONG,
@@ -106,6 +106,7 @@ def _trial(
         rounds=(timing.samples_us,),
         flags=_flags(request, kernel, timing),
         verified=tuple(sorted(verified)),
+        relative_error=verdict.relative_error,
         conditions=(timing.conditions,),
         deterministic=kernel.deterministic and len(verified) == len(observations[0].arrays),
     )
@@ -144,10 +145,9 @@ def _check_presence(case: Case, kernel: Kernel) -> Verdict:
 
 def _check(device: Device, request: Request, kernel: Kernel, seen: _Observation) -> Verdict:
     case = request.case
-    return max(
+    return worst_of(
         verify(device, case, request.inputs | seen.masks, seen.outputs, kernel.implementation),
         *(audit_mask(mask, case.inputs[name].scale) for name, mask in seen.masks.items()),
-        Verdict(0.0),
     )
 
 

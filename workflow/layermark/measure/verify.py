@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +23,15 @@ _LARGE_FLOPS, _LARGE_BYTES = 10**8, 1 << 23
 class Verdict:
     error_ratio: float  # the worst error over its limit
     detail: str = ""
+    relative_error: float = field(default=0.0, compare=False)  # in L2
 
     @property
     def passed(self) -> bool:
         return self.error_ratio <= 1
+
+
+def worst_of(*verdicts: Verdict) -> Verdict:
+    return replace(max(verdicts), relative_error=max(each.relative_error for each in verdicts))
 
 
 class _Part(NamedTuple):
@@ -61,7 +66,7 @@ def _verify_on(
             if name in outputs:
                 limit = relative_limit(case, specs[name], implementation)
                 part = _Part(name, piece, outputs[name][piece])
-                worst = max(
+                worst = worst_of(
                     worst, _compare(calculator, part, reference, limit, specs[name].typical)
                 )
             if not worst.passed:
@@ -124,12 +129,13 @@ def _compare(
     else:
         ratios, overall = xp.where(error == 0, 0.0, math.inf), 0.0
     where = tuple(map(int, np.unravel_index(int(ratios.argmax()), ratios.shape)))
+    relative = overall * limit
     if overall > (ratio := float(ratios[where])):
-        return Verdict(overall, f"{name} has a relative error of {overall * limit:.2g} in L2")
+        return Verdict(overall, f"{name} has a relative error of {relative:.2g} in L2", relative)
     offsets = [cut.start for cut in piece] + [0] * (len(where) - len(piece))
     index = ", ".join(str(at + offset) for at, offset in zip(where, offsets, strict=True))
     values = f"{float(actual[where]):.8g}, not {float(reference[where]):.8g}"
-    return Verdict(ratio, f"{name}[{index}] is {values}")
+    return Verdict(ratio, f"{name}[{index}] is {values}", relative)
 
 
 def _rms(values: Array) -> float:

@@ -3,21 +3,17 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
 from pathlib import Path
 
-from layermark.analysis.table import to_csv
-from layermark.core.case import Options, Run
+from layermark.analysis.folder import COUNTER_COLUMNS
+from layermark.analysis.table import run_columns, to_csv
+from layermark.core.case import Run
 from layermark.core.errors import Place, warn
 from layermark.core.result import Result, Status
-from layermark.measure.counters_ncu import METRICS
 from layermark.measure.records import from_result, from_run, write_atomically
 from layermark.measure.shard import open_store
 from layermark.measure.store import Store
 from layermark.pipeline.study import Study
-
-KEYS = ("case", "backend", *(option.name for option in fields(Options)), "implementation")
-COLUMNS = (*KEYS, "launch", "kernel", *METRICS, "note")
 
 
 class Counters:
@@ -56,9 +52,7 @@ class Counters:
         found = {run: rows for answer in answers.values() for run, rows in answer["rows"].items()}
         store = open_store(self._study.folder, token, retry_token)
         rows = [
-            {"case": run.case.id, "backend": run.backend, "implementation": result.implementation}
-            | asdict(run.options)
-            | launch
+            run_columns(run) | {"implementation": result.implementation} | launch
             for run, variant, result in self._timed(self._study.matrix, store)
             for launch in found[variant.id]
         ]
@@ -67,8 +61,9 @@ class Counters:
                 "No counters: results.csv has no `ok` row from a GPU. Name a GPU backend, such as "
                 "cudnn, in `backends`; `layermark doctor` says which ones work here"
             )
-        write_atomically(self.table, to_csv(rows, COLUMNS))
+        write_atomically(self.table, to_csv(rows, COUNTER_COLUMNS))
         if empty := sum("note" in row for row in rows):
             warn(f"{empty} of its rows have no counters; `note` says why", Place(str(self.table)))
+        self._study.report()
         print(f"See {self.table}", file=sys.stderr)
         return None

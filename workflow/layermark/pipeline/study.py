@@ -4,19 +4,22 @@ import fcntl
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from layermark import __version__
 from layermark.analysis.folder import Results
 from layermark.analysis.summary import summarise
+from layermark.analysis.survey import Survey
+from layermark.analysis.usage import usage_rows
 from layermark.backends.native import override_variable
 from layermark.core.case import Placement, Run, digest
-from layermark.core.errors import BadInput, Unavailable, show_notes, warn
+from layermark.core.errors import BadInput, Unavailable, ending_on_bad_input, refuse, warn
 from layermark.core.regimen import Regimen
 from layermark.core.result import now
 from layermark.measure import locks
@@ -26,10 +29,11 @@ from layermark.measure.selection import automatic_backend, has_nvidia_gpu
 from layermark.measure.shard import open_store
 from layermark.measure.store import Store
 from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
+from layermark.pipeline.baseline import Baseline, write_comparison
 from layermark.pipeline.direct import by_placement
 from layermark.workloads.ceilings import ceiling_matrix
 from layermark.workloads.config import Config, load_config
-from layermark.workloads.matrix import expand
+from layermark.workloads.matrix import expand, uses_of
 
 _SHARD_RUNS = 250
 
@@ -54,7 +58,10 @@ class Study:
         self._started = now()
         self._probe = cache(probe) if jobs_run_here else None
         automatic = partial(automatic_backend, self._probe) if self._probe else _unprobed_backend
+        automatic = cache(automatic)
         self.matrix = expand(config.entries, config.axes, automatic)
+        self._uses = partial(uses_of, config.entries, config.axes, automatic)
+        self._baseline = config.baseline and Baseline.named(config.baseline, self.folder)
         self.ceilings = ceiling_matrix(self.matrix, config.ceilings)
         self.shards: dict[str, Shard] = {}
         for placement, runs in by_placement(self.matrix | self.ceilings).items():
@@ -62,7 +69,9 @@ class Study:
         uses = [
             (r.id, i.name, i.source, i.count) for r, items in self.matrix.items() for i in items
         ]
-        self._digest = digest(__version__, *self.shards, *uses, length=16)
+        workloads = [(e.workload, e.skipped, len(e.items), e.axes) for e in config.entries]
+        shown = (*uses, *workloads, config.axes, self._baseline)
+        self._digest = digest(__version__, *self.shards, *shown, length=16)
         self.tabulated = self.state / f"tabulated.{self._digest}"
         self.passed = self.state / f"passed.{self._digest}"
 
@@ -101,9 +110,7 @@ class Study:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            _refuse(
-                BadInput(f"another run is writing to {self.folder}; wait, or use another label")
-            )
+            refuse(BadInput(f"another run is writing to {self.folder}; wait, or use another label"))
         except OSError as error:
             warn(f"{self.folder} cannot be locked ({error.strerror}): start no second run on it")
 
@@ -123,7 +130,7 @@ class Study:
             Results.collect(matrix, store, self.regimen.rounds, unavailable)
             for matrix in (self.matrix, self.ceilings)
         )
-        replace(results, ceilings=ceilings.rows).write(self.folder)
+        replace(results, ceilings=ceilings.rows, usage=usage_rows(self._uses())).write(self.folder)
         self._forget_other_matrices()
         self.tabulated.touch()
 
@@ -134,10 +141,18 @@ class Study:
                 path.unlink()
 
     def report(self) -> None:
-        from layermark.report import build_report  # slow to import, and a rerun does not need it
+        from layermark.report.build import build_report  # slow to import, and a rerun needs none
 
         with locks.host(alone=False, on_wait=lambda: print("report: waiting for a measurement")):
-            build_report(Results.read(self.folder), self.folder)
+            results = Results.read(self.folder)
+            comparison = self._baseline.compared(results) if self._baseline else None
+            write_comparison(comparison, self.folder)
+            build_report(Survey({self.folder.name: results}), self.folder, comparison)
+
+    def caption(self, figure: str) -> str:
+        """As reStructuredText, for `snakemake --report`."""
+        text = (self.folder / "figures" / f"{figure}.txt").read_text(encoding="utf-8")
+        return re.sub(r"([^\w\s]|_)", r"\\\1", text)
 
     def has_failures(self) -> bool:
         return bool(self.unavailable or Results.read(self.folder).failures)
@@ -152,6 +167,11 @@ class Study:
         lines = list(dict.fromkeys([*summarise(results), *absent]))
         if any(row["status"] != "unavailable" for row in results.failures):
             lines.append("To measure only the failed cases again, add: -R retry")
+        if self._baseline:
+            lines += [
+                f"Against {self._baseline.folder}:",
+                *self._baseline.compared(results).summary(),
+            ]
         lines.append(f"Measured now: {fresh}. Kept from earlier runs: {kept}.")
         lines.append(f"See {self.folder}/report.html, results.csv and figures/")
         print("", *lines, "", sep="\n", file=sys.stderr)
@@ -161,20 +181,8 @@ def _unprobed_backend(device_kind: str | None) -> str:
     return "cudnn" if device_kind == "gpu" or (not device_kind and has_nvidia_gpu()) else "onednn"
 
 
-def _refuse(error: BadInput) -> NoReturn:
-    print(f"error: {error}", file=sys.stderr)
-    sys.exit(2)
-
-
 def load_study(
     files: Sequence[Path], overrides: Mapping[str, Any], *, jobs_run_here: bool
 ) -> Study:
-    """Ends the process on bad input, which Snakemake would show as a traceback."""
-    show_notes()
-    try:
-        if not files and not overrides and not DEFAULT_CONFIG.exists():
-            raise BadInput(f"there is no {DEFAULT_CONFIG} here; `layermark init` writes one")
-        config = load_config(files, overrides, DEFAULT_CONFIG)
-        return Study(config, jobs_run_here=jobs_run_here)
-    except BadInput as error:
-        _refuse(error)
+    with ending_on_bad_input():
+        return Study(load_config(files, overrides, DEFAULT_CONFIG), jobs_run_here=jobs_run_here)

@@ -12,13 +12,12 @@ _SIZES = {"gpu": (8192, 1024), "cpu": (2048, 256)}
 
 
 def ceiling_matrix(matrix: Matrix, wanted: bool | None) -> Matrix:
-    """For each tuned backend, device and thread count of `matrix`. By default, on GPUs only."""
+    """For each backend, device and thread count of `matrix`. By default, for no baseline."""
     ceilings: Matrix = {}
     uses = ((*run.placement, run.options.threads, run.case.precision) for run in matrix)
     for backend, device, threads, precision in dict.fromkeys(uses):
-        kind = backend_type(backend).device_type.kind
-        if backend_type(backend).is_tuned and (kind == "gpu" if wanted is None else wanted):
-            side, mib = _SIZES[kind]
+        if backend_type(backend).is_tuned if wanted is None else wanted:
+            side, mib = _SIZES[backend_type(backend).device_type.kind]
             product = parse_layer(f"fully_connected n={side} c={side} num_output={side}")
             copy = parse_layer(f"bypass n={mib} c={2**20 // 4}")
             for name, case in (

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 from layermark.backends.search import OPEN_CHOICES
 from layermark.core.axes import Layout, Mode, Precision
@@ -29,6 +30,17 @@ class Entry:
     items: Sequence[Item]
     axes: Axes = field(default_factory=dict)  # these beat the matrix's, and what the items state
     place: Place | None = None
+    workload: str = ""  # if its items are one source's: a name that no other entry has
+    skipped: int = 0  # layers of that source that could not be read
+
+
+class Use(NamedTuple):
+    """A run that an entry asks for."""
+
+    entry: Entry
+    item: Item
+    batch_sizes: Sequence[int]  # those that lead to this run; none if the item keeps its own n
+    run: Run
 
 
 def refuse_too_many(count: int, place: Place | None) -> None:
@@ -48,20 +60,25 @@ def check_size(entries: Sequence[Entry], axes: Axes) -> None:
 
 def expand(entries: Sequence[Entry], axes: Axes, automatic: Automatic) -> Matrix:
     check_size(entries, axes)
-    automatic = cache(automatic)
     matrix: Matrix = {}
+    for use in uses_of(entries, axes, automatic):
+        matrix.setdefault(use.run, []).append(use.item)
+    if not matrix:
+        raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
+    return dict(_with_parts(matrix))
+
+
+def uses_of(entries: Sequence[Entry], axes: Axes, automatic: Automatic) -> Iterator[Use]:
+    automatic = cache(automatic)
     for entry in entries:
         chosen = {**DEFAULTS, **axes, **entry.axes}
         setups = {flag: setups_of(chosen, flag, automatic, entry.place) for flag in (False, True)}
-        for item, case in cases_of(entry, chosen):
+        for item, batch_sizes, case in cases_of(entry, chosen):
             for backend, options in dict.fromkeys(
                 (backend, _tuned(options, backend, item, case.mode, entry))
                 for backend, options in setups[case.layer.has_algorithms]
             ):
-                matrix.setdefault(Run(case, backend, options), []).append(item)
-    if not matrix:
-        raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
-    return dict(_with_parts(matrix))
+                yield Use(entry, item, batch_sizes, Run(case, backend, options))
 
 
 def _with_parts(matrix: Matrix) -> Iterator[tuple[Run, list[Item]]]:
@@ -124,23 +141,23 @@ def _keeps_its_n(item: Item, entry: Entry) -> bool:
     return item.states_batch and "batch_sizes" not in entry.axes
 
 
-def cases_of(entry: Entry, axes: Axes) -> Iterator[tuple[Item, Case]]:
+def cases_of(entry: Entry, axes: Axes) -> Iterator[tuple[Item, Sequence[int], Case]]:
     for item in _counted_once(entry.items) if "modes" in entry.axes else entry.items:
-        for case in _cases(item, entry, _axes_of(item, entry, axes)):
-            yield item, case
+        own = _axes_of(item, entry, axes)
+        modes = passes_of(item.layer, own["modes"])
+        modes = [mode for mode in modes if item.propagation or mode is not Mode.BACKWARD_DATA]
+        for layer, batch_sizes in _resized(item, entry, own["batch_sizes"]).items():
+            for mode, precision, layout in product(modes, own["precisions"], own["layouts"]):
+                yield item, batch_sizes, Case(layer, mode, Precision(precision), Layout(layout))
 
 
-def _cases(item: Item, entry: Entry, axes: Axes) -> Iterator[Case]:
-    modes = passes_of(item.layer, axes["modes"])
-    modes = [mode for mode in modes if item.propagation or mode is not Mode.BACKWARD_DATA]
-    resized = (_resized(item, batch, entry.place) for batch in axes["batch_sizes"])
-    for layer in [item.layer] if _keeps_its_n(item, entry) else dict.fromkeys(resized):
-        for mode, precision, layout in product(modes, axes["precisions"], axes["layouts"]):
-            yield Case(layer, mode, Precision(precision), Layout(layout))
-
-
-def _resized(item: Item, batch: int, place: Place | None) -> Layer:
-    try:
-        return item.at_batch(batch)
-    except BadInput as error:
-        raise BadInput(f"at batch size {batch}, {error.problem}", place) from None
+def _resized(item: Item, entry: Entry, batch_sizes: Sequence[int]) -> dict[Layer, list[int]]:
+    if _keeps_its_n(item, entry):
+        return {item.layer: []}
+    layers: dict[Layer, list[int]] = {}
+    for batch in batch_sizes:
+        try:
+            layers.setdefault(item.at_batch(batch), []).append(batch)
+        except BadInput as error:
+            raise BadInput(f"at batch size {batch}, {error.problem}", entry.place) from None
+    return layers

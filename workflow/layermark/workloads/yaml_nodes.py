@@ -1,12 +1,13 @@
 """YAML as text with line numbers. YAML's own typing would read `no` as false and `010` as 8."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import yaml
 
 from layermark.core.errors import BadInput, Place, reported_at
-from layermark.core.values import Parser, parse_key, shorten
+from layermark.core.values import Parser, parse_key, shorten, suggestion
 
 T = TypeVar("T")
 
@@ -72,6 +73,13 @@ class Node:
 
     def _place_of(self, raw: yaml.Node) -> Place:
         return Place(self.place.source, self.place.line and raw.start_mark.line + 1)
+
+
+def refuse_unknown(nodes: Mapping[str, Node], holder: str, valid: Sequence[str]) -> None:
+    for key, node in nodes.items():
+        if key not in valid:
+            hint = "put a space after the colon" if ":" in key else suggestion(key, valid)
+            raise BadInput(f"{holder} has no key {shorten(key)}; {hint}", node.place)
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, source: str) -> BadInput:

@@ -1,0 +1,131 @@
+"""A workload's time: each layer's, times how often the workload runs it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from layermark.analysis.estimate import pooled
+from layermark.analysis.labels import TUNING
+from layermark.analysis.rows import distinct, fastest, grouped, key_of
+from layermark.analysis.survey import RUN, Survey
+from layermark.analysis.table import Row, round_medians
+from layermark.analysis.usage import SWEPT
+
+_PLACE = ("results", "backend", "device", "cache", "threads")
+
+
+class Part(NamedTuple):
+    name: str
+    calls: int
+    row: Row
+
+    @property
+    def time_us(self) -> float:
+        return float(self.calls * (self.row["median_us"] or 0))
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    workload: str
+    step: str  # inference, training, or the passes that were run
+    setup: str
+    batch_size: int | None  # None if its layers state different ones
+    parts: Sequence[Part]
+    wholes: Sequence[Part] = ()  # the same passes, if all were also timed as one network
+    skipped: int = 0
+
+    @property
+    def rows(self) -> list[Row]:
+        return [part.row for part in self.parts]
+
+    @property
+    def untimed(self) -> list[Row]:
+        return [row for row in self.rows if not row["median_us"]]
+
+    @property
+    def total_us(self) -> float:
+        return sum(part.time_us for part in self.parts)
+
+    @property
+    def columns(self) -> Row:
+        names = ("workload", "step", "setup", "batch_size")
+        return {name: getattr(self, name) for name in names} | {"untimed": len(self.untimed)}
+
+    def by_kind(self) -> dict[str, float]:
+        """The largest first."""
+        totals: dict[str, float] = {}
+        for part in self.parts:
+            totals[part.row["layer"]] = totals.get(part.row["layer"], 0) + part.time_us
+        return dict(sorted(totals.items(), key=lambda total: -total[1]))
+
+    def __str__(self) -> str:
+        batch = f" at batch size {self.batch_size}" if self.batch_size else ""
+        return f"{self.workload}, {self.step}{batch}, on {self.setup}"
+
+
+def summed_rounds(parts: Sequence[Part]) -> list[float]:
+    """Of those that have a time."""
+    timed = (part for part in parts if part.time_us)
+    return pooled([[part.calls * t for t in round_medians(part.row)] for part in timed], sum)
+
+
+def breakdowns(survey: Survey) -> list[Breakdown]:
+    """One for each workload, way of running it, batch size and step."""
+    uses = [
+        use | {"row": row, "median_us": row["median_us"]}
+        for use in survey.usage
+        if (row := survey.runs.get(key_of(use, *RUN)))
+    ]
+    return [
+        breakdown
+        for own in grouped(uses, "workload", *_PLACE).values()
+        for breakdown in _by_sweep(own, survey)
+        if breakdown.total_us
+    ]
+
+
+def at_largest_batch(every: Sequence[Breakdown]) -> list[Breakdown]:
+    ascending = sorted(every, key=lambda each: each.batch_size or 0)
+    return list({(each.workload, each.step, each.setup): each for each in ascending}.values())
+
+
+def _by_sweep(uses: Sequence[Row], survey: Survey) -> Iterator[Breakdown]:
+    """A layer that states its own batch size, precision or layout is in every sweep's point."""
+    axes = [list(filter(None, distinct(uses, column))) or [None] for column in SWEPT]
+    for point in (dict(zip(SWEPT, values, strict=True)) for values in product(*axes)):
+        own = [use for use in uses if all((use[c] or v) == v for c, v in point.items())]
+        best = fastest(own, "case", "name").values()  # of several algorithms
+        for is_inference in (True, False):
+            step = [use for use in best if (use["row"]["mode"] == "inference") == is_inference]
+            parts = [Part(use["name"], use["count"], use["row"]) for use in step if use["count"]]
+            if not parts:
+                continue
+            rows = [part.row for part in parts]
+            wholes = [Part(use["name"], 1, use["row"]) for use in step if not use["count"]]
+            is_same_work = math.isclose(_flops(wholes), _flops(parts), rel_tol=1e-4) and all(
+                w.time_us for w in wholes
+            )
+            mixed = [
+                column for column in ("precision", "layout") if len(distinct(rows, column)) > 1
+            ]
+            batch, *others = distinct(rows, "n")
+            yield Breakdown(
+                step[0]["workload"],
+                _step(distinct(rows, "mode")),
+                survey.setups.of(rows[0], without=(*TUNING, *mixed)),
+                point["batch_size"] or (None if others else batch),
+                parts,
+                wholes if is_same_work else (),
+                step[0]["skipped"] or 0,
+            )
+
+
+def _flops(parts: Sequence[Part]) -> int:
+    return sum(part.calls * part.row["flops"] for part in parts)
+
+
+def _step(modes: Sequence[str]) -> str:
+    is_whole = "forward" in modes and "backward_data" in modes and "backward_weights" in modes
+    return "training" if is_whole else " and ".join(modes).replace("_", " ")

@@ -1,0 +1,195 @@
+"""Two sets of results, case by case: what is faster or slower, and what changed with it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from layermark.analysis.folder import Results
+from layermark.analysis.rows import distinct, grouped, key_of, with_kernel
+from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
+from layermark.analysis.summary import flags_of, tally
+from layermark.analysis.table import COLUMNS, OPTIONS, Row, joined, round_medians, rounded
+from layermark.core.result import Status
+from layermark.core.values import spell
+from layermark.measure.records import Record
+
+_DESCRIBING = ("case", "name", "layer", "params", "mode", "backend", "precision", "layout", "n")
+COMPARISON_COLUMNS = {
+    **{name: COLUMNS[name] for name in (*_DESCRIBING, *OPTIONS)},
+    **{"speedup": float, "speedup_low": float, "speedup_high": float, "verdict": str},
+    **{"old_us": float, "new_us": float, "old_status": str, "new_status": str, "changes": str},
+}
+
+_CLOCKS = ("sm_clock_mhz", "memory_clock_mhz")
+_CLOCK_TOLERANCE = 0.02
+_CAUSES = ("backend", *OPTIONS, "implementation", "workspace_bytes", "throttle_reasons")
+_OF_DEVICE = ("model", "cores", "governor", "driver", "power_limit_w")
+_SYMPTOMS = {"noisy", "launch_bound"}
+
+
+class Pair(NamedTuple):
+    old: Row | None
+    new: Row | None
+
+    @property
+    def row(self) -> Row:
+        """The one that describes the pair."""
+        return self.new or self.old or {}
+
+    @property
+    def times(self) -> tuple[Row, Row] | None:
+        """Both rows, if both have a time."""
+        old, new = self
+        return (old, new) if old and new and old["median_us"] and new["median_us"] else None
+
+    @property
+    def speedup(self) -> Speedup | None:
+        if not (both := self.times):
+            return None
+        old, new = map(round_medians, both)
+        if old == new and both[0]["measured_at"] == both[1]["measured_at"]:
+            return Speedup(1, 1, 1)  # one measurement, on both sides
+        return Speedup.between(old, new)
+
+    @property
+    def gap(self) -> str:
+        """Why it has no speed-up."""
+        return next(
+            (s for s in (row["status"] if row else "absent" for row in self) if s != "ok"), ""
+        )
+
+
+def matched(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
+    """On the case; and on the backend or an option only where that tells a side's rows apart."""
+    sides = [grouped(map(with_kernel, rows), "case") for rows in (old, new)]
+    pairs = []
+    for case in sides[1] | sides[0]:
+        groups = [side.get(case, []) for side in sides]
+        columns = _telling_apart(groups)
+        before, after = ({key_of(row, *columns): row for row in rows} for rows in groups)
+        pairs += [Pair(before.get(key), after.get(key)) for key in after | before]
+    return pairs
+
+
+def _telling_apart(sides: Sequence[Sequence[Row]]) -> list[str]:
+    """Threads and the device differ between a CPU's backend and a GPU's, and tell nothing more."""
+    by_backend = [grouped(rows, "backend") for rows in sides]
+    groups = [rows for side in by_backend for rows in side.values()]
+    options = [name for name in OPTIONS if any(len(distinct(rows, name)) > 1 for rows in groups)]
+    return ["backend", *options] if any(len(side) > 1 for side in by_backend) else options
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Results
+    new: Results
+    tolerance: float = TOLERANCE
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return matched(self.old.rows, self.new.rows)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return list(map(self._row, self.pairs))
+
+    @property
+    def regressions(self) -> list[Row]:
+        """Those that are slower, and those that had a time and now fail."""
+        return [row for row in self.rows if row["verdict"] == Verdict.SLOWER or _is_broken(row)]
+
+    @property
+    def by_urgency(self) -> list[Row]:
+        def urgency(row: Row) -> tuple[int, float]:
+            rank = -1 if _is_broken(row) else list(Verdict).index(row["verdict"])
+            return rank, -abs(math.log(row["speedup"] or 1))
+
+        return sorted(self.rows, key=urgency)
+
+    @cached_property
+    def shared_changes(self) -> list[str]:
+        """Those of every case that both sides ran."""
+        each = [self.changes(pair) for pair in self.pairs if pair.old and pair.new]
+        return [change for change in each[0] if all(change in own for own in each)] if each else []
+
+    def notes_on(self, row: Row) -> str:
+        """What sets this row apart from the others."""
+        own = [c for c in row["changes"].split("; ") if c and c not in self.shared_changes]
+        if row["verdict"] == Verdict.MISSING:
+            return f"{row['old_status'] or 'absent'} -> {row['new_status'] or 'absent'}"
+        return "; ".join(own)
+
+    def summary(self) -> list[str]:
+        verdicts = tally(row["verdict"] for row in self.rows)
+        lines = [f"Verdicts, at a tolerance of {spell(self.tolerance)}%: {verdicts}."]
+        if broken := sum(map(_is_broken, self.rows)):
+            lines.append(f"{broken} of the missing had a time before, and now fail.")
+        if shared := [both for pair in self.pairs if (both := pair.times)]:
+            cases = f"{len(shared):,} shared case{'s' * (len(shared) > 1)}"
+            lines.append(f"Geometric mean of the speed-up over {cases}: {Speedup.mean_of(shared)}.")
+        if self.shared_changes:
+            lines.append(f"Changed throughout: {'; '.join(self.shared_changes)}.")
+        if single := sum(bool(row["speedup"]) and not row["speedup_low"] for row in self.rows):
+            lines.append(f"{single:,} cannot be judged, having one round on a side: use 4 or more.")
+        elif any(row["verdict"] == Verdict.INCONCLUSIVE for row in self.rows):
+            lines.append("More rounds, or a quieter machine, would settle the inconclusive.")
+        return lines
+
+    def changes(self, pair: Pair) -> list[str]:
+        old, new = pair
+        if not (old and new):
+            return []
+        before, after = _setting(old, self.old.stack_of(old)), _setting(new, self.new.stack_of(new))
+        if not (self.old.stacks and self.new.stacks):  # a table alone does not name its libraries
+            before, after = _setting(old, None), _setting(new, None)
+        clocks = {name for name in _CLOCKS if _is_same_clock(old[name], new[name])}
+        return [
+            f"{name} {_spelt(before.get(name))} -> {_spelt(after.get(name))}"
+            for name in before | after
+            if before.get(name) != after.get(name) and name not in clocks
+        ]
+
+    def _row(self, pair: Pair) -> Row:
+        row = {name: pair.row[name] for name in (*_DESCRIBING, *OPTIONS)}
+        for name, side in pair._asdict().items():
+            row[f"{name}_us"] = side and side["median_us"]
+            row[f"{name}_status"] = side["status"] if side else ""
+        speedup = pair.speedup
+        verdict = speedup.verdict(self.tolerance) if speedup else Verdict.MISSING
+        changes = "; ".join(change.replace(";", ",") for change in self.changes(pair))
+        return row | speedup_columns(speedup) | {"verdict": verdict.value, "changes": changes}
+
+
+def speedup_columns(speedup: Speedup | None) -> Row:
+    values = (speedup.ratio, speedup.low, speedup.high) if speedup else (None,) * 3
+    names = ("speedup", "speedup_low", "speedup_high")
+    return {name: rounded(value, 6) for name, value in zip(names, values, strict=True)}
+
+
+def _is_broken(row: Row) -> bool:
+    return row["old_status"] == "ok" and Status(row["new_status"] or "ok").is_failure
+
+
+def _setting(row: Row, stack: Record | None) -> dict[str, object]:
+    """Whatever is recorded that could change a time."""
+    flags = joined(flag for flag in flags_of([row]) if flag not in _SYMPTOMS)
+    own = {name: row[name] for name in ("device_name", *_CAUSES, *_CLOCKS)} | {"flags": flags}
+    return {name: value for name, value in (*_machine(stack), *own.items()) if value != ""}
+
+
+def _machine(stack: Record | None) -> Iterator[tuple[str, object]]:
+    if stack:
+        yield from ((name, library["version"]) for name, library in stack["libraries"].items())
+        device = stack["device"] | stack["device"].get("nvml", {})
+        yield from ((name, device.get(name)) for name in _OF_DEVICE)
+        yield from stack["variables"].items()
+
+
+def _is_same_clock(old: float | None, new: float | None) -> bool:
+    return not (old and new) or math.isclose(old, new, rel_tol=_CLOCK_TOLERANCE)
+
+
+def _spelt(value: object) -> str:
+    return "none" if value is None else spell(value)

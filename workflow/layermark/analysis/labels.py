@@ -1,0 +1,64 @@
+"""Short names that tell rows apart: each says only what varies in the results at hand."""
+
+from collections.abc import Collection, Sequence
+
+from layermark.analysis.rows import grouped, with_kernel
+from layermark.analysis.table import Row
+from layermark.core.values import spell
+
+TUNING = ("algorithm", "workspace_limit")
+SETUP = ("results", "backend", "precision", "layout", "device", "cache", "threads", *TUNING)
+_SELF_EXPLAINING = SETUP[:6]
+_LONGEST_NAME = 28
+
+
+def clipped(name: str, longest: int = _LONGEST_NAME) -> str:
+    """A long name keeps both ends, since layers' names tend to differ in the last part."""
+    head = (longest - 4) // 2
+    return name if len(name) <= longest else f"{name[:head]}…{name[head + 1 - longest :]}"
+
+
+def short_name(names: str) -> str:
+    name, *others = names.split(";")
+    return clipped(name) + (f" +{len(others)}" if others else "")
+
+
+def layer_labels(rows: Sequence[Row]) -> list[str]:
+    """One for each row, unique to a layer at all of its batch sizes."""
+    layers = [" ".join(w for w in row["params"].split() if not w.startswith("n=")) for row in rows]
+    namesakes: dict[str, list[str]] = {}
+    for layer, row in dict(zip(layers, rows, strict=True)).items():
+        namesakes.setdefault(short_name(row["name"] or row["layer"]), []).append(layer)
+    labels = {}
+    for name, group in namesakes.items():
+        shared = set.intersection(*(set(layer.split()) for layer in group))
+        for number, layer in enumerate(group, 1):
+            own = " ".join(word for word in layer.split() if word not in shared)
+            labels[layer] = f"{name} {own if len(own) <= 40 else f'#{number}'}".strip()
+    return [labels[layer] for layer in layers]
+
+
+def setup_word(column: str, value: object) -> str:
+    return spell(value) if column in _SELF_EXPLAINING else f"{column}={spell(value)}"
+
+
+class Setups:
+    """Names the ways in which `rows` were run."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        everywhere = ("results", "precision", "layout")
+        self._telling = {
+            backend: {
+                column
+                for column in SETUP
+                if len({row.get(column) for row in (rows if column in everywhere else own)}) > 1
+            }
+            | {"backend"}
+            for (backend,), own in grouped(map(with_kernel, rows), "backend").items()
+        }
+
+    def of(self, row: Row, without: Collection[str] = ()) -> str:
+        row, telling = with_kernel(row), self._telling[row["backend"]].difference(without)
+        shown = (name for name in SETUP if name in telling)
+        words = (setup_word(n, row[n]) for n in shown if row[n] not in (None, "", "fastest"))
+        return " ".join(words)

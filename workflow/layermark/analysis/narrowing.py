@@ -1,0 +1,58 @@
+"""A figure's `only`: the part of a survey that it shows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from layermark.analysis.folder import Results
+from layermark.analysis.rows import grouped, key_of
+from layermark.analysis.survey import Survey
+from layermark.analysis.table import RUN_COLUMNS, Row
+from layermark.core.errors import BadInput
+from layermark.core.values import shorten, spell, suggestion
+from layermark.workloads.yaml_nodes import Node, refuse_unknown
+
+FILTERS = (
+    *("workload", "name", "layer", "mode", "batch_size", "backend", "precision", "layout"),
+    *("threads", "cache", "algorithm", "device"),
+)
+
+
+def narrowed(survey: Survey, only: Mapping[str, Node]) -> Survey:
+    """A value that no row has is refused, since a figure would silently lack it."""
+    refuse_unknown(only, "only", FILTERS)
+    views = [view for results in survey.folders.values() for _, _, view in _views(results)]
+    for key, listed in only.items():
+        known = sorted({word for view in views for word in _words(view, key)})
+        for node in listed.items():
+            if node.text() not in known:
+                problem = f"no row has the {key} {shorten(node.text())}"
+                raise BadInput(f"{problem}; {suggestion(node.text(), known[:50])}", node.place)
+    wanted = {key: {node.text() for node in listed.items()} for key, listed in only.items()}
+    return Survey({name: _kept(results, wanted) for name, results in survey.folders.items()})
+
+
+def _kept(results: Results, wanted: Mapping[str, set[str]]) -> Results:
+    rows: dict[int, Row] = {}
+    usage: dict[int, Row] = {}
+    for row, use, view in _views(results):
+        if all(values & _words(view, key) for key, values in wanted.items()):
+            rows[id(row)] = row | {"name": view["name"]} if "workload" in wanted else row
+            usage |= {id(use): use} if use else {}
+    return replace(results, rows=list(rows.values()), usage=list(usage.values()))
+
+
+def _views(results: Results) -> Iterator[tuple[Row, Row | None, Row]]:
+    """Each row as each workload that runs it sees it, with its own names and batch size."""
+    uses = grouped(results.usage, *RUN_COLUMNS)
+    for row in results.rows:
+        plain = row | {"workload": "", "batch_size": row["n"]}
+        for use in uses.get(key_of(row, *RUN_COLUMNS), ()):
+            yield row, use, plain | {name: value for name, value in use.items() if value}
+        if key_of(row, *RUN_COLUMNS) not in uses:
+            yield row, None, plain
+
+
+def _words(view: Row, key: str) -> set[str]:
+    if key == "mode" and view[key].startswith("backward"):
+        return {view[key], "backward"}
+    return set(spell(view[key]).split(";")) if view[key] else set()

@@ -1,0 +1,95 @@
+"""How much faster one time is than another, and whether that can be told from noise."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+import numpy as np
+
+from layermark.analysis.estimate import pooled
+from layermark.analysis.table import Row, round_medians
+from layermark.core.values import parse_key, real
+
+TOLERANCE = 5.0  # percent
+_Z = statistics.NormalDist().inv_cdf(0.975)
+_RANKED_ROUNDS = 4  # with fewer on a side, ranks cannot be relied on for 95%
+
+
+def parse_tolerance(text: str) -> float:
+    percent = real("a percentage from 0 to 1000", lambda number: 0 <= number <= 1000)
+    return parse_key("tolerance", text.removesuffix("%"), percent)
+
+
+class Verdict(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    INCONCLUSIVE = "inconclusive"
+    SAME = "same"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Speedup:
+    ratio: float  # the old time over the new
+    low: float | None = None  # a 95% interval; a side with one round gives none
+    high: float | None = None
+
+    @classmethod
+    def between(cls, old: Sequence[float], new: Sequence[float]) -> Self:
+        """From the medians of each side's rounds."""
+        ratio = statistics.median(old) / statistics.median(new)
+        if (fewest := min(len(old), len(new))) < 2:
+            return cls(ratio)
+        low, high = (_by_ranks if fewest >= _RANKED_ROUNDS else _by_variances)(old, new)
+        return cls(ratio, min(low, ratio), max(high, ratio))
+
+    @classmethod
+    def mean_of(cls, pairs: Sequence[tuple[Row, Row]]) -> Self:
+        """The geometric mean over pairs of an old row and a new one, all with times."""
+        old, new = (
+            pooled(list(map(round_medians, side)), statistics.geometric_mean)
+            for side in zip(*pairs, strict=True)
+        )
+        return cls.between(old, new)
+
+    def verdict(self, tolerance: float = TOLERANCE) -> Verdict:
+        """The whole interval must lie beyond the tolerance, or within it."""
+        if self.low is None or self.high is None:
+            return Verdict.INCONCLUSIVE
+        margin = 1 + tolerance / 100
+        if self.low > margin:
+            return Verdict.FASTER
+        if self.high < 1 / margin:
+            return Verdict.SLOWER
+        is_within = 1 / margin <= self.low and self.high <= margin
+        return Verdict.SAME if is_within else Verdict.INCONCLUSIVE
+
+    def __str__(self) -> str:
+        interval = f" ({self.low:#.3g} to {self.high:#.3g})" if self.low and self.high else ""
+        return f"{self.ratio:#.3g}{interval}"
+
+
+def _by_ranks(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
+    """The Mann-Whitney interval: the ratios of every pair of rounds, less the outermost."""
+    ratios = np.sort(np.divide.outer(old, new), axis=None)
+    deviation = math.sqrt(ratios.size * (len(old) + len(new) + 1) / 12)
+    skipped = math.floor(ratios.size / 2 - _Z * deviation - 0.5)
+    return float(ratios[skipped]), float(ratios[~skipped])
+
+
+def _by_variances(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
+    """Welch's interval, on a log scale."""
+    from scipy.special import stdtrit  # slow to import, and only a few rounds need it
+
+    logs = np.log(old), np.log(new)
+    variances = [side.var(ddof=1) / side.size for side in logs]
+    centre, reach = logs[0].mean() - logs[1].mean(), 0.0
+    if total := sum(variances):
+        freedom = 1 / sum(
+            (v / total) ** 2 / (s.size - 1) for v, s in zip(variances, logs, strict=True)
+        )
+        reach = stdtrit(freedom, 0.975) * math.sqrt(total)
+    return math.exp(centre - reach), math.exp(centre + reach)

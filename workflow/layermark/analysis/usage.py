@@ -1,0 +1,36 @@
+"""The rows of workloads.csv: how often each network, log or table of the config makes each run."""
+
+from collections.abc import Iterable
+
+from layermark.analysis.table import COLUMNS, RUN_COLUMNS, Row, joined, run_columns
+from layermark.workloads.matrix import Use
+
+# The values that the matrix chose. One is empty where the source states its own.
+SWEPT = {"batch_size": int, "precision": str, "layout": str}
+USAGE_COLUMNS = {
+    **{"workload": str, "skipped": int, **SWEPT, "name": str, "count": int},
+    **{name: COLUMNS[name] for name in RUN_COLUMNS},
+}
+
+
+def usage_rows(uses: Iterable[Use]) -> list[Row]:
+    groups: dict[tuple[object, ...], tuple[Row, list[Use]]] = {}
+    for use in uses:
+        entry, item, batch_sizes, run = use
+        keeps_precision = item.precision and "precisions" not in entry.axes
+        keeps_layout = item.layout and "layouts" not in entry.axes
+        for batch in (batch_sizes or [0]) if entry.workload else ():
+            swept = {
+                "workload": joined([entry.workload]),
+                "skipped": entry.skipped,
+                "batch_size": batch or None,
+                "precision": "" if keeps_precision else run.case.precision.value,
+                "layout": "" if keeps_layout else run.case.layout.value,
+            }
+            groups.setdefault((*swept.values(), run), (swept, []))[1].append(use)
+    return [
+        swept
+        | {"name": joined(use.item.name for use in own), "count": sum(u.item.count for u in own)}
+        | run_columns(own[0].run)
+        for swept, own in groups.values()
+    ]

@@ -1,0 +1,67 @@
+"""What a caption must say for its numbers to be trusted."""
+
+from collections.abc import Sequence
+
+from layermark.analysis.breakdown import Breakdown
+from layermark.analysis.rows import distinct, grouped, timed
+from layermark.analysis.summary import describe_stack, flags_of, tally
+from layermark.analysis.survey import Survey
+from layermark.analysis.table import Row
+from layermark.report.numbers import counted
+
+# These change what a time means. The interval already shows what `noisy` says.
+_TELLING_FLAGS = ("throttled", "contended", "oversubscribed", "launch_bound", "no_rng", "reorders")
+
+
+def conditions(survey: Survey, rows: Sequence[Row]) -> str:
+    rows = timed({id(row): row for row in rows}.values())
+    values = {
+        column: " or ".join(str(value) for value in distinct(rows, column) if value)
+        for column in ("precision", "layout", "cache", "threads")
+    }
+    setting = ", ".join(f"{column} {value}" for column, value in values.items() if value)
+    flags = tally(flag for flag in flags_of(rows) if flag in _TELLING_FLAGS)
+    flagged = f" Of {counted(len(rows), 'time')}, flagged: {flags}." if flags else ""
+    return f"{_estimator(rows)}{flagged} Run with {setting}: {_machines(survey, rows)}."
+
+
+def _estimator(rows: Sequence[Row]) -> str:
+    fewest, most = (extreme(distinct(rows, "rounds")) for extreme in (min, max))
+    if most == 1:
+        return "Times are verified, and are medians of one round, which gives no interval."
+    rounds = f"{fewest} to {most}" if fewest < most else most
+    return f"Times are verified, and are medians of {rounds} rounds' medians; intervals are 95%."
+
+
+def _machines(survey: Survey, rows: Sequence[Row]) -> str:
+    machines = []
+    for (folder, backend, _), (row, *_) in grouped(rows, "results", "backend", "device").items():
+        stack = survey.stack_of(row)
+        machine = f"{backend} on {describe_stack(stack) if stack else row['device_name']}"
+        machines.append(f"{folder} is {machine}" if len(survey.folders) > 1 else machine)
+    return "; ".join(machines)
+
+
+def left_out(shown: int, total: int, what: str) -> str:
+    return f" Shown: {shown:,} of {total:,} {what}." if shown < total else ""
+
+
+def omissions(shown: Sequence[Breakdown]) -> str:
+    """What a sum lacks."""
+    gaps = tally(row["status"] for each in shown for row in each.untimed)
+    skipped = ", ".join(dict.fromkeys(f"{e.skipped} of {e.workload}" for e in shown if e.skipped))
+    untimed = f' A sum with "+ ?" lacks cases without a time ({gaps}).' if gaps else ""
+    return untimed + (
+        f" Layers that could not be read are in no sum: {skipped}." if skipped else ""
+    )
+
+
+def is_untuned(row: Row | None) -> bool:
+    """Such a time says little about the hardware, and must not pass for a tuned one."""
+    return bool(row and "reference_kernel" in row["flags"])
+
+
+def marks(statuses: Sequence[str], *, hollow: bool) -> str:
+    """`statuses` are those of the points that have no value."""
+    crosses = f" A cross marks a case without a time ({tally(statuses)})." if statuses else ""
+    return crosses + " A hollow point is an untuned reference kernel." * hollow

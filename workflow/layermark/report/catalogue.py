@@ -1,0 +1,42 @@
+"""Every figure and table, by the name that configs and files give it, in the order of the page."""
+
+from collections.abc import Callable
+from functools import partial
+
+from layermark.analysis.survey import Survey
+from layermark.report.exhibit import Exhibit, Wish
+from layermark.report.figures import (
+    accuracy,
+    batch_scaling,
+    counters,
+    network_time,
+    network_totals,
+    roofline,
+    speedup,
+    thread_scaling,
+    time_by_layer,
+    workspace,
+)
+from layermark.report.tables import headroom, speedups, times
+
+EXHIBITS: dict[str, Callable[[Survey, Wish], Exhibit | None]] = {
+    "network_time": network_time.draw,
+    "network_totals": network_totals.draw,
+    "headroom": headroom.draw,
+    "roofline": roofline.draw,
+    "time_by_layer": time_by_layer.draw,
+    "speedups": speedups.draw,
+    "speedup_by_machine": partial(speedup.draw, "results"),
+    "speedup_by_backend": partial(speedup.draw, "backend"),
+    "speedup_by_precision": partial(speedup.draw, "precision"),
+    "speedup_by_layout": partial(speedup.draw, "layout"),
+    "batch_scaling": batch_scaling.draw,
+    "thread_scaling": thread_scaling.draw,
+    "speedup_by_cache": partial(speedup.draw, "cache"),
+    "workspace": workspace.draw,
+    "speedup_by_algorithm": partial(speedup.draw, "algorithm"),
+    "accuracy": accuracy.draw,
+    "utilisation": counters.draw_utilisation,
+    "stalls": counters.draw_stalls,
+    "times": times.draw,
+}

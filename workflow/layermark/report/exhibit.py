@@ -1,0 +1,79 @@
+"""A figure or a table, and the files that it leaves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from layermark.analysis.table import Row, rounded, to_csv
+from layermark.report import latex
+from layermark.report.style import WIDTHS
+
+_TIMELESS: dict[str, dict[str, None]] = {
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+    "png": {},
+}
+EXTENSIONS = (*_TIMELESS, "csv", "txt", "tex")
+
+
+class Wish(NamedTuple):
+    """What a user may ask of any exhibit."""
+
+    width: float = WIDTHS["double"]
+    reference: object = None  # what speed-ups are over
+
+    @property
+    def is_wide(self) -> bool:
+        return self.width > WIDTHS["single"]
+
+
+@dataclass(frozen=True)
+class Exhibit(ABC):
+    title: str
+    caption: str
+    numbers: Sequence[Row]
+
+    def save(self, folder: Path, name: str, wish: Wish) -> None:
+        columns = dict.fromkeys(column for row in self.numbers for column in row)
+        numbers = (
+            {column: rounded(v, 6) if isinstance(v, float) else v for column, v in row.items()}
+            for row in self.numbers
+        )
+        for extension, text in (
+            ("csv", to_csv(numbers, columns)),
+            ("txt", self.caption + "\n"),
+            ("tex", self._float(name, wish.is_wide)),
+        ):
+            (folder / f"{name}.{extension}").write_text(text, encoding="utf-8")
+
+    @abstractmethod
+    def _float(self, name: str, is_wide: bool) -> str: ...
+
+
+@dataclass(frozen=True)
+class Plot(Exhibit):
+    figure: Figure
+
+    def save(self, folder: Path, name: str, wish: Wish) -> None:
+        # Laid out once, rather than for each format.
+        self.figure.draw_without_rendering()
+        self.figure.set_layout_engine(None)
+        for extension, metadata in _TIMELESS.items():
+            self.figure.savefig(folder / f"{name}.{extension}", metadata=metadata)
+        super().save(folder, name, wish)
+
+    def _float(self, name: str, is_wide: bool) -> str:
+        return latex.figure(name, self.caption, is_wide=is_wide)
+
+
+@dataclass(frozen=True)
+class Table(Exhibit):
+    cells: Sequence[Sequence[str]]  # the headings first; a lone cell spans its row
+    words: int  # how many columns, from the left, are not numbers
+
+    def _float(self, name: str, is_wide: bool) -> str:
+        return latex.table(name, self.caption, self.cells, self.words, is_wide=is_wide)

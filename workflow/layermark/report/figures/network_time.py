@@ -1,0 +1,71 @@
+"""Where each workload's time goes: a bar for each batch size, stacked by the type of layer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from layermark.analysis.breakdown import Breakdown, breakdowns, summed_rounds
+from layermark.analysis.estimate import estimate_from
+from layermark.analysis.survey import Survey
+from layermark.report.captions import conditions, left_out, omissions
+from layermark.report.charts.bars import Bar, bar_chart
+from layermark.report.charts.frame import Value
+from layermark.report.exhibit import Plot, Wish
+from layermark.report.numbers import format_time, time_unit
+from layermark.report.style import kind_looks, shown_kind
+
+_MOST_BARS = 24
+
+
+def draw(survey: Survey, wish: Wish) -> Plot | None:
+    every = breakdowns(survey)
+    if not every:
+        return None
+    shown = _first_panels(every)
+    unit, size = time_unit(max(each.total_us for each in shown) / 2)
+    bars, numbers = [], []
+    for each in shown:
+        parts: dict[str, float] = defaultdict(float)
+        for kind, time in each.by_kind().items():
+            parts[shown_kind(kind)] += time / size
+        total = estimate_from(summed_rounds(each.parts))
+        note = format_time(each.total_us) + " + ?" * bool(each.untimed)
+        interval = Value(total.median, total.low, total.high).over(size)
+        bars.append(Bar(_title(each), batch_name(each), parts, note, interval))
+        numbers.append(
+            each.columns
+            | {"total_us": each.total_us, "ci_low_us": total.low, "ci_high_us": total.high}
+            | {f"{kind}_us": time for kind, time in each.by_kind().items() if time}
+        )
+    looks = kind_looks(kind for bar in bars for kind, time in bar.parts.items() if time)
+    is_one_workload = len({each.workload for each in shown}) == 1
+    figure = bar_chart(bars, looks, f"time ({unit})", wish.width, share=is_one_workload)
+    titles = list(dict.fromkeys(bar.panel for bar in bars))
+    caption = (
+        f"Time of {titles[0] if len(titles) == 1 else 'each workload'}, by type of layer and batch "
+        "size: the sum of its layers, each timed alone and counted as often as it runs."
+        + left_out(len(shown), len(every), "bars")
+        + omissions(shown)
+        + f" {conditions(survey, [row for each in shown for row in each.rows])}"
+    )
+    return Plot("Where the time goes", caption, numbers, figure)
+
+
+def _first_panels(every: Sequence[Breakdown]) -> list[Breakdown]:
+    """Whole panels, and one of every workload before any has a second."""
+    panels: dict[str, dict[str, list[Breakdown]]] = {}
+    for each in every:
+        panels.setdefault(each.workload, {}).setdefault(_title(each), []).append(each)
+    ranked = [(rank, bars) for own in panels.values() for rank, bars in enumerate(own.values())]
+    kept: list[Breakdown] = []
+    for _, bars in sorted(ranked, key=lambda pair: pair[0]):
+        if not kept or len(kept) + len(bars) + len(set(map(_title, kept))) <= _MOST_BARS:
+            kept += sorted(bars, key=lambda each: each.batch_size or 0)[-_MOST_BARS:]
+    return sorted(kept, key=lambda each: list(panels).index(each.workload))
+
+
+def batch_name(breakdown: Breakdown) -> str:
+    return f"batch {breakdown.batch_size}" if breakdown.batch_size else "as stated"
+
+
+def _title(breakdown: Breakdown) -> str:
+    return f"{breakdown.workload}, {breakdown.step}, on {breakdown.setup}"

@@ -1,0 +1,74 @@
+"""Workloads against each other, such as one network with and without its ReLUs."""
+
+from collections.abc import Sequence
+
+from layermark.analysis.breakdown import Breakdown, breakdowns, summed_rounds
+from layermark.analysis.comparison import speedup_columns
+from layermark.analysis.estimate import estimate_from
+from layermark.analysis.speedup import Speedup
+from layermark.analysis.survey import Survey
+from layermark.analysis.table import Row
+from layermark.report.captions import conditions, left_out, omissions
+from layermark.report.charts.bars import Bar, bar_chart
+from layermark.report.charts.frame import Value
+from layermark.report.exhibit import Plot, Wish
+from layermark.report.figures.network_time import batch_name
+from layermark.report.numbers import format_time, ratio_of, supported, time_unit
+from layermark.report.style import ranked_looks
+
+_MOST_BARS, _MOST_WORKLOADS = 18, 6
+
+
+def draw(survey: Survey, wish: Wish) -> Plot | None:
+    groups: dict[str, list[Breakdown]] = {}
+    for each in breakdowns(survey):
+        groups.setdefault(f"{batch_name(each)}, {each.step}, on {each.setup}", []).append(each)
+    every = {title: own for title, own in groups.items() if len(own) > 1}
+    if not every:
+        return None
+    names = list(dict.fromkeys(each.workload for own in every.values() for each in own))
+    names = sorted(names, key=lambda name: name != wish.reference)[:_MOST_WORKLOADS]
+    shown = {
+        title: [each for name in names for each in own if each.workload == name]
+        for title, own in list(every.items())[: _MOST_BARS // len(names)]
+    }
+    drawn = [each for own in shown.values() for each in own]
+    is_whole = all(each.wholes for each in drawn)
+    unit, size = time_unit(max(each.total_us for each in drawn) / 2)
+    bars, numbers = [], []
+    for title, own in shown.items():
+        for each, row in zip(own, _totals(own, names[0], is_whole), strict=True):
+            total = Value(row["total_us"], row["ci_low_us"], row["ci_high_us"]).over(size)
+            note = format_time(row["total_us"]) + " + ?" * bool(each.untimed and not is_whole)
+            if row["speedup"]:
+                ratio = Speedup(row["speedup"], row["speedup_low"], row["speedup_high"])
+                note += "\n{}\N{MULTIPLICATION SIGN} {}".format(*supported(ratio_of(ratio)))
+            bars.append(Bar(title, "", {each.workload: total.centre}, note, total))
+            numbers.append(row)
+    figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", wish.width, share=True)
+    rows = [part.row for each in drawn for part in (each.wholes if is_whole else each.parts)]
+    caption = (
+        "Time of each workload, "
+        + ("run as one network" if is_whole else "as the sum of its layers, each timed alone")
+        + f" ({next(iter(shown))})" * (len(shown) == 1)
+        + f". Beneath a time is its speed-up over {names[0]}."
+        + left_out(len(drawn), sum(map(len, every.values())), "bars")
+        + ("" if is_whole else omissions(drawn))
+        + f" {conditions(survey, rows)}"
+    )
+    return Plot("Workloads side by side", caption, numbers, figure)
+
+
+def _totals(group: Sequence[Breakdown], reference: str, is_whole: bool) -> list[Row]:
+    rounds = {e.workload: summed_rounds(e.wholes if is_whole else e.parts) for e in group}
+    complete = {each.workload for each in group if is_whole or not each.untimed}
+    rows = []
+    for each in group:
+        own, total = rounds[each.workload], estimate_from(rounds[each.workload])
+        has_ratio = each.workload != reference and {each.workload, reference} <= complete
+        rows.append(
+            each.columns
+            | {"total_us": total.median, "ci_low_us": total.low, "ci_high_us": total.high}
+            | speedup_columns(Speedup.between(rounds[reference], own) if has_ratio else None)
+        )
+    return rows

@@ -1,0 +1,96 @@
+"""Each case's rate against its arithmetic intensity, under the ceilings of its device."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+
+from layermark.analysis.labels import TUNING
+from layermark.analysis.roofline import Roof, Roofs
+from layermark.analysis.rows import distinct, grouped, timed
+from layermark.analysis.survey import Survey
+from layermark.analysis.table import Row
+from layermark.report.captions import conditions, is_untuned, left_out, marks
+from layermark.report.charts.frame import (
+    Value,
+    log_limits,
+    log_ticks,
+    marked,
+    marker_keys,
+    name_axes,
+    panel_grid,
+)
+from layermark.report.exhibit import Plot, Wish
+from layermark.report.numbers import plain
+from layermark.report.picking import TIME_NUMBERS, picked, single_layers
+from layermark.report.style import INK, Look, kind_looks, shown_kind
+
+_MOST_PANELS = 6
+_RATES = ("layer", "flops_per_byte", "tflops", "roof_tflops", "roof_gb_per_s", "share_of_roof")
+
+
+def draw(survey: Survey, wish: Wish) -> Plot | None:
+    roofs = Roofs(survey)
+    every = [
+        row
+        | {"flops_per_byte": row["flops"] / row["bytes"], "share_of_roof": roofs.share_of(row)}
+        | {"roof_tflops": roof.tflops, "roof_gb_per_s": roof.gb_per_s, "roof": roof}
+        | {"panel": survey.setups.of(row, ("layout", "cache", *TUNING))}
+        for row in timed(single_layers(list(survey.runs.values())))
+        if row["flops"] and row["tflops"] and (roof := roofs.over(row))
+    ]
+    if not every:
+        return None
+    groups = grouped(every, "panel", "roof")
+    # A hot cache is faster than the memory whose roof is drawn.
+    shown = [[row for row in own if row["cache"] == "cold"] or own for own in groups.values()]
+    shown = shown[: _MOST_PANELS if wish.is_wide else 3]
+    rows = [row for own in shown for row in own]
+    looks = kind_looks(distinct(rows, "layer"))
+    keys = marker_keys({kind.replace("_", " "): look for kind, look in looks.items()})
+    titles = [own[0]["panel"] for own in shown]
+    figure, panels = panel_grid(titles, wish.width, keys, height=2.2)
+    for panel, own in zip(panels, shown, strict=True):
+        _draw(panel, own, looks, rows)
+    name_axes(figure, "arithmetic intensity (FLOP/byte)", "TFLOP/s")
+    caption = (
+        "Roofline. The roof is measured: a large matrix product and a large copy on the same "
+        "device. FLOPs are the direct algorithm's and bytes the least possible, both computed, so "
+        "Winograd or a better-tuned kernel can pass the flat roof"
+        + ", and data that stays in a hot cache the sloping one"
+        * ("hot" in distinct(rows, "cache"))
+        + ". Layers without arithmetic are left out."
+        + left_out(len(shown), len(groups), "setups")
+        + marks([], hollow=any(map(is_untuned, rows)))
+        + f" {conditions(survey, rows)}"
+    )
+    return Plot("Roofline", caption, picked(rows, (*TIME_NUMBERS, *_RATES)), figure)
+
+
+def _draw(
+    panel: Axes, rows: Sequence[Row], looks: Mapping[str, Look], every: Sequence[Row]
+) -> None:
+    """All the panels have the limits that `every` row needs."""
+    roofs: list[Roof] = distinct(every, "roof")
+    intensities = [
+        *distinct(every, "flops_per_byte"),
+        *(k * r.ridge for r in roofs for k in (0.2, 5)),
+    ]
+    rates = [*distinct(every, "tflops"), *(k * r.tflops for r in roofs for k in (0.2, 1.6))]
+    left, right = log_limits(map(Value, intensities), margin=0.04)
+    panel.set(xscale="log", yscale="log", xlim=(left, right), ylim=log_limits(map(Value, rates)))
+    log_ticks(panel.xaxis, 5, plain)
+    log_ticks(panel.yaxis, 6, plain)
+
+    roof: Roof = rows[0]["roof"]
+    heights = [roof.tflops * left / roof.ridge, roof.tflops, roof.tflops]
+    panel.plot([left, roof.ridge, right], heights, color=INK, zorder=3)
+    text = f"roof: {plain(roof.tflops)} TFLOP/s\n{plain(roof.gb_per_s)} GB/s"
+    panel.text(0.98, 0.03, text, transform=panel.transAxes, ha="right", va="bottom", color=INK)
+    size = 4 if len(rows) < 100 else 2.5
+    for (kind, hollow), own in grouped(
+        (row | {"kind": shown_kind(row["layer"]), "hollow": is_untuned(row)} for row in rows),
+        *("kind", "hollow"),
+    ).items():
+        x, y = ([row[column] for row in own] for column in ("flops_per_byte", "tflops"))
+        look = marked(looks[kind], hollow=hollow)
+        panel.plot(x, y, linestyle="", markersize=size, markeredgewidth=0.6, alpha=0.85, **look)

@@ -1,0 +1,95 @@
+"""Speed-ups along one axis: a row for each layer, and the geometric mean."""
+
+from collections.abc import Sequence
+
+from layermark.analysis.comparison import speedup_columns
+from layermark.analysis.contrasts import Contrast, contrasts
+from layermark.analysis.rows import distinct, grouped
+from layermark.analysis.speedup import Speedup
+from layermark.analysis.survey import Survey
+from layermark.analysis.table import Row
+from layermark.report.captions import conditions, left_out, marks
+from layermark.report.charts.dots import Dot, Scale, dot_chart, most_rows
+from layermark.report.exhibit import Plot, Wish
+from layermark.report.figures._contrasted import (
+    RATIO_NUMBERS,
+    both_sides,
+    is_hollow,
+    rows_of,
+    speedup_of,
+    with_speedups,
+)
+from layermark.report.numbers import format_ratio
+from layermark.report.picking import (
+    at_largest_batch,
+    in_mode_order,
+    mode_of,
+    setup_looks,
+    single_layers,
+    slowest,
+)
+
+_TITLES = {
+    "results": "Speed-up between machines",
+    "cache": "Hot against cold",
+    "algorithm": "What an algorithm or the heuristic costs",
+}
+_MOST_SERIES = 4
+_MEAN = "geometric mean"
+
+
+def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
+    found = contrasts(survey, axis, wish.reference)
+    every = single_layers([row for each in found for row in rows_of(each, _series(each))])
+    if not any(row["status"] == "ok" for row in every):
+        return None
+    looks = setup_looks(every, _MOST_SERIES)
+    compared = [row for row in every if row["setup"] in looks]
+    most = most_rows(len(looks), len(distinct(compared, "mode")), wish.width) - 1
+    fits = len(grouped(compared, "label", "n")) <= most
+    rows = with_speedups(compared if fits else slowest(at_largest_batch(compared), most, "label"))
+    rows = [row for own in grouped(rows, "label").values() for row in own]
+    batches = distinct(rows, "n")
+    means = _means(compared)
+    dots = [
+        Dot(mode_of(row), name, row["setup"], speedup_of(row), is_hollow(row))
+        for row in rows
+        for name in [f"{row['label']}, n={row['n']}" if len(batches) > 1 else row["label"]]
+    ]
+    dots += [Dot(mode_of(row), _MEAN, row["setup"], speedup_of(row)) for row in means]
+    panels = list(dict.fromkeys(map(mode_of, in_mode_order([*rows, *means]))))
+    base = found[0].base
+    figure = dot_chart(
+        dots, panels, looks, Scale(f"speed-up over {base}", format_ratio, 1), wish.width
+    )
+
+    shared = sum(row["status"] == "ok" for row in compared)
+    counts = " or ".join(map(str, sorted(set(distinct(means, "shared_cases")))))
+    caption = (
+        f"Speed-up over {base}: its time divided by the other's, so that right is faster"
+        + f", at batch size {batches[0]}" * (len(batches) == 1)
+        + f", {panels[0]}" * (len(panels) == 1)
+        + "."
+        + left_out(sum(row["status"] == "ok" for row in rows), shared, "cases, the largest")
+        + f" A geometric mean is over all the cases that both sides timed ({counts})." * bool(means)
+        + left_out(len(looks), len(distinct(every, "setup")), "setups")
+        + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
+        + f" {conditions(survey, both_sides(compared))}"
+    )
+    numbers = [{name: row[name] for name in RATIO_NUMBERS} for row in rows] + means
+    return Plot(_TITLES.get(axis, f"Speed-up by {axis}"), caption, numbers, figure)
+
+
+def _series(contrast: Contrast) -> str:
+    return ", ".join(filter(None, (contrast.subject, contrast.context)))
+
+
+def _means(rows: Sequence[Row]) -> list[Row]:
+    groups = grouped((row for row in rows if row["status"] == "ok"), "setup", "mode")
+    if all(len(own) == 1 for own in groups.values()):
+        return []
+    return [
+        {"label": _MEAN, "setup": setup, "mode": mode, "shared_cases": len(own)}
+        | speedup_columns(Speedup.mean_of([row["pair"] for row in own]))
+        for (setup, mode), own in groups.items()
+    ]

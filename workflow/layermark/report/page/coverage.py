@@ -1,0 +1,29 @@
+"""Which layers and modes each backend timed, and why not the others."""
+
+from layermark.analysis.rows import distinct, grouped, timed
+from layermark.analysis.survey import Survey
+from layermark.report.picking import in_mode_order
+
+_MOST_REASONS = 40
+
+
+class Coverage:
+    def __init__(self, survey: Survey) -> None:
+        def side(folder: str, backend: str) -> str:
+            return f"{folder}: {backend}" if len(survey.folders) > 1 else backend
+
+        rows = [row | {"side": side(row["results"], row["backend"])} for row in survey.rows]
+        self.layers, self.sides = distinct(rows, "layer"), distinct(rows, "side")
+        self.modes = distinct(in_mode_order(rows), "mode")
+        self.cells = {
+            cell: (len(timed(own)), len(own))
+            for cell, own in grouped(rows, "layer", "side", "mode").items()
+        }
+        gaps = grouped((row for row in rows if row["status"] != "ok"), "side", "status", "reason")
+        commonest = sorted(gaps.items(), key=lambda gap: -len(gap[1]))
+        self.reasons = [
+            (*key, len(own), distinct(own, "layer"), distinct(own, "precision"))
+            for key, own in commonest[:_MOST_REASONS]
+        ]
+        self.more_reasons = len(gaps) - len(self.reasons)
+        self.is_telling = bool(gaps) or len(self.sides) > 1

@@ -1,0 +1,106 @@
+"""The sentences with which the page opens."""
+
+import statistics
+from collections.abc import Iterator
+
+from layermark.analysis.breakdown import at_largest_batch, breakdowns
+from layermark.analysis.comparison import Comparison
+from layermark.analysis.contrasts import AXES, contrasts
+from layermark.analysis.labels import short_name
+from layermark.analysis.roofline import headroom_by_workload
+from layermark.analysis.rows import timed
+from layermark.analysis.speedup import Verdict
+from layermark.analysis.summary import flags_of, tally
+from layermark.analysis.survey import Survey
+from layermark.report.numbers import counted, format_share, format_time
+from layermark.report.picking import mode_of
+
+_MOST_WORKLOADS, _MOST_SPEEDUPS = 2, 4
+
+
+def findings(survey: Survey, comparison: Comparison | None) -> list[str]:
+    changes = [f"Against the baseline. {' '.join(comparison.summary())}"] if comparison else []
+    return [_trust(survey), *changes, *_costs(survey), *_headroom(survey), *_speedups(survey)]
+
+
+def noise_floor(survey: Survey) -> str:
+    rows = timed(survey.rows)
+    reaches = sorted(
+        max(row["ci_high_us"] / row["median_us"], row["median_us"] / row["ci_low_us"]) - 1
+        for row in rows
+        if row["ci_low_us"] and row["ci_high_us"]
+    )
+    if not reaches:
+        return "Unknown: one round gives no interval." if rows else "Unknown: no row has a time."
+    usual, most = statistics.median(reaches), reaches[int(0.9 * (len(reaches) - 1) + 0.5)]
+    floors = [row["floor_us"] for row in rows if row["floor_us"]]
+    timer = (
+        f" The timer reads {format_time(max(floors))} at most for an empty call." if floors else ""
+    )
+    return (
+        f"Half of the 95% intervals stay within {format_share(usual)} of their median, and nine "
+        f"in ten within {format_share(most)}. A smaller difference may be noise.{timer}"
+    )
+
+
+def _trust(survey: Survey) -> str:
+    rows, good = survey.rows, timed(survey.rows)
+    words = [f"{len(good):,} of {counted(len(rows), 'row')} passed verification and have a time."]
+    if survey.failures:
+        words.append(f"Failed: {tally(row['status'] for row in survey.failures)}.")
+    if good and all(row["rounds"] == 1 for row in good):
+        words.append("They were timed in one round, so nothing is known of their noise.")
+    elif (noisy := flags_of(good).count("noisy")) > len(good) / 10:
+        words.append(
+            f"{noisy:,} of the times are noisy: read them with their intervals. "
+            "More rounds, or a quieter machine, would help."
+        )
+    return " ".join(words)
+
+
+def _costs(survey: Survey) -> Iterator[str]:
+    every = at_largest_batch(breakdowns(survey))
+    firsts = {each.workload: each for each in reversed(every)}
+    for each in [each for each in every if firsts[each.workload] is each][:_MOST_WORKLOADS]:
+        (kind, time), *_ = each.by_kind().items()
+        part = max(each.parts, key=lambda part: part.time_us)
+        lacking = len(each.untimed) + each.skipped
+        yield (
+            f"The layers of {each} add up to {format_time(each.total_us)}"
+            + f", less {lacking:,} that have no time" * bool(lacking)
+            + f". {format_share(time / each.total_us)} of that is {kind.replace('_', ' ')}, and "
+            f"the largest part is {short_name(part.name)} ({mode_of(part.row)}), "
+            f"with {format_share(part.time_us / each.total_us)}."
+        )
+    if not every and (rows := timed(survey.rows)):
+        row = max(rows, key=lambda row: row["median_us"])
+        yield (
+            f"The slowest case is {row['label']} ({mode_of(row)}, batch size {row['n']}) on "
+            f"{row['setup']}, at {format_time(row['median_us'])}."
+        )
+
+
+def _headroom(survey: Survey) -> Iterator[str]:
+    for title, (first, *_) in list(headroom_by_workload(survey).items())[:1]:
+        part = first.part
+        is_rival = first.rival and first.to_rival_us >= first.to_roof_us
+        how = f"with {first.rival['setup']}" if is_rival and first.rival else "at the device's roof"
+        yield (
+            f"In {title}, the most to win back is in {short_name(part.name)} "
+            f"({mode_of(part.row)}): {format_time(first.gain_us)} of its "
+            f"{format_time(part.time_us)}, {how}."
+        )
+
+
+def _speedups(survey: Survey) -> Iterator[str]:
+    by_axis = filter(None, (contrasts(survey, axis) for axis in AXES))
+    for found in list(by_axis)[:_MOST_SPEEDUPS]:
+        each = max(found, key=lambda contrast: len(contrast.shared))
+        is_open = each.mean.verdict(tolerance=0) not in (Verdict.FASTER, Verdict.SLOWER)
+        yield (
+            f"The speed-up of {each.subject} over {each.base}"
+            + f", on {each.context}," * bool(each.context)
+            + f" is {each.mean} in geometric mean over {counted(len(each.shared), 'shared case')}"
+            + ", which cannot be told from none" * is_open
+            + "."
+        )

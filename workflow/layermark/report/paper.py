@@ -1,0 +1,94 @@
+"""The figures and tables that a config names, from published results."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from layermark.analysis.contrasts import AXES
+from layermark.analysis.narrowing import narrowed
+from layermark.analysis.rows import distinct
+from layermark.analysis.survey import Survey
+from layermark.core.errors import BadInput
+from layermark.core.values import choice, shorten, spell, suggestion
+from layermark.report.catalogue import EXHIBITS
+from layermark.report.exhibit import Exhibit, Wish
+from layermark.report.style import WIDTHS, paper_style
+from layermark.workloads.yaml_nodes import Node, refuse_unknown
+
+PUBLISHED = Path("results/published")
+KEYS = ("type", "name", "results", "width", "only", "over")
+_MOST_EXHIBITS = 200
+
+
+@dataclass(frozen=True)
+class Order:
+    name: str
+    wish: Wish
+    exhibit: Exhibit
+
+
+def read_orders(figures: Node) -> list[Order]:
+    """Each is drawn, so that nothing is written unless all can be."""
+    if len(entries := figures.items()) > _MOST_EXHIBITS:
+        raise BadInput(f"figures is past the limit of {_MOST_EXHIBITS} entries", figures.place)
+    orders: dict[str, Order] = {}
+    with paper_style():
+        for entry in entries:
+            order = _order(entry)
+            if orders.setdefault(order.name.lower(), order) is not order:
+                raise BadInput(f"{order.name} is there twice: give one a `name`", entry.place)
+    return list(orders.values())
+
+
+def save_orders(orders: Iterable[Order], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with paper_style():
+        for order in orders:
+            order.exhibit.save(folder, order.name, order.wish)
+
+
+def _order(entry: Node) -> Order:
+    nodes = {"type": entry} if entry.is_text else entry.mapping()
+    refuse_unknown(nodes, "a figure", KEYS)
+    if "type" not in nodes:
+        raise BadInput(f"a figure needs a `type`: one of {', '.join(EXHIBITS)}", entry.place)
+    kind = nodes["type"].value(choice(*EXHIBITS))
+    name = nodes["name"].value(_file_name) if "name" in nodes else kind
+    width = nodes["width"].value(choice(*WIDTHS)) if "width" in nodes else "double"
+    survey = Survey.read(_folders(nodes.get("results"), entry))
+    survey = narrowed(survey, nodes["only"].mapping()) if "only" in nodes else survey
+    wish = Wish(WIDTHS[width], _reference(survey, nodes["over"]) if "over" in nodes else None)
+    if not (exhibit := EXHIBITS[kind](survey, wish)):
+        problem = f"{', '.join(survey.folders)} has nothing to show as {kind}"
+        raise BadInput(f"{problem}; docs/reports.md says what each type needs", entry.place)
+    return Order(name, wish, exhibit)
+
+
+def _file_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", text):
+        raise BadInput(f"{shorten(text)} names files for LaTeX: use A to Z, digits, _ and - only")
+    return text
+
+
+def _folders(results: Node | None, entry: Node) -> list[Path]:
+    tables = sorted(PUBLISHED.glob("**/results.csv"))
+    labels = [str(table.parent.relative_to(PUBLISHED)) for table in tables]
+    if not labels:
+        raise BadInput(f"{PUBLISHED}/ has no results: copy a results folder there", entry.place)
+    for node in results.items() if results else ():
+        if node.text() not in labels:
+            problem = f"{PUBLISHED}/ has no {shorten(node.text())}"
+            raise BadInput(f"{problem}; {suggestion(node.text(), labels)}", node.place)
+    return [
+        PUBLISHED / label for label in ([n.text() for n in results.items()] if results else labels)
+    ]
+
+
+def _reference(survey: Survey, over: Node) -> object:
+    values = [value for column in AXES for value in distinct(survey.rows, column) if value]
+    spelt = {spell(value): value for value in [*values, *distinct(survey.usage, "workload")]}
+    if over.text() not in spelt:
+        problem = f"over: these results have no {shorten(over.text())}"
+        raise BadInput(f"{problem}; {suggestion(over.text(), spelt)}", over.place)
+    return spelt[over.text()]

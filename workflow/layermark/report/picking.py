@@ -1,0 +1,59 @@
+"""Which of many rows an exhibit shows, and what it calls them."""
+
+from collections.abc import Iterable, Sequence
+
+from layermark.analysis.rows import distinct, grouped, timed
+from layermark.analysis.table import Row
+from layermark.core.axes import Mode
+from layermark.report.style import Look, backend_looks
+
+TIME_NUMBERS = (
+    *("label", "setup", "mode", "n", "status"),
+    *("median_us", "ci_low_us", "ci_high_us", "flags", "case"),
+)
+
+
+def picked(rows: Iterable[Row], columns: Sequence[str]) -> list[Row]:
+    return [{column: row[column] for column in columns} for row in rows]
+
+
+def single_layers(rows: Sequence[Row]) -> list[Row]:
+    """Whole networks have a figure of their own."""
+    return [row for row in rows if row["layer"] != "network"]
+
+
+def at_largest_batch(rows: Sequence[Row]) -> list[Row]:
+    """Each layer's largest at which it has a time."""
+    groups = grouped(rows, "label").items()
+    largest = {label: max(distinct(timed(own) or own, "n")) for (label,), own in groups}
+    return [row for row in rows if row["n"] == largest[row["label"]]]
+
+
+def slowest(rows: Sequence[Row], most: int, *columns: str) -> list[Row]:
+    """The rows of the `most` slowest groups, in their order."""
+    groups = list(grouped(rows, *columns).values())
+    by_time = sorted(groups, key=lambda own: -max(row["median_us"] or 0 for row in own))
+    kept = set(map(id, by_time[:most]))
+    return [row for own in groups if id(own) in kept for row in own]
+
+
+def setup_looks(rows: Sequence[Row], most: int) -> dict[str, Look]:
+    """Every backend is shown before any has a second setup. One without times comes last."""
+    ranks: dict[str, int] = {}
+    for setups in grouped([*timed(rows), *rows], "backend").values():
+        ranks |= {setup: rank for rank, setup in enumerate(distinct(setups, "setup"))}
+    chosen = sorted(distinct([*timed(rows), *rows], "setup"), key=ranks.__getitem__)[:most]
+    return backend_looks({row["setup"]: row["backend"] for row in rows if row["setup"] in chosen})
+
+
+def in_mode_order(rows: Iterable[Row]) -> list[Row]:
+    order = {mode.value: position for position, mode in enumerate(Mode)}
+    return sorted(rows, key=lambda row: order.get(row["mode"], len(order)))
+
+
+def mode_of(row: Row) -> str:
+    return str(row["mode"]).replace("_", " ")
+
+
+def gaps_in(rows: Iterable[Row]) -> list[str]:
+    return [row["status"] for row in rows if not row["median_us"]]

@@ -1,0 +1,38 @@
+"""The geometric mean of every speed-up that the results hold."""
+
+from layermark.analysis.comparison import speedup_columns
+from layermark.analysis.contrasts import AXES, contrasts
+from layermark.analysis.survey import Survey
+from layermark.report.captions import conditions, left_out
+from layermark.report.exhibit import Table, Wish
+from layermark.report.numbers import plain, ratio_of, supported
+
+_MOST_OF_AN_AXIS = 8
+
+
+def draw(survey: Survey, wish: Wish) -> Table | None:
+    by_axis = [contrasts(survey, axis, wish.reference) for axis in AXES]
+    shown = [each for found in by_axis for each in found[:_MOST_OF_AN_AXIS]]
+    if not shown:
+        return None
+    extremes = ["Least", "Most"] * wish.is_wide
+    cells, numbers = [["Setup", "Cases", "Speed-up", "95% interval", *extremes]], []
+    for each in shown:
+        ratios = [old["median_us"] / new["median_us"] for old, new in each.shared]
+        if (heading := [f"{each.subject} over {each.base}"]) not in cells:
+            cells.append(heading)
+        ends = [plain(min(ratios)), plain(max(ratios))] * wish.is_wide
+        cells.append(
+            [each.context or "all", f"{len(ratios):,}", *supported(ratio_of(each.mean)), *ends]
+        )
+        numbers.append(
+            {"axis": each.axis, "value": each.value, "reference": each.reference}
+            | {"setup": each.context, "shared_cases": len(ratios), **speedup_columns(each.mean)}
+            | {"least": min(ratios), "most": max(ratios)}
+        )
+    caption = (
+        "Geometric means of speed-ups, each over the cases that both of its sides timed."
+        + left_out(len(shown), sum(map(len, by_axis)), "comparisons")
+        + f" {conditions(survey, [row for each in shown for pair in each.shared for row in pair])}"
+    )
+    return Table("Speed-ups in sum", caption, numbers, cells, 1)
