@@ -1,15 +1,13 @@
 """How fast a long log is read, and how soon input past a limit is refused."""
 
-import os
-import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.command import LAYERMARK, cost_of
+
 LINES, SHAPES = 1_000_000, 300
-_LAYERMARK = (sys.executable, "-m", "layermark")
 _ONLY_LINES = "import sys; print(sum(1 for _ in open(sys.argv[1])))"
 
 
@@ -42,18 +40,6 @@ def _past_the_limits(folder: Path) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _run(*command: str, status: int = 0) -> tuple[float, float]:
-    """Seconds, and peak megabytes."""
-    started = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    process = subprocess.Popen(command, stdout=quiet, stderr=quiet)
-    _, outcome, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(outcome)
-    if process.returncode != status:
-        sys.exit(f"{' '.join(command)[:200]} ended with status {process.returncode}")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
-
-
 def main() -> None:
     makers: dict[str, Callable[[int], str]] = {"MIOpen": _miopen, "oneDNN": _onednn}
     with TemporaryDirectory() as name:
@@ -61,15 +47,15 @@ def main() -> None:
         for library, line in makers.items():
             with log.open("w") as file:
                 file.writelines(f"{line(number)}\n" for number in range(LINES))
-            bare, _ = _run(sys.executable, "-c", _ONLY_LINES, str(log))
-            seconds, megabytes = _run(*_LAYERMARK, "inspect", str(log))
+            bare, _ = cost_of(sys.executable, "-c", _ONLY_LINES, str(log))
+            seconds, megabytes = cost_of(*LAYERMARK, "inspect", str(log))
             print(
                 f"{library}'s log, {log.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, "
                 f"{megabytes:.0f} MB; {seconds / bare:.0f} times as long as counting its lines"
             )
-        start, _ = _run(*_LAYERMARK, "--version")
+        start, _ = cost_of(*LAYERMARK, "--version")
         for what, arguments in _past_the_limits(Path(name)).items():
-            seconds, _ = _run(*_LAYERMARK, *arguments, status=2)
+            seconds, _ = cost_of(*LAYERMARK, *arguments, status=2)
             print(f"Refusing {what}: {seconds:.1f} s; {seconds / start:.1f} times the start-up")
 
 

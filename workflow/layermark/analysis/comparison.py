@@ -11,7 +11,7 @@ from layermark.analysis.rows import distinct, grouped, key_of, with_kernel
 from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
 from layermark.analysis.summary import flags_of, tally
 from layermark.analysis.table import COLUMNS, OPTIONS, Row, joined, round_medians, rounded
-from layermark.core.result import Status
+from layermark.core.result import STEP_SEPARATOR, Status
 from layermark.core.values import spell
 from layermark.measure.records import Record
 
@@ -146,7 +146,7 @@ class Comparison:
             before, after = _setting(old, None), _setting(new, None)
         clocks = {name for name in _CLOCKS if _is_same_clock(old[name], new[name])}
         return [
-            f"{name} {_spelt(before.get(name))} -> {_spelt(after.get(name))}"
+            _change(name, before.get(name), after.get(name))
             for name in before | after
             if before.get(name) != after.get(name) and name not in clocks
         ]
@@ -191,5 +191,9 @@ def _is_same_clock(old: float | None, new: float | None) -> bool:
     return not (old and new) or math.isclose(old, new, rel_tol=_CLOCK_TOLERANCE)
 
 
-def _spelt(value: object) -> str:
-    return "none" if value is None else spell(value)
+def _change(name: str, *values: object) -> str:
+    old, new = ("none" if value is None else spell(value) for value in values)
+    if STEP_SEPARATOR in old:  # a network's kernels, which its layers' rows name
+        steps = list(zip(old.split(STEP_SEPARATOR), new.split(STEP_SEPARATOR), strict=False))
+        return f"{name} of {sum(a != b for a, b in steps)} of its {len(steps)} steps"
+    return f"{name} {old} -> {new}"

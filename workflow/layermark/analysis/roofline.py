@@ -6,6 +6,7 @@ from typing import NamedTuple
 from layermark.analysis.breakdown import Part, at_largest_batch, breakdowns
 from layermark.analysis.labels import TUNING
 from layermark.analysis.rows import fastest, grouped, key_of, timed
+from layermark.analysis.summary import peak_rate
 from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 
@@ -32,10 +33,10 @@ class Roofs:
     def __init__(self, survey: Survey) -> None:
         self._roofs = {}
         for device, rows in grouped(timed(survey.ceilings), *_DEVICE).items():
-            copies = [row["gb_per_s"] for row in rows if not row["flops"]]
-            products = fastest((row for row in rows if row["flops"] and copies), "precision")
-            for (precision,), row in products.items():
-                self._roofs[*device, precision] = Roof(row["tflops"], max(copies))
+            copies = [peak_rate(row) for row in rows if not row["flops"]]
+            products = grouped((row for row in rows if row["flops"] and copies), "precision")
+            for (precision,), own in products.items():
+                self._roofs[*device, precision] = Roof(max(map(peak_rate, own)), max(copies))
 
     def over(self, row: Row) -> Roof | None:
         return self._roofs.get(key_of(row, *_DEVICE, "precision"))

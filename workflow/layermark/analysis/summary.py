@@ -50,14 +50,19 @@ def describe_stack(stack: Record) -> str:
     return f"{stack['device']['name']} ({', '.join(versions)})"
 
 
+def peak_rate(ceiling: Row) -> float:
+    """In TFLOP/s, or a copy's in GB/s. By the fastest sample, since noise only ever slows one."""
+    work = ceiling["flops"] / 1e6 or ceiling["bytes"] / 1e3
+    return float(work / (ceiling["min_us"] or ceiling["median_us"]))
+
+
 def describe_ceiling(row: Row) -> str:
     threads = f", threads={row['threads']}" if row["threads"] else ""
     what = f"{row['backend']} on {row['device']}{threads}, {row['name']}"
     what += f" in {row['precision']}" if row["flops"] else ""
-    if row["status"] != "ok":
+    if not row["median_us"]:
         return f"{what}: {row['status']}: {row['reason']}"
-    rate, unit = (row["tflops"], "TFLOP/s") if row["flops"] else (row["gb_per_s"], "GB/s")
-    return f"{what}: {rate:.4g} {unit}"
+    return f"{what}: {peak_rate(row):.4g} {'TFLOP/s' if row['flops'] else 'GB/s'}"
 
 
 def summarise(results: Results) -> list[str]:

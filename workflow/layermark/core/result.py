@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
+STEP_SEPARATOR = " | "  # between the kernels in a network's `implementation`
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -97,4 +97,6 @@ def byte_size(text: str) -> int | None:
 
 def spell(value: object) -> str:
     """The text that parses back to `value`."""
-    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -18,7 +18,7 @@ from layermark.backends.kernel import Kernel, Request, Tensor
 from layermark.core.axes import float_limits
 from layermark.core.case import Case, Run
 from layermark.core.errors import Unsupported
-from layermark.core.result import Result, Status
+from layermark.core.result import STEP_SEPARATOR, Result, Status
 from layermark.core.tensors import Array, Arrays
 from layermark.layers._network import Network
 from layermark.measure.inputs import make_inputs
@@ -26,7 +26,6 @@ from layermark.measure.timer import Timer, time_once
 from layermark.measure.tolerance import relative_limit
 from layermark.measure.trial import check_memory, first_correct
 
-_SEPARATOR = " | "
 _MOST_GAIN = 2**10  # f16 has room for this much, up and down
 
 
@@ -51,7 +50,7 @@ def measure_network(
 ) -> Result:
     assert isinstance(run.case.layer, Network)
     steps = run.case.layer.steps(run.case.mode)
-    pins = earlier.implementation.split(_SEPARATOR) if earlier else [None] * len(steps)
+    pins = earlier.implementation.split(STEP_SEPARATOR) if earlier else [None] * len(steps)
     verified = [digest.partition("/") for digest in earlier.verified] if earlier else []
     reads, writes = ("dy", "dx") if run.case.mode.is_backward else ("x", "y")
     stages: list[_Stage] = []
@@ -123,7 +122,7 @@ def _time(backend: Backend, stages: list[_Stage], cold: bool, timer: Timer) -> R
         "; ".join(filter(None, (result.reason for result in results))),
         rounds=(timing.samples_us,),
         flags=tuple(sorted({*timing.flags, *(flag for each in results for flag in each.flags)})),
-        implementation=_SEPARATOR.join(kernel.implementation for kernel in kernels),
+        implementation=STEP_SEPARATOR.join(kernel.implementation for kernel in kernels),
         workspace_bytes=sum(kernel.workspace_bytes for kernel in kernels),
         error_ratio=max(result.error_ratio or 0.0 for result in results),
         relative_error=max(result.relative_error or 0.0 for result in results),

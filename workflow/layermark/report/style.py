@@ -28,7 +28,7 @@ _SPARE = (
 )
 _KINDS = {
     "convolution": ("#4477AA", "o", ""),
-    "fully_connected": ("#CCBB44", "s", "////"),
+    "fully connected": ("#CCBB44", "s", "////"),
     "activation": ("#EE6677", "^", "...."),
     "pooling": ("#228833", "D", "\\\\\\\\"),
     "lrn": ("#AA3377", "v", "xxxx"),
@@ -84,7 +84,7 @@ def plain_looks(series: Iterable[str]) -> dict[str, Look]:
 
 
 def shown_kind(kind: str) -> str:
-    return kind if kind in _KINDS else OTHER
+    return name if (name := kind.replace("_", " ")) in _KINDS else OTHER
 
 
 def kind_looks(kinds: Iterable[str]) -> dict[str, Look]:

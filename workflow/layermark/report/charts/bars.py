@@ -32,7 +32,7 @@ def bar_chart(
     bars: Sequence[Bar], looks: Mapping[str, Look], axis_name: str, width: float, *, share: bool
 ) -> Figure:
     """`share` gives all the panels one scale."""
-    keys = [Patch(label=name.replace("_", " "), **_filled(look)) for name, look in looks.items()]
+    keys = [Patch(label=name, **_filled(look)) for name, look in looks.items()]
     panels: dict[str, list[Bar]] = {}
     for bar in bars:
         panels.setdefault(bar.panel, []).append(bar._replace(name=wrapped(bar.name, 0.35 * width)))

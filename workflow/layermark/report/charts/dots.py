@@ -42,6 +42,7 @@ class Scale(NamedTuple):
     spell: Speller
     line: float | None = None  # a value to compare with
     limits: tuple[float, float] | None = None  # of a linear axis
+    footer: str = ""  # the last row, if it sums up the others
 
 
 def most_rows(series: int, panels: int, width: float, lines: int = 1) -> int:
@@ -116,6 +117,8 @@ def _rule(panel: Axes, names: Sequence[str], scale: Scale) -> None:
     if scale.line:
         panel.axvline(scale.line, color=INK, linewidth=0.6, zorder=1)
     panel.set_yticks(range(len(names)), names)
+    if scale.footer and names[-1].split() == scale.footer.split():
+        panel.axhline(len(names) - 1.5, color=INK, linewidth=0.6)
     panel.set_ylim(len(names) - 0.5, -0.5)
     panel.tick_params(axis="y", length=0)
     panel.grid(True, axis="x", color="0.85")

@@ -65,7 +65,10 @@ def draw_stalls(survey: Survey, wish: Wish) -> Plot | None:
         for row in rows
     ]
     totals = sum(map(Counter, shares), Counter[str]())
-    named = {name: name.removeprefix("stall_") for name, _ in totals.most_common(_MOST_REASONS)}
+    named = {
+        name: name.removeprefix("stall_").replace("_", " ")
+        for name, _ in totals.most_common(_MOST_REASONS)
+    }
     bars = []
     for row, own in zip(rows, shares, strict=True):
         parts = {reason: own[name] for name, reason in named.items()}

@@ -13,7 +13,7 @@ from layermark.report.charts.bars import Bar, bar_chart
 from layermark.report.charts.frame import Value
 from layermark.report.exhibit import Plot, Wish
 from layermark.report.figures.network_time import batch_name
-from layermark.report.numbers import format_time, ratio_of, supported, time_unit
+from layermark.report.numbers import TIMES, format_time, ratio_of, supported, time_unit
 from layermark.report.style import ranked_looks
 
 _MOST_BARS, _MOST_WORKLOADS = 18, 6
@@ -42,7 +42,8 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
             note = format_time(row["total_us"]) + " + ?" * bool(each.untimed and not is_whole)
             if row["speedup"]:
                 ratio = Speedup(row["speedup"], row["speedup_low"], row["speedup_high"])
-                note += "\n{}\N{MULTIPLICATION SIGN} {}".format(*supported(ratio_of(ratio)))
+                centre, interval = supported(ratio_of(ratio))
+                note += f"\n{centre}{TIMES}" + f" ({interval})" * bool(interval)
             bars.append(Bar(title, "", {each.workload: total.centre}, note, total))
             numbers.append(row)
     figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", wish.width, share=True)

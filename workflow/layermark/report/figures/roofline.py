@@ -46,16 +46,15 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     shown = shown[: _MOST_PANELS if wish.is_wide else 3]
     rows = [row for own in shown for row in own]
     looks = kind_looks(distinct(rows, "layer"))
-    keys = marker_keys({kind.replace("_", " "): look for kind, look in looks.items()})
     titles = [own[0]["panel"] for own in shown]
-    figure, panels = panel_grid(titles, wish.width, keys, height=2.2)
+    figure, panels = panel_grid(titles, wish.width, marker_keys(looks), height=2.2)
     for panel, own in zip(panels, shown, strict=True):
         _draw(panel, own, looks, rows)
     name_axes(figure, "arithmetic intensity (FLOP/byte)", "TFLOP/s")
     caption = (
-        "Roofline. The roof is measured: a large matrix product and a large copy on the same "
-        "device. FLOPs are the direct algorithm's and bytes the least possible, both computed, so "
-        "Winograd or a better-tuned kernel can pass the flat roof"
+        "Roofline. The roof is measured: the best sample of a large matrix product and of a large "
+        "copy on the same device. FLOPs are the direct algorithm's and bytes the least possible, "
+        "both computed, so Winograd or a better-tuned kernel can pass the flat roof"
         + ", and data that stays in a hot cache the sloping one"
         * ("hot" in distinct(rows, "cache"))
         + ". Layers without arithmetic are left out."

@@ -59,19 +59,19 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
     dots += [Dot(mode_of(row), _MEAN, row["setup"], speedup_of(row)) for row in means]
     panels = list(dict.fromkeys(map(mode_of, in_mode_order([*rows, *means]))))
     base = found[0].base
-    figure = dot_chart(
-        dots, panels, looks, Scale(f"speed-up over {base}", format_ratio, 1), wish.width
-    )
+    scale = Scale(f"speed-up over {base}", format_ratio, line=1, footer=_MEAN)
+    figure = dot_chart(dots, panels, looks, scale, wish.width)
 
-    shared = sum(row["status"] == "ok" for row in compared)
-    counts = " or ".join(map(str, sorted(set(distinct(means, "shared_cases")))))
+    drawn, shared = (sum(row["status"] == "ok" for row in own) for own in (rows, compared))
+    sizes = sorted(distinct(means, "shared_cases"))
+    counts = " to ".join(map(str, dict.fromkeys(sizes[:1] + sizes[-1:])))
     caption = (
-        f"Speed-up over {base}: its time divided by the other's, so that right is faster"
-        + f", at batch size {batches[0]}" * (len(batches) == 1)
+        f"Speed-up over {base}"
+        + f" at batch size {batches[0]}" * (len(batches) == 1)
         + f", {panels[0]}" * (len(panels) == 1)
-        + "."
-        + left_out(sum(row["status"] == "ok" for row in rows), shared, "cases, the largest")
-        + f" A geometric mean is over all the cases that both sides timed ({counts})." * bool(means)
+        + ". To the right of the line is faster."
+        + left_out(drawn, shared, "cases, the largest")
+        + f" A geometric mean is over all {counts} cases that both sides timed." * bool(means)
         + left_out(len(looks), len(distinct(every, "setup")), "setups")
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
         + f" {conditions(survey, both_sides(compared))}"
