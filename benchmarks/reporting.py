@@ -30,11 +30,13 @@ layers:
     threads: [1, 2, 4]
     cache: [hot, cold]
     algorithm: [fastest, heuristic]
-  - {{type: convolution, c: [{channels}], h: 56, w: 56, num_output: 64, kernel_size: 5, algorithm: all}}
+  - {{type: convolution, c: [{channels}], h: 56, w: 56, num_output: 64, kernel_size: 5,
+      algorithm: all}}
 """
 SMALL = _EVERY_AXIS.format(suites="alexnet", channels="64")
 _LARGE = _EVERY_AXIS.format(
-    suites="alexnet, vgg16, resnet50, mobilenet_v2", channels="16, 32, 64, 128, 256, 512, 1024"
+    suites="alexnet, vgg16, resnet50, mobilenet_v2",
+    channels="8, 16, 32, 64, 96, 128, 256, 512, 1024",
 )
 
 

@@ -43,7 +43,10 @@ class Contrast:
 
 def contrasts(survey: Survey, axis: str, reference: object = None) -> list[Contrast]:
     """Each value against the reference, wherever the two share a case with a time."""
-    rows = list(survey.runs.values())
+    rows = [row for row in survey.runs.values() if axis != "algorithm" or row[axis] != "all"]
+    rows = [
+        row | {"algorithm": "best of all"} if row["algorithm"] == "all" else row for row in rows
+    ]
     values = [value for value in distinct(timed(rows), axis) if value is not None]
     if len(values) < 2:
         return []
@@ -70,4 +73,5 @@ def _pairs(old: Sequence[Row], new: Sequence[Row], axis: str) -> Iterator[Pair]:
     else:
         columns = ["params", "mode", *(column for column in SETUP if column != axis)]
         references = {key_of(row, *columns): row for row in old}
-        yield from (Pair(references.get(key_of(row, *columns)), row) for row in new)
+        pairs = (Pair(references.get(key_of(row, *columns)), row) for row in new)
+        yield from (pair for pair in pairs if pair.old)  # the others were not asked for twice

@@ -9,7 +9,7 @@ from layermark.core.values import spell
 TUNING = ("algorithm", "workspace_limit")
 SETUP = ("results", "backend", "precision", "layout", "device", "cache", "threads", *TUNING)
 _SELF_EXPLAINING = SETUP[:6]
-_LONGEST_NAME = 28
+_LONGEST_NAME = 26
 
 
 def clipped(name: str, longest: int = _LONGEST_NAME) -> str:
@@ -26,15 +26,22 @@ def short_name(names: str) -> str:
 def layer_labels(rows: Sequence[Row]) -> list[str]:
     """One for each row, unique to a layer at all of its batch sizes."""
     layers = [" ".join(w for w in row["params"].split() if not w.startswith("n=")) for row in rows]
-    namesakes: dict[str, list[str]] = {}
+    namesakes: dict[str, dict[str, str]] = {}
     for layer, row in dict(zip(layers, rows, strict=True)).items():
-        namesakes.setdefault(short_name(row["name"] or row["layer"]), []).append(layer)
+        source = clipped(row.get("source", "").partition(";")[0])
+        namesakes.setdefault(short_name(row["name"] or row["layer"]), {})[layer] = source
     labels = {}
-    for name, group in namesakes.items():
-        shared = set.intersection(*(set(layer.split()) for layer in group))
-        for number, layer in enumerate(group, 1):
+    for name, sources in namesakes.items():
+        shared = set.intersection(*(set(layer.split()) for layer in sources))
+        is_told_by_source = 1 < len(sources) == len(set(sources.values()))
+        for number, (layer, source) in enumerate(sources.items(), 1):
             own = " ".join(word for word in layer.split() if word not in shared)
-            labels[layer] = f"{name} {own if len(own) <= 40 else f'#{number}'}".strip()
+            words = (
+                (source, name)
+                if is_told_by_source
+                else (name, own if len(own) <= 40 else f"#{number}")
+            )
+            labels[layer] = " ".join(words).strip()
     return [labels[layer] for layer in layers]
 
 

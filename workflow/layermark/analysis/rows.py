@@ -10,7 +10,7 @@ Key = tuple[Any, ...]
 
 
 def key_of(row: Row, *columns: str) -> Key:
-    return tuple(row[column] for column in columns)
+    return tuple(map(row.__getitem__, columns))
 
 
 def grouped(rows: Iterable[Row], *columns: str) -> dict[Key, list[Row]]:

@@ -46,6 +46,16 @@ def left_out(shown: int, total: int, what: str) -> str:
     return f" Shown: {shown:,} of {total:,} {what}." if shown < total else ""
 
 
+def coverage(rows: Sequence[Row], every: Sequence[Row]) -> str:
+    """Which layers and setups of `every` row are shown."""
+    layers, setups = ((len(distinct(rows, c)), len(distinct(every, c))) for c in ("label", "setup"))
+    return left_out(*layers, "layers, the slowest") + left_out(*setups, "setups") + aliases(rows)
+
+
+def aliases(rows: Sequence[Row]) -> str:
+    return ' "+n" counts further layers of the same shape.' * any(" +" in r["label"] for r in rows)
+
+
 def omissions(shown: Sequence[Breakdown]) -> str:
     """What a sum lacks."""
     gaps = tally(row["status"] for each in shown for row in each.untimed)

@@ -60,7 +60,8 @@ class Plot(Exhibit):
 
     def save(self, folder: Path, name: str, wish: Wish) -> None:
         # Laid out once, rather than for each format.
-        self.figure.draw_without_rendering()
+        if engine := self.figure.get_layout_engine():
+            engine.execute(self.figure)
         self.figure.set_layout_engine(None)
         for extension, metadata in _TIMELESS.items():
             self.figure.savefig(folder / f"{name}.{extension}", metadata=metadata)

@@ -1,6 +1,7 @@
 """Numbers as figures, tables and sentences spell them."""
 
 import math
+from decimal import Decimal
 
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import Row
@@ -15,8 +16,7 @@ def time_unit(microseconds: float) -> tuple[str, float]:
 
 
 def plain(number: float, digits: int = 3) -> str:
-    rounded = float(f"{number:.{digits}g}")
-    return f"{rounded:,.0f}" if rounded >= 10**digits else f"{rounded:g}"
+    return f"{Decimal(f'{number:.{digits}g}'):,f}"
 
 
 def format_time(microseconds: float) -> str:

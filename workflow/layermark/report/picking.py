@@ -1,10 +1,11 @@
 """Which of many rows an exhibit shows, and what it calls them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from layermark.analysis.rows import distinct, grouped, timed
+from layermark.analysis.rows import distinct, grouped
 from layermark.analysis.table import Row
 from layermark.core.axes import Mode
+from layermark.report.charts.dots import MOST_ROWS, Dot, fits_a_page
 from layermark.report.style import Look, backend_looks
 
 TIME_NUMBERS = (
@@ -17,6 +18,10 @@ def picked(rows: Iterable[Row], columns: Sequence[str]) -> list[Row]:
     return [{column: row[column] for column in columns} for row in rows]
 
 
+def _ok(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row["status"] == "ok"]
+
+
 def single_layers(rows: Sequence[Row]) -> list[Row]:
     """Whole networks have a figure of their own."""
     return [row for row in rows if row["layer"] != "network"]
@@ -25,24 +30,34 @@ def single_layers(rows: Sequence[Row]) -> list[Row]:
 def at_largest_batch(rows: Sequence[Row]) -> list[Row]:
     """Each layer's largest at which it has a time."""
     groups = grouped(rows, "label").items()
-    largest = {label: max(distinct(timed(own) or own, "n")) for (label,), own in groups}
+    largest = {label: max(distinct(_ok(own) or own, "n")) for (label,), own in groups}
     return [row for row in rows if row["n"] == largest[row["label"]]]
 
 
 def slowest(rows: Sequence[Row], most: int, *columns: str) -> list[Row]:
     """The rows of the `most` slowest groups, in their order."""
     groups = list(grouped(rows, *columns).values())
-    by_time = sorted(groups, key=lambda own: -max(row["median_us"] or 0 for row in own))
+    by_time = sorted(groups, key=lambda own: -max(distinct(_ok(own), "median_us"), default=0))
     kept = set(map(id, by_time[:most]))
     return [row for own in groups if id(own) in kept for row in own]
+
+
+def slowest_that_fit(
+    rows: Sequence[Row], dots: Callable[[Sequence[Row]], Sequence[Dot]], width: float, *columns: str
+) -> list[Row]:
+    for most in range(MOST_ROWS, 0, -1):
+        rows = slowest(rows, most, *columns)
+        if fits_a_page(dots(rows), width):
+            break
+    return list(rows)
 
 
 def setup_looks(rows: Sequence[Row], most: int) -> dict[str, Look]:
     """Every backend is shown before any has a second setup. One without times comes last."""
     ranks: dict[str, int] = {}
-    for setups in grouped([*timed(rows), *rows], "backend").values():
+    for setups in grouped([*_ok(rows), *rows], "backend").values():
         ranks |= {setup: rank for rank, setup in enumerate(distinct(setups, "setup"))}
-    chosen = sorted(distinct([*timed(rows), *rows], "setup"), key=ranks.__getitem__)[:most]
+    chosen = sorted(distinct([*_ok(rows), *rows], "setup"), key=ranks.__getitem__)[:most]
     return backend_looks({row["setup"]: row["backend"] for row in rows if row["setup"] in chosen})
 
 

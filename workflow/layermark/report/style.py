@@ -55,7 +55,6 @@ _SETTINGS: dict[str, Any] = {
     "lines.linewidth": 1,
     "lines.markersize": 4,
     "figure.labelsize": 8,
-    "figure.constrained_layout.use": True,
     "text.parse_math": False,  # a name with dollar signs is text
     "pdf.fonttype": 42,
     "savefig.dpi": 300,

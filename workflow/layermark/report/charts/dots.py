@@ -23,6 +23,7 @@ from layermark.report.charts.frame import (
 )
 from layermark.report.style import INK, Look
 
+MOST_ROWS = 42
 _LANE_INCHES = 0.07
 _LEAST_PANEL_INCHES = 1.1
 _TICK_INCHES = 0.5
@@ -45,59 +46,60 @@ class Scale(NamedTuple):
     footer: str = ""  # the last row, if it sums up the others
 
 
-def most_rows(series: int, panels: int, width: float, lines: int = 1) -> int:
-    """As many as fit on a page."""
-    stacked = 1 if width > 2 + panels * _LEAST_PANEL_INCHES else panels
-    return max(3, int(_MOST_INCHES / stacked / _row_inches(series, lines)))
+class _Grid:
+    """Panels stand side by side and share their rows, or else one above the other."""
+
+    def __init__(self, dots: Sequence[Dot], width: float) -> None:
+        self.names = {dot.row: wrapped(dot.row, min(2.0, 0.4 * width)) for dot in dots}
+        room = width - CHARACTER_INCHES * longest_in(self.names.values())
+        panels = {dot.panel for dot in dots}
+        self.columns = len(panels) if room / len(panels) >= _LEAST_PANEL_INCHES else 1
+        self.panel_inches = room / self.columns
+        self.rows = {
+            panel: list(dict.fromkeys(d.row for d in dots if self.columns > 1 or d.panel == panel))
+            for panel in panels
+        }
+        # A row is shared by the series that it has, so that a lone dot sits beside its name.
+        self.lanes = {row: {dot.series for dot in dots if dot.row == row} for row in self.names}
+        row_inches = max(
+            _LANE_INCHES * max(map(len, self.lanes.values())) + 0.06,
+            LINE_INCHES * lines_in(self.names.values()) + 0.025,
+        )
+        stacked = sum(0.22 + row_inches * len(rows) for rows in self.rows.values())
+        self.inches = 0.5 + stacked / self.columns
+
+    def places(self, panel: str, series: Sequence[str]) -> dict[tuple[str, str], float]:
+        return {
+            (row, name): at + 0.8 * ((lane + 0.5) / len(self.lanes[row]) - 0.5)
+            for at, row in enumerate(self.rows[panel])
+            for lane, name in enumerate(name for name in series if name in self.lanes[row])
+        }
 
 
-def _row_inches(lanes: int, lines: int) -> float:
-    return max(_LANE_INCHES * lanes + 0.06, LINE_INCHES * lines + 0.025)
+def fits_a_page(dots: Sequence[Dot], width: float) -> bool:
+    return len({dot.row for dot in dots}) <= MOST_ROWS and _Grid(dots, width).inches <= _MOST_INCHES
 
 
 def dot_chart(
     dots: Sequence[Dot], order: Sequence[str], looks: Mapping[str, Look], scale: Scale, width: float
 ) -> Figure:
     """`order` is that of the panels."""
-    names = {dot.row: wrapped(dot.row, min(2.0, 0.4 * width)) for dot in dots}
-    label_inches = CHARACTER_INCHES * longest_in(names.values())
-    titles = list(dict.fromkeys(order))
-    side_by_side = (width - label_inches) / len(titles) >= _LEAST_PANEL_INCHES
-    own = {title: [dot for dot in dots if dot.panel == title] for title in titles}
-    rows = {
-        title: list(dict.fromkeys(dot.row for dot in (dots if side_by_side else own[title])))
-        for title in titles
-    }
-    # A row is shared by the series that it has, so that a lone dot sits beside its name.
-    present = {(dot.row, dot.series) for dot in dots}
-    lanes = {row: [series for series in looks if (row, series) in present] for row in names}
-    row_inches = _row_inches(max(map(len, lanes.values())), lines_in(names.values()))
-    heights = [len(names)] if side_by_side else list(map(len, rows.values()))
-    inches = 0.5 + sum(0.22 + row_inches * height for height in heights)
-
-    figure = figure_with_legend(width, inches, marker_keys(looks))
-    columns = len(titles) // len(heights)
-    panels = figure.subplots(
-        len(heights),
-        columns,
-        sharex=True,
-        sharey=side_by_side,
-        squeeze=False,
-        height_ratios=heights,
-    )
+    grid, titles = _Grid(dots, width), list(dict.fromkeys(order))
+    looks = {name: look for name, look in looks.items() if any(d.series == name for d in dots)}
+    figure = figure_with_legend(width, grid.inches, marker_keys(looks))
+    heights = [len(grid.rows[title]) for title in titles[:: grid.columns]]
+    shared: Look = {"sharex": True, "sharey": grid.columns > 1, "squeeze": False}
+    panels = figure.subplots(len(heights), grid.columns, height_ratios=heights, **shared)
     for panel, title in zip(panels.flat, titles, strict=True):
-        places = {
-            (row, series): at + 0.8 * ((lane + 0.5) / len(lanes[row]) - 0.5)
-            for at, row in enumerate(rows[title])
-            for lane, series in enumerate(lanes[row])
-        }
+        places = grid.places(title, list(looks))
         for series, look in looks.items():
-            _draw(panel, {places[d.row, series]: d for d in own[title] if d.series == series}, look)
-        _rule(panel, [names[row] for row in rows[title]], scale)
-        panel.set_title(wrapped(title, (width - label_inches) / columns) if len(titles) > 1 else "")
+            own = (dot for dot in dots if (dot.panel, dot.series) == (title, series))
+            _draw(panel, {places[dot.row, series]: dot for dot in own}, look)
+        _rule(panel, [grid.names[row] for row in grid.rows[title]], scale)
+        panel.set_title(wrapped(title, grid.panel_inches) if len(titles) > 1 else "")
     for panel in panels[-1]:
-        panel.set_xlabel(wrapped(scale.name, (width - label_inches) / columns))
-    _scale(panels[0, 0], dots, scale, int((width - label_inches) / columns / _TICK_INCHES))
+        panel.set_xlabel(wrapped(scale.name, grid.panel_inches))
+    _scale(panels[0, 0], dots, scale, int(grid.panel_inches / _TICK_INCHES))
     return figure
 
 

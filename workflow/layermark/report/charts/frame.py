@@ -68,7 +68,9 @@ def figure_with_legend(width: float, height: float, keys: Sequence[Artist]) -> F
     rows = next(
         (rows for rows in range(1, len(keys)) if _legend_inches(lengths, rows) <= width), len(keys)
     )
-    figure = Figure((width, height + rows * (0.04 + LINE_INCHES * lines_in(labels))))
+    figure = Figure(
+        (width, height + rows * (0.04 + LINE_INCHES * lines_in(labels))), layout="constrained"
+    )
     if keys:
         # Given apart from their keys, labels that begin with an underscore are shown too.
         figure.legend(keys, labels, loc="outside upper center", ncols=math.ceil(len(keys) / rows))
@@ -142,7 +144,8 @@ def log_ticks(axis: Axis, most: int, spell: Speller) -> None:
     if high < 2 * low and len(ticks) < min(3, most):
         even = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
         ticks = [tick for tick in even if low <= tick <= high]
-    set_ticks(axis, ticks[:: max(1, math.ceil(len(ticks) / most))], spell)
+    stride = max(1, math.ceil(len(ticks) / most))
+    set_ticks(axis, ticks[(ticks.index(1) if 1 in ticks else 0) % stride :: stride], spell)
 
 
 def set_ticks(axis: Axis, ticks: Sequence[float], spell: Speller) -> None:

@@ -46,7 +46,7 @@ def line_chart(
     width: float,
 ) -> Figure:
     dashes = dict(zip(dict.fromkeys(knot.dash for knot in knots), _DASHES, strict=False))
-    keys = marker_keys(looks)
+    keys = marker_keys({n: look for n, look in looks.items() if any(k.series == n for k in knots)})
     keys += [Line2D([], [], color=INK, linestyle=dash, label=name) for name, dash in dashes.items()]
     figure, panels = panel_grid(titles, width, keys)
     for panel, title in zip(panels, titles, strict=True):

@@ -2,7 +2,7 @@
 
 from layermark.analysis.rows import distinct, grouped, timed
 from layermark.analysis.survey import Survey
-from layermark.report.captions import conditions, is_untuned, left_out, marks
+from layermark.report.captions import conditions, coverage, is_untuned, marks
 from layermark.report.charts.frame import name_axes
 from layermark.report.charts.lines import MOST_LINES, Knot, line_chart, most_panels
 from layermark.report.exhibit import Plot, Wish
@@ -37,8 +37,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     caption = (
         f"Time per image against batch size{f', for {layers[0]}' * (len(layers) == 1)}. "
         "A flat line means that a larger batch gains nothing."
-        + left_out(len(layers), len(distinct(every, "label")), "layers, the slowest")
-        + left_out(len(looks), len(distinct(every, "setup")), "setups")
+        + coverage(rows, every)
         + marks(gaps_in(rows), hollow=any(map(is_untuned, rows)))
         + f" {conditions(survey, rows)}"
     )

@@ -9,7 +9,7 @@ from layermark.analysis.table import Row
 from layermark.measure.counters_ncu import METRICS
 from layermark.report.captions import conditions, left_out
 from layermark.report.charts.bars import Bar, bar_chart
-from layermark.report.charts.dots import Dot, Scale, dot_chart, most_rows
+from layermark.report.charts.dots import Dot, Scale, dot_chart
 from layermark.report.charts.frame import Value
 from layermark.report.exhibit import Plot, Wish
 from layermark.report.picking import (
@@ -19,6 +19,7 @@ from layermark.report.picking import (
     setup_looks,
     single_layers,
     slowest,
+    slowest_that_fit,
 )
 from layermark.report.style import OTHER, ranked_looks
 
@@ -30,7 +31,7 @@ _SHARES = {
 }
 _STALLS = [name for name in METRICS if name.startswith("stall_")]
 _NUMBERS = ("label", "setup", "mode", "n", "case")
-_MOST_REASONS, _MOST_BARS = 7, 20
+_MOST_REASONS, _MOST_BARS = 7, 16
 _METHOD = " Counters are from one call under Nsight Compute, whose launches count by their time."
 
 
@@ -38,13 +39,9 @@ def draw_utilisation(survey: Survey, wish: Wish) -> Plot | None:
     if not (every := at_largest_batch(single_layers(with_counters(survey)))):
         return None
     looks = setup_looks(every, 4)
-    most = most_rows(len(looks), len(_SHARES), wish.width, lines=2)
-    rows = slowest([row for row in every if row["setup"] in looks], most, "label", "mode")
-    dots = [
-        Dot(title, _name(row), row["setup"], None if row[name] is None else Value(row[name]))
-        for row in rows
-        for name, title in _SHARES.items()
-    ]
+    rows = [row for row in every if row["setup"] in looks]
+    rows = slowest_that_fit(rows, _dots, wish.width, "label", "mode")
+    dots = _dots(rows)
     scale = Scale("percent", str, limits=(-12, 104))
     figure = dot_chart(dots, list(_SHARES.values()), looks, scale, wish.width)
     caption = (
@@ -77,6 +74,14 @@ def draw_stalls(survey: Survey, wish: Wish) -> Plot | None:
     figure = bar_chart(bars, looks, "share of stalled warps (%)", wish.width, share=True)
     numbers = [row | bar.parts for row, bar in zip(picked(rows, _NUMBERS), bars, strict=True)]
     return Plot("Stall reasons", "Why warps stalled." + _rest(survey, rows, every), numbers, figure)
+
+
+def _dots(rows: Sequence[Row]) -> list[Dot]:
+    return [
+        Dot(title, _name(row), row["setup"], None if row[name] is None else Value(row[name]))
+        for row in rows
+        for name, title in _SHARES.items()
+    ]
 
 
 def _name(row: Row) -> str:

@@ -46,7 +46,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
                 note += f"\n{centre}{TIMES}" + f" ({interval})" * bool(interval)
             bars.append(Bar(title, "", {each.workload: total.centre}, note, total))
             numbers.append(row)
-    figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", wish.width, share=True)
+    figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", wish.width, share=False)
     rows = [part.row for each in drawn for part in (each.wholes if is_whole else each.parts)]
     caption = (
         "Time of each workload, "

@@ -41,16 +41,20 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     if not every:
         return None
     groups = grouped(every, "panel", "roof")
-    # A hot cache is faster than the memory whose roof is drawn.
-    shown = [[row for row in own if row["cache"] == "cold"] or own for own in groups.values()]
-    shown = shown[: _MOST_PANELS if wish.is_wide else 3]
+    shown = list(map(_coldest, groups.values()))[: _MOST_PANELS if wish.is_wide else 3]
     rows = [row for own in shown for row in own]
     looks = kind_looks(distinct(rows, "layer"))
     titles = [own[0]["panel"] for own in shown]
-    figure, panels = panel_grid(titles, wish.width, marker_keys(looks), height=2.2)
+    figure, panels = panel_grid(titles, wish.width, marker_keys(looks), height=2.0)
+    unit, scale = ("TFLOP/s", 1) if max(distinct(rows, "roof_tflops")) >= 10 else ("GFLOP/s", 1000)
     for panel, own in zip(panels, shown, strict=True):
         _draw(panel, own, looks, rows)
-    name_axes(figure, "arithmetic intensity (FLOP/byte)", "TFLOP/s")
+        log_ticks(panel.yaxis, 6, lambda tflops: plain(scale * tflops))
+        text = (
+            f"{plain(scale * own[0]['roof_tflops'])} {unit}\n{plain(own[0]['roof_gb_per_s'])} GB/s"
+        )
+        panel.text(0.04, 0.98, text, transform=panel.transAxes, va="top", color=INK)
+    name_axes(figure, "arithmetic intensity (FLOP/byte)", unit)
     caption = (
         "Roofline. The roof is measured: the best sample of a large matrix product and of a large "
         "copy on the same device. FLOPs are the direct algorithm's and bytes the least possible, "
@@ -65,6 +69,12 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     return Plot("Roofline", caption, picked(rows, (*TIME_NUMBERS, *_RATES)), figure)
 
 
+def _coldest(rows: Sequence[Row]) -> list[Row]:
+    """A hot cache is faster than the memory whose roof is drawn."""
+    cold = {row["case"] for row in rows if row["cache"] == "cold"}
+    return [row for row in rows if row["cache"] == "cold" or row["case"] not in cold]
+
+
 def _draw(
     panel: Axes, rows: Sequence[Row], looks: Mapping[str, Look], every: Sequence[Row]
 ) -> None:
@@ -74,17 +84,14 @@ def _draw(
         *distinct(every, "flops_per_byte"),
         *(k * r.ridge for r in roofs for k in (0.2, 5)),
     ]
-    rates = [*distinct(every, "tflops"), *(k * r.tflops for r in roofs for k in (0.2, 1.6))]
+    rates = [*distinct(every, "tflops"), *(k * r.tflops for r in roofs for k in (0.2, 2.5))]
     left, right = log_limits(map(Value, intensities), margin=0.04)
     panel.set(xscale="log", yscale="log", xlim=(left, right), ylim=log_limits(map(Value, rates)))
     log_ticks(panel.xaxis, 5, plain)
-    log_ticks(panel.yaxis, 6, plain)
 
     roof: Roof = rows[0]["roof"]
     heights = [roof.tflops * left / roof.ridge, roof.tflops, roof.tflops]
     panel.plot([left, roof.ridge, right], heights, color=INK, zorder=3)
-    text = f"roof: {plain(roof.tflops)} TFLOP/s\n{plain(roof.gb_per_s)} GB/s"
-    panel.text(0.98, 0.03, text, transform=panel.transAxes, ha="right", va="bottom", color=INK)
     size = 4 if len(rows) < 100 else 2.5
     for (kind, hollow), own in grouped(
         (row | {"kind": shown_kind(row["layer"]), "hollow": is_untuned(row)} for row in rows),

@@ -8,8 +8,8 @@ from layermark.analysis.rows import distinct, grouped
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
-from layermark.report.captions import conditions, left_out, marks
-from layermark.report.charts.dots import Dot, Scale, dot_chart, most_rows
+from layermark.report.captions import aliases, conditions, left_out, marks
+from layermark.report.charts.dots import MOST_ROWS, Dot, Scale, dot_chart, fits_a_page
 from layermark.report.exhibit import Plot, Wish
 from layermark.report.figures._contrasted import (
     RATIO_NUMBERS,
@@ -26,7 +26,7 @@ from layermark.report.picking import (
     mode_of,
     setup_looks,
     single_layers,
-    slowest,
+    slowest_that_fit,
 )
 
 _TITLES = {
@@ -45,22 +45,19 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
         return None
     looks = setup_looks(every, _MOST_SERIES)
     compared = [row for row in every if row["setup"] in looks]
-    most = most_rows(len(looks), len(distinct(compared, "mode")), wish.width) - 1
-    fits = len(grouped(compared, "label", "n")) <= most
-    rows = with_speedups(compared if fits else slowest(at_largest_batch(compared), most, "label"))
-    rows = [row for own in grouped(rows, "label").values() for row in own]
+    rows, means = compared, _means(compared)
+
+    def dots(rows: Sequence[Row]) -> list[Dot]:
+        return [*_dots(with_speedups(rows)), *_dots(means)]
+
+    if len(grouped(rows, "label", "n")) > MOST_ROWS or not fits_a_page(dots(rows), wish.width):
+        rows = slowest_that_fit(at_largest_batch(rows), dots, wish.width, "label")
+    rows = with_speedups(row for own in grouped(rows, "label").values() for row in own)
     batches = distinct(rows, "n")
-    means = _means(compared)
-    dots = [
-        Dot(mode_of(row), name, row["setup"], speedup_of(row), is_hollow(row))
-        for row in rows
-        for name in [f"{row['label']}, n={row['n']}" if len(batches) > 1 else row["label"]]
-    ]
-    dots += [Dot(mode_of(row), _MEAN, row["setup"], speedup_of(row)) for row in means]
     panels = list(dict.fromkeys(map(mode_of, in_mode_order([*rows, *means]))))
     base = found[0].base
     scale = Scale(f"speed-up over {base}", format_ratio, line=1, footer=_MEAN)
-    figure = dot_chart(dots, panels, looks, scale, wish.width)
+    figure = dot_chart(dots(rows), panels, looks, scale, wish.width)
 
     drawn, shared = (sum(row["status"] == "ok" for row in own) for own in (rows, compared))
     sizes = sorted(distinct(means, "shared_cases"))
@@ -70,14 +67,25 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
         + f" at batch size {batches[0]}" * (len(batches) == 1)
         + f", {panels[0]}" * (len(panels) == 1)
         + ". To the right of the line is faster."
-        + left_out(drawn, shared, "cases, the largest")
+        + left_out(drawn, shared, "cases, the slowest")
         + f" A geometric mean is over all {counts} cases that both sides timed." * bool(means)
         + left_out(len(looks), len(distinct(every, "setup")), "setups")
+        + aliases(rows)
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
         + f" {conditions(survey, both_sides(compared))}"
     )
     numbers = [{name: row[name] for name in RATIO_NUMBERS} for row in rows] + means
     return Plot(_TITLES.get(axis, f"Speed-up by {axis}"), caption, numbers, figure)
+
+
+def _dots(rows: Sequence[Row]) -> list[Dot]:
+    """Of layers, or of means."""
+    has_batches = len({row.get("n") for row in rows}) > 1
+    names = (f"{row['label']}, n={row['n']}" if has_batches else row["label"] for row in rows)
+    return [
+        Dot(mode_of(row), name, row["setup"], speedup_of(row), "pair" in row and is_hollow(row))
+        for row, name in zip(rows, names, strict=True)
+    ]
 
 
 def _series(contrast: Contrast) -> str:

@@ -3,7 +3,7 @@
 from layermark.analysis.contrasts import contrasts
 from layermark.analysis.rows import distinct, grouped
 from layermark.analysis.survey import Survey
-from layermark.report.captions import conditions, left_out, marks
+from layermark.report.captions import conditions, coverage, marks
 from layermark.report.charts.frame import Value, name_axes
 from layermark.report.charts.lines import MOST_LINES, Knot, line_chart, most_panels
 from layermark.report.exhibit import Plot, Wish
@@ -53,8 +53,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     caption = (
         f"Speed-up against threads{f', for {knots[0].panel}' * (len(titles) == 1)}. "
         "The grey line is perfect scaling."
-        + left_out(len(titles), len(distinct(every, "label")), "layers, the slowest")
-        + left_out(len(looks), len(distinct(every, "setup")), "setups")
+        + coverage(rows, every)
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
         + f" {conditions(survey, both_sides(rows))}"
     )

@@ -1,10 +1,12 @@
 """Each layer's time in each mode: dots on a logarithmic axis."""
 
-from layermark.analysis.rows import distinct, timed
+from collections.abc import Sequence
+
+from layermark.analysis.rows import timed
 from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
-from layermark.report.captions import conditions, is_untuned, left_out, marks
-from layermark.report.charts.dots import Dot, Scale, dot_chart, most_rows
+from layermark.report.captions import conditions, coverage, is_untuned, marks
+from layermark.report.charts.dots import Dot, Scale, dot_chart
 from layermark.report.exhibit import Plot, Wish
 from layermark.report.numbers import TIMES, format_time, time_of
 from layermark.report.picking import (
@@ -16,7 +18,7 @@ from layermark.report.picking import (
     picked,
     setup_looks,
     single_layers,
-    slowest,
+    slowest_that_fit,
 )
 from layermark.report.style import MOST_SERIES
 
@@ -27,25 +29,20 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         return None
     looks = setup_looks(every, MOST_SERIES)
     rows = at_largest_batch([row for row in every if row["setup"] in looks])
-    most = most_rows(len(looks), len(distinct(rows, "mode")), wish.width, lines=2)
-    rows = slowest(rows, most, "label")
-    dots = [
-        Dot(mode_of(row), _with_shape(row), row["setup"], time_of(row), is_untuned(row))
-        for row in rows
-    ]
+    rows = slowest_that_fit(rows, _dots, wish.width, "label")
     panels = list(map(mode_of, in_mode_order(rows)))
-    figure = dot_chart(dots, panels, looks, Scale("time per call", format_time), wish.width)
+    figure = dot_chart(_dots(rows), panels, looks, Scale("time per call", format_time), wish.width)
     caption = (
         "Time of one call for each layer, at its largest batch size, with its input's shape."
-        + left_out(
-            len(distinct(rows, "label")), len(distinct(every, "label")), "layers, the slowest"
-        )
-        + left_out(len(looks), len(distinct(every, "setup")), "setups")
+        + coverage(rows, every)
         + marks(gaps_in(rows), hollow=any(map(is_untuned, rows)))
         + f" {conditions(survey, rows)}"
     )
     return Plot("Time by layer and mode", caption, picked(rows, TIME_NUMBERS), figure)
 
 
-def _with_shape(row: Row) -> str:
-    return f"{row['label']}\n{TIMES.join(str(row[key]) for key in 'ncdhw' if row[key])}"
+def _dots(rows: Sequence[Row]) -> list[Dot]:
+    def name(row: Row) -> str:
+        return f"{row['label']}\n{TIMES.join(str(row[key]) for key in 'ncdhw' if row[key])}"
+
+    return [Dot(mode_of(r), name(r), r["setup"], time_of(r), is_untuned(r)) for r in rows]

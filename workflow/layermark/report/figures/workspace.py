@@ -29,7 +29,6 @@ from layermark.report.picking import TIME_NUMBERS, gaps_in, mode_of, picked, sin
 from layermark.report.style import FAINT, MOST_SERIES, OTHER, Look, plain_looks
 
 _RING: Look = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "color": "black"}
-_LEAST_BYTES = 1 << 10  # the axis is linear below this, so that it has a zero
 
 
 def draw(survey: Survey, wish: Wish) -> Plot | None:
@@ -39,7 +38,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     every = [own for own in cases.values() if len(distinct(timed(own), "implementation")) > 1]
     if not every:
         return None
-    every.sort(key=lambda own: -min(row["median_us"] for row in timed(own)))
+    every.sort(key=lambda own: (-len(timed(own)), -_by_time(own)[0]["median_us"]))
     shown = every[: min(6, most_panels(wish.width))]
     rows = [row for own in shown for row in own]
     commonest = Counter(name for own in shown for name in distinct(_by_time(own), "implementation"))
@@ -64,7 +63,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     caption = (
         f"Time against workspace for each algorithm{f' of {titles[0]}' * (len(shown) == 1)}. "
         "The grey steps are the best time that a given workspace allows."
-        + left_out(len(shown), len(every), "cases, the slowest")
+        + left_out(len(shown), len(every), "cases, those with the most algorithms")
         + f" Not drawn, having no time: {len(gaps)}." * bool(gaps)
         + marks([], hollow=any(map(is_untuned, rows)))
         + f" {conditions(survey, rows)}"
@@ -88,13 +87,15 @@ def _draw(panel: Axes, rows: Sequence[Row], looks: Mapping[str, Look]) -> None:
         if name in chosen:
             panel.plot(size, time.centre, markeredgewidth=0.6, **_RING)
         points.append((size, time))
-    largest = max(_LEAST_BYTES, *(size for size, _ in points))
-    sizes = sorted({size for size, _ in points} | {4 * largest})
+    powers = [size.bit_length() for size, _ in points if size] or [11]
+    least, most = min(powers) - 1, max(powers) + 1
+    sizes = sorted({size for size, _ in points} | {1 << most})
     best = [min(time.centre for size, time in points if size <= limit) for limit in sizes]
     panel.step(sizes, best, where="post", color=FAINT, linewidth=0.6, zorder=1)
-    panel.set_xscale("symlog", linthresh=_LEAST_BYTES, linscale=1)
-    panel.set(xlim=(-0.4 * _LEAST_BYTES, 4 * largest), yscale="log")
+    # Linear up to the least workspace, so that the axis has a zero.
+    panel.set_xscale("symlog", base=2, linthresh=1 << least, linscale=(most - least) / 4)
+    panel.set(xlim=(-0.2 * (1 << least), 1 << most), yscale="log")
     panel.set_ylim(log_limits((time for _, time in points), margin=0.12))
-    step = 5 if largest < 1 << 23 else 10
-    set_ticks(panel.xaxis, [0, *(1 << power for power in range(10, 41, step))], format_bytes)
+    ticks = [1 << power for power in (least, most - 1)]
+    set_ticks(panel.xaxis, [0, *ticks[most - least < 3 :]], format_bytes)
     log_ticks(panel.yaxis, 5, format_time)

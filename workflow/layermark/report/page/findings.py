@@ -55,6 +55,8 @@ def _trust(survey: Survey) -> str:
             f"{noisy:,} of the times are noisy: read them with their intervals. "
             "More rounds, or a quieter machine, would help."
         )
+    if (contended := flags_of(good).count("contended")) > len(good) / 10:
+        words.append(f"Other processes competed with {contended:,} of them.")
     return " ".join(words)
 
 
