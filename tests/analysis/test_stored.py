@@ -47,8 +47,9 @@ def test_the_samples_are_found_and_give_the_table_again(folder):
     [
         ("machine.json", '"format": 1', '"format": 99', "needs a newer Layermark"),
         ("machine.json", "{", "", "not a readable Layermark record"),
-        ("results.csv", ",", ";", "line 1: .* no column `case`"),
-        ("results.csv", ",hot,", ",", "line 2: is not as Layermark wrote it"),
+        ("machine.json", '"libraries"', '"libs"', "does not describe the machine"),
+        ("results.csv", ",", "|", "line 1: .* no column `case`"),
+        ("results.csv", ",hot,", ",", "line 2: has 38 cells, and the header 39"),
     ],
 )
 def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, old, new, words):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from layermark.analysis.table import RUN_COLUMNS
 from layermark.measure.counters_ncu import METRICS
-from layermark.pipeline.counters import KEYS
 from tests.cuda.host_double import double_environment
 from tests.study import rows_of
 
@@ -55,9 +55,9 @@ def test_each_timed_row_gets_the_counters_of_its_own_kernels(study):
 
     rows = counters(study)
     timed = [row for row in study.rows() if (row["backend"], row["status"]) == ("cudnn", "ok")]
-    keys = [[row[key] for key in KEYS] for row in timed]
+    keys = [[row[key] for key in (*RUN_COLUMNS, "implementation")] for row in timed]
     assert [row["algorithm"] for row in timed] == ["fastest"] * 2 + ["all"] * 3 + ["fastest"]
-    assert [[row[key] for key in KEYS] for row in rows] == [
+    assert [[row[key] for key in (*RUN_COLUMNS, "implementation")] for row in rows] == [
         keys[0],
         *sorted(keys[1:] * 2, key=keys.index),
     ]

@@ -12,6 +12,8 @@ from itertools import accumulate
 # The range of fewer than six rounds holds their true median less than 95% of the time. Stretched
 # this much, on a log scale, it does so for log-normal rounds. Found by simulation.
 _STRETCH = {2: 12.8, 3: 4.35, 4: 1.68, 5: 1.11}
+# Medians, summed, are less steady than the rounds' sums suggest. Also found by simulation.
+_POOLED_STRETCH = 1.6
 _NOISY = 1.1
 
 
@@ -55,7 +57,7 @@ def pooled(
     centre = combine(list(map(statistics.median, runs)))
     rounds = list(map(combine, zip(*runs, strict=False)))
     middle = statistics.median(rounds)
-    return [centre * value / middle for value in rounds]
+    return [centre * (value / middle) ** _POOLED_STRETCH for value in rounds]
 
 
 def _outer_rounds(count: int) -> int:

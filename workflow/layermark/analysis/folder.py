@@ -35,11 +35,19 @@ COUNTER_COLUMNS: Columns = {
 }
 
 _MOST_BYTES = 1 << 30
+_STACK_KEYS = {"backend", "asked_device", "device", "libraries", "variables"}
 _MISSING = Result(Status.ERROR, "its stored result is gone or unfinished; run with -R measure")
 
 
 def _rows(path: Path) -> list[Row]:
     return from_csv(read_text(path, _MOST_BYTES), str(path))
+
+
+def _stacks(machine: Record, path: Path) -> list[Record]:
+    stacks = machine.get("stacks")
+    if not isinstance(stacks, list) or not all(set(stack) >= _STACK_KEYS for stack in stacks):
+        raise BadInput("does not describe the machine as Layermark does", Place(str(path)))
+    return stacks
 
 
 def _optional(path: Path, columns: Columns) -> list[Row]:
@@ -103,7 +111,7 @@ class Results:
         machine = read_versioned(path / "machine.json")
         results = cls(
             _rows(path / "results.csv"),
-            machine["stacks"],
+            _stacks(machine, path / "machine.json"),
             _rows(path / "ceilings.csv") if (path / "ceilings.csv").exists() else (),
             _optional(path / "workloads.csv", USAGE_COLUMNS),
             _optional(path / "counters.csv", COUNTER_COLUMNS),

@@ -68,8 +68,10 @@ class Speedup:
         return Verdict.SAME if is_within else Verdict.INCONCLUSIVE
 
     def __str__(self) -> str:
-        interval = f" ({self.low:#.3g} to {self.high:#.3g})" if self.low and self.high else ""
-        return f"{self.ratio:#.3g}{interval}"
+        is_tight = self.low and self.high and self.high < 1.02 * self.low
+        places = max(0, (3 if is_tight else 2) - math.floor(math.log10(self.ratio)))
+        ends = " to ".join(f"{end:.{places}f}" for end in (self.low, self.high) if end)
+        return f"{self.ratio:.{places}f}" + f" ({ends})" * bool(ends)
 
 
 def _by_ranks(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
@@ -85,11 +87,11 @@ def _by_variances(old: Sequence[float], new: Sequence[float]) -> tuple[float, fl
     from scipy.special import stdtrit  # slow to import, and only a few rounds need it
 
     logs = np.log(old), np.log(new)
-    variances = [side.var(ddof=1) / side.size for side in logs]
-    centre, reach = logs[0].mean() - logs[1].mean(), 0.0
-    if total := sum(variances):
-        freedom = 1 / sum(
-            (v / total) ** 2 / (s.size - 1) for v, s in zip(variances, logs, strict=True)
-        )
-        reach = stdtrit(freedom, 0.975) * math.sqrt(total)
+    variances = np.array([side.var(ddof=1) / side.size for side in logs])
+    centre, total = logs[0].mean() - logs[1].mean(), variances.sum()
+    # Welch's degrees of freedom are too many where a short side faces a long one.
+    freedom = min(len(old), len(new)) - 1
+    if total and len(old) == len(new):
+        freedom *= total**2 / (variances**2).sum()
+    reach = stdtrit(freedom, 0.975) * math.sqrt(total)
     return math.exp(centre - reach), math.exp(centre + reach)

@@ -53,14 +53,14 @@ def coverage(rows: Sequence[Row], every: Sequence[Row]) -> str:
 
 
 def aliases(rows: Sequence[Row]) -> str:
-    return ' "+n" counts further layers of the same shape.' * any(" +" in r["label"] for r in rows)
+    return " A +n counts further layers of the same shape." * any(" +" in r["label"] for r in rows)
 
 
 def omissions(shown: Sequence[Breakdown]) -> str:
     """What a sum lacks."""
     gaps = tally(row["status"] for each in shown for row in each.untimed)
     skipped = ", ".join(dict.fromkeys(f"{e.skipped} of {e.workload}" for e in shown if e.skipped))
-    untimed = f' A sum with "+ ?" lacks cases without a time ({gaps}).' if gaps else ""
+    untimed = f" A sum with a question mark lacks cases without a time ({gaps})." if gaps else ""
     return untimed + (
         f" Layers that could not be read are in no sum: {skipped}." if skipped else ""
     )

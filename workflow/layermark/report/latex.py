@@ -48,7 +48,7 @@ def table(
     alignment = "l" * words + "r" * (len(cells[0]) - words)
     body = [
         _caption(caption, f"tab:{name}"),
-        r"\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}",
         f"\\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
         *(r"\toprule", line(cells[0]), r"\midrule"),
         *map(line, cells[1:]),

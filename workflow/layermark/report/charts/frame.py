@@ -5,11 +5,14 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from layermark.report.style import Look
@@ -64,22 +67,19 @@ def marker_keys(looks: Mapping[str, Look]) -> list[Artist]:
 def figure_with_legend(width: float, height: float, keys: Sequence[Artist]) -> Figure:
     """`height` is without the legend, which has as many columns as fit."""
     labels = [wrapped(str(key.get_label()), width - _KEY_INCHES - 0.3) for key in keys]
-    lengths = [longest_in([label]) for label in labels]
-    rows = next(
-        (rows for rows in range(1, len(keys)) if _legend_inches(lengths, rows) <= width), len(keys)
-    )
-    figure = Figure(
-        (width, height + rows * (0.04 + LINE_INCHES * lines_in(labels))), layout="constrained"
-    )
-    if keys:
-        # Given apart from their keys, labels that begin with an underscore are shown too.
-        figure.legend(keys, labels, loc="outside upper center", ncols=math.ceil(len(keys) / rows))
+    inches = np.array([_KEY_INCHES + max(map(_inches_of, text.split("\n"))) for text in labels])
+    tries = range(len(keys), 1, -1)
+    columns = next((n for n in tries if sum(map(max, np.array_split(inches, n))) <= width), 1)
+    height += math.ceil(len(keys) / columns) * (0.04 + LINE_INCHES * lines_in(labels))
+    figure = Figure((width, height), layout="constrained")
+    # Given apart from their keys, labels that begin with an underscore are shown too.
+    figure.legend(keys, labels, loc="outside upper center", ncols=columns)
     return figure
 
 
-def _legend_inches(lengths: Sequence[int], rows: int) -> float:
-    columns = (lengths[start : start + rows] for start in range(0, len(lengths), rows))
-    return sum(max(column) * CHARACTER_INCHES + _KEY_INCHES for column in columns)
+def _inches_of(line: str) -> float:
+    points, _, _ = text_to_path.get_text_width_height_descent(line, FontProperties(), False)
+    return points / 72
 
 
 def panel_grid(

@@ -56,7 +56,10 @@ def draw_stalls(survey: Survey, wish: Wish) -> Plot | None:
     profiled = at_largest_batch(single_layers(with_counters(survey)))
     if not (every := [row for row in profiled if any(row[name] for name in _STALLS)]):
         return None
-    rows = slowest(every, _MOST_BARS, "setup", "label", "mode")
+    setups = setup_looks(every, 4)
+    rows = slowest(
+        [row for row in every if row["setup"] in setups], _MOST_BARS, "setup", "label", "mode"
+    )
     shares = [
         {name: 100 * (row[name] or 0) / sum(row[n] or 0 for n in _STALLS) for name in _STALLS}
         for row in rows

@@ -13,7 +13,8 @@ from layermark.report.exhibit import Plot, Wish
 from layermark.report.numbers import format_time, time_unit
 from layermark.report.style import kind_looks, shown_kind
 
-_MOST_BARS = 24
+_MOST_BARS = 28
+_BARS_IN_A_TITLE = 3
 
 
 def draw(survey: Survey, wish: Wish) -> Plot | None:
@@ -58,7 +59,8 @@ def _first_panels(every: Sequence[Breakdown]) -> list[Breakdown]:
     ranked = [(rank, bars) for own in panels.values() for rank, bars in enumerate(own.values())]
     kept: list[Breakdown] = []
     for _, bars in sorted(ranked, key=lambda pair: pair[0]):
-        if not kept or len(kept) + len(bars) + len(set(map(_title, kept))) <= _MOST_BARS:
+        taken = len(kept) + _BARS_IN_A_TITLE * len(set(map(_title, kept)))
+        if not kept or taken + len(bars) <= _MOST_BARS:
             kept += sorted(bars, key=lambda each: each.batch_size or 0)[-_MOST_BARS:]
     return sorted(kept, key=lambda each: list(panels).index(each.workload))
 

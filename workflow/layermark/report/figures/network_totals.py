@@ -16,7 +16,7 @@ from layermark.report.figures.network_time import batch_name
 from layermark.report.numbers import TIMES, format_time, ratio_of, supported, time_unit
 from layermark.report.style import ranked_looks
 
-_MOST_BARS, _MOST_WORKLOADS = 18, 6
+_MOST_BARS, _MOST_WORKLOADS = 20, 6
 
 
 def draw(survey: Survey, wish: Wish) -> Plot | None:
@@ -30,7 +30,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     names = sorted(names, key=lambda name: name != wish.reference)[:_MOST_WORKLOADS]
     shown = {
         title: [each for name in names for each in own if each.workload == name]
-        for title, own in list(every.items())[: _MOST_BARS // len(names)]
+        for title, own in list(every.items())[: _MOST_BARS // (len(names) + 2)]
     }
     drawn = [each for own in shown.values() for each in own]
     is_whole = all(each.wholes for each in drawn)

@@ -4,7 +4,7 @@ from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import distinct, grouped, timed
 from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
-from layermark.report.captions import conditions, is_untuned, left_out
+from layermark.report.captions import aliases, conditions, is_untuned, left_out
 from layermark.report.charts.frame import Value
 from layermark.report.exhibit import Table, Wish
 from layermark.report.numbers import format_share, supported, time_of, time_unit
@@ -32,6 +32,7 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
         has_roof = any(distinct(rows, "share_of_roof"))
         headings += ["TFLOP/s", "GB/s", *["Of roof"] * has_roof]
         cells = [own + _rates(row)[: 2 + has_roof] for own, row in zip(cells, rows, strict=True)]
+    is_past = any((row["share_of_roof"] or 0) > 1 for row in rows)
     same = {"mode": mode_of(rows[0]), "n": f"batch size {rows[0]['n']}"}
     caption = (
         ", ".join(
@@ -40,6 +41,8 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
         + "."
         + left_out(len(rows), len(survey.rows), "rows, the slowest")
         + " An asterisk marks an untuned reference kernel." * any(map(is_untuned, rows))
+        + " A hot cache, or Winograd, can pass the roof." * ("Of roof" in headings and is_past)
+        + aliases(rows)
         + f" {conditions(survey, rows)}"
     )
     numbers = picked(rows, (*TIME_NUMBERS, "tflops", "gb_per_s", "share_of_roof"))

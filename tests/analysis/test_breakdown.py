@@ -1,0 +1,108 @@
+"""Workloads' sums, roofs and what could be won back."""
+
+import pytest
+
+from benchmarks.invented import invent
+from layermark.analysis.breakdown import breakdowns
+from layermark.analysis.contrasts import contrasts
+from layermark.analysis.counters import with_counters
+from layermark.analysis.folder import Results
+from layermark.analysis.roofline import Roofs, headroom_by_workload
+from layermark.analysis.survey import Survey
+from layermark.measure.counters_ncu import METRICS
+from tests.analysis.made_up import row
+
+TABLES = {
+    "a/net.csv": "type,name,c,count\nsoftmax,s,10,3\nbypass,b,10,1\n",
+    "b/net.csv": "type,name,c,count,n,precision\nsoftmax,t,10,5,,\nbypass,fixed,20,2,7,bf16\n",
+}
+
+
+@pytest.fixture
+def surveyed(tmp_path):
+    for name, text in TABLES.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    return lambda config: Survey.read([invent(tmp_path, f"backends: onednn\n{config}")])
+
+
+def survey_of(rows, ceilings=(), counters=()):
+    return Survey({"here": Results(rows, (), ceilings, counters=counters)})
+
+
+def test_workloads_that_share_a_case_and_a_name_keep_their_own_counts(surveyed):
+    survey = surveyed(
+        "modes: forward\nbatch_sizes: [1, 4]\nlayers: [{file: [a/net.csv, b/net.csv]}]"
+    )
+    found = {
+        (each.workload, each.batch_size): [(p.name, p.calls, p.row["n"]) for p in each.parts]
+        for each in breakdowns(survey)
+    }
+    assert found == {
+        **{("net", n): [("s", 3, n), ("b", 1, n)] for n in (1, 4)},
+        **{("net #2", n): [("t", 5, n), ("fixed", 2, 7)] for n in (1, 4)},
+    }
+    first = breakdowns(survey)[0]
+    softmax, bypass = (own["median_us"] for own in first.rows)
+    assert first.by_kind() == {"softmax": 3 * softmax, "bypass": bypass}
+
+
+def test_inference_is_not_added_to_training_nor_one_algorithm_to_another(surveyed):
+    config = "modes: [inference, forward, backward]\nalgorithm: [fastest, heuristic, all]\n"
+    found = breakdowns(surveyed(config + "layers: [{suite: alexnet, run_mode: composed}]"))
+    calls = {each.step: (sum(p.calls for p in each.parts), len(each.wholes)) for each in found}
+    assert calls == {"inference": (21, 1), "training": (21 + 20 + 8, 2)}
+    assert {own["implementation"] for each in found for own in each.rows} == {"invented_kernel_0"}
+
+
+def test_a_network_that_lacks_a_pass_of_the_sum_does_not_stand_for_it(surveyed):
+    config = "modes: [forward, backward_data]\nlayers: [{suite: alexnet, run_mode: composed}]"
+    assert [each.wholes for each in breakdowns(surveyed(config))] == [()]
+
+
+def test_what_could_not_be_read_is_counted(surveyed):
+    (found,) = breakdowns(surveyed("modes: inference\nlayers: [resnet50]"))
+    assert found.skipped == 16
+
+
+PRODUCT, COPY = "fully_connected n=1000 c=1000 num_output=500", "bypass n=1000 c=1250"
+CEILINGS = [row([1000.0, 4000.0], PRODUCT), row([100.0, 200.0], COPY)]  # 1 TFLOP/s, 100 GB/s
+
+
+def test_the_roof_is_the_best_sample_on_that_device_in_that_precision():
+    slower = row(9000.0, PRODUCT, backend="numpy")
+    rows = [row(4000.0, PRODUCT), row(125.0, COPY), row(1.0, precision="bf16"), row(1.0, threads=1)]
+    survey = survey_of(rows, [slower, *CEILINGS])
+    roofs = Roofs(survey)
+    assert roofs.over(survey.rows[0]) == (1, 100)
+    assert list(map(roofs.share_of, survey.rows)) == [0.25, 0.8, None, None]
+
+
+def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
+    rows = [row(4000.0, PRODUCT), row(500.0, COPY) | {"count": 10}]
+    rivals = [
+        row(2000.0, PRODUCT, "numpy"),
+        row(499.0, COPY, "numpy"),
+        row(1.0, COPY, cache="cold"),
+    ]
+    ranked = headroom_by_workload(survey_of(rows + rivals, CEILINGS))["the layers on onednn hot"]
+    found = [(each.part.row["layer"], each.to_roof_us, each.to_rival_us) for each in ranked]
+    assert found == [("bypass", 4000, 0), ("fully_connected", 3000, 2000)]
+
+
+def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
+    rows = [row(8.0), row(2.0, precision="bf16"), row(1.0, precision="bf16", threads=1)]
+    rows += [row(9.0, COPY), row("unsupported", COPY, precision="bf16")]
+    (contrast,) = contrasts(survey_of(rows), "precision")
+    assert (contrast.base, contrast.subject, len(contrast.pairs)) == ("f32", "bf16", 2)
+    assert contrast.mean.ratio == pytest.approx(4)
+
+
+def test_a_calls_launches_count_by_their_duration():
+    timed = row(8.0)
+    launches = [
+        timed | dict.fromkeys(METRICS) | {"duration_us": duration, "l2_hit_pct": hits}
+        for duration, hits in ((3.0, 100.0), (1.0, 20.0), (9.0, None))
+    ]
+    (found,) = with_counters(survey_of([timed, row(1.0, COPY)], counters=launches))
+    assert (found["l2_hit_pct"], found["ipc"]) == (80, None)

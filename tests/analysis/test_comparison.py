@@ -1,0 +1,134 @@
+import pytest
+
+from layermark.analysis.comparison import Comparison
+from layermark.analysis.folder import Results
+from layermark.api import compare
+from tests.analysis.made_up import row
+from tests.analysis.test_stored import FORMAT_2
+from tests.study import CHECKOUT, rows_of
+
+PUBLISHED = [CHECKOUT / f"results/published/xeon-onednn-{v}" for v in ("3.2", "3.13")]
+
+
+def layer(channels):
+    return f"softmax n=1 c={channels}"
+
+
+def compared(old, new, *columns):
+    rows = Comparison(Results(old, ()), Results(new, ())).rows
+    return [tuple(each[column] for column in columns) for each in rows]
+
+
+def stack(version, **variables):
+    placement = {"backend": "onednn", "asked_device": "cpu", "device": {"name": "a CPU"}}
+    return placement | {"libraries": {"onednn": {"version": version}}, "variables": variables}
+
+
+def test_each_case_has_a_speedup_and_a_verdict():
+    old = [row(100.0, layer(c)) for c in (1, 2, 3, 4, 5, 6)]
+    new = [row(50.0, layer(1)), row(200.0, layer(2)), row(101.0, layer(3))]
+    new += [row([60.0, 80.0, 100.0, 120.0, 150.0], layer(4)), row("wrong", layer(5))]
+    assert compared(
+        old, [*new, row(1.0, layer(7))], "speedup", "verdict", "old_us", "new_status"
+    ) == [
+        (2, "faster", 100, "ok"),
+        (0.5, "slower", 100, "ok"),
+        (pytest.approx(100 / 101), "same", 100, "ok"),
+        (1, "inconclusive", 100, "ok"),
+        (None, "missing", 100, "wrong"),
+        (None, "missing", None, "ok"),
+        (None, "missing", 100, ""),
+    ]
+
+
+def test_a_backend_or_an_option_that_is_constant_on_each_side_does_not_part_them():
+    gpu = row(10.0, backend="cudnn", device="gpu", cache="cold", threads=None)
+    ((speedup, changes),) = compared([row(100.0)], [gpu], "speedup", "changes")
+    assert speedup == 10
+    assert {"backend onednn -> cudnn", "cache hot -> cold"} < set(changes.split("; "))
+
+
+def test_one_that_varies_within_a_side_does():
+    old = [row(100.0, threads=1), row(60.0, threads=2), row(900.0, backend="numpy")]
+    assert compared(old, [row(30.0, threads=2)], "backend", "threads", "speedup") == [
+        ("onednn", 2, 2),
+        ("onednn", 1, None),
+        ("numpy", 2, None),
+    ]
+
+
+def test_two_machines_with_a_gpu_and_unlike_cpus_match_by_backend():
+    def machine(threads, time):
+        return [row(time, threads=threads), row(5.0, backend="cudnn", device="gpu", threads=None)]
+
+    assert compared(machine(2, 80.0), machine(16, 10.0), "speedup") == [(8,), (1,)]
+
+
+def test_the_kernels_of_algorithm_all_match_by_name():
+    def kernels(**times):
+        return [row(t, algorithm="all") | {"implementation": name} for name, t in times.items()]
+
+    found = compared(kernels(a=10.0, b=20.0), kernels(b=10.0, c=1.0), "algorithm", "speedup")
+    assert found == [("b", 2), ("c", None), ("a", None)]
+
+
+def test_a_slowdown_stands_beside_what_changed():
+    old = [row(10.0, layer(c)) | {"sm_clock_mhz": 1900.0, "workspace_bytes": 0} for c in (1, 2)]
+    slow = {"implementation": "other", "workspace_bytes": 64, "sm_clock_mhz": 1400.0}
+    new = [
+        old[0] | {"sm_clock_mhz": 1890.0},
+        row(20.0, layer(2)) | slow | {"flags": "noisy;throttled"},
+    ]
+    comparison = Comparison(Results(old, [stack("3.2.0")]), Results(new, [stack("3.13.0", A="1")]))
+    assert set(comparison.shared_changes) == {"onednn 3.2.0 -> 3.13.0", "A none -> 1"}
+    assert list(map(comparison.notes_on, comparison.by_urgency)) == [
+        "implementation k -> other; workspace_bytes 0 -> 64; sm_clock_mhz 1900 -> 1400; "
+        "flags none -> throttled",
+        "",
+    ]
+
+
+def test_an_earlier_format_has_its_rounds_in_its_samples():
+    rows = Results.read(FORMAT_2).rows
+    assert [len(each["round_medians_us"].split(";")) for each in rows] == [
+        r["rounds"] for r in rows
+    ]
+    assert set(compare(FORMAT_2, FORMAT_2)["verdict"]) == {"same"}
+
+
+def test_two_real_versions_of_onednn():
+    table = compare(*PUBLISHED)
+    assert list(table["speedup"]) == pytest.approx(list(table["old_us"] / table["new_us"]), 1e-4)
+    assert table["changes"].str.contains("onednn 3.2.0 -> 3.13.4").all()
+    worst = table.sort_values("speedup").iloc[0]
+    assert (worst["layer"], worst["verdict"]) == ("fully_connected", "slower")
+    assert "implementation" in worst["changes"]
+    assert "slower" not in set(compare(*PUBLISHED, tolerance=1000)["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("new", "status", "words"),
+    [
+        (row(101.0), 0, "1 same"),
+        (row(50.0), 0, "1 faster"),
+        (row(150.0), 1, "Regressions: 1"),
+        (row("crashed"), 1, "now fail"),
+        (row([150.0]), 0, "cannot be judged"),
+        (row(1.0, layer(3)), 2, "nothing was checked"),
+    ],
+)
+def test_the_gate(study, new, status, words):
+    for name, own in (("old", row(100.0)), ("new", new)):
+        Results([own], ()).write(study.folder / name)
+    gate = ("compare", "old", "new", "--fail-on-regression")
+    output, errors = study.layermark(*gate, "--csv", status=status)
+    assert words in errors
+    assert {"case", "speedup", "verdict"} < set(rows_of(output)[0])
+
+
+def test_without_the_gate_a_slowdown_is_shown_and_is_no_failure(study):
+    Results([row(100.0) | {"name": "[bold]x"}], ()).write(study.folder / "old")
+    Results([row(150.0) | {"name": "[bold]x"}], ()).write(study.folder / "new")
+    output, _ = study.layermark("compare", "old", "new/results.csv")
+    assert "[bold]x forward 1 100.0 150.0 0.667 0.657 to 0.677 slower" in " ".join(output.split())
+    assert "did you mean 'new'" in study.layermark("compare", "old", ".", status=2)[1]
