@@ -10,18 +10,12 @@ import numpy as np
 
 from layermark.backends.base import Library
 from layermark.backends.device import MARKED_RANGE, Calculator, Device, Launch, RaceRules, Sampler
+from layermark.backends.gpu_platforms import CUDA, ROCM, Platform
 from layermark.backends.gpu_timing import Launched, Queue
-from layermark.backends.nvml import Sensors
 from layermark.core.errors import Unavailable
 from layermark.core.tensors import Array
 
-INSTALL_ADVICE = (
-    "To get the CUDA libraries, go to Layermark's checkout and run `make setup`, or "
-    "`pip install '.[cuda13]'` (`[cuda12]` for a driver older than 580)"
-)
-
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
-_LEAST_FLUSH_BYTES = 256 << 20
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and hipErrorOutOfMemory
 _PIECE = 1 << 23  # elements of a reference at a time; its temporaries take some dozens as many
 
 
@@ -31,26 +25,34 @@ class Gpu(Device):
     default_cache = "cold"
     race_rules = RaceRules(trial_seconds=0.005, cuts=(2, 1.1, 1.03, 1.005))
 
-    def __init__(self, ordinal: int) -> None:
+    def __init__(self, ordinal: int, needed: Platform | None = None) -> None:
         try:
             self.cupy = import_module("cupy")
-            self.runtime = self.cupy.cuda.runtime
-            self._count: int = self.runtime.getDeviceCount()
         except ImportError as error:
             cause = next(line for line in str(error).splitlines() if line.strip("= "))
-            raise Unavailable(f"CuPy cannot be loaded: {cause}. {INSTALL_ADVICE}") from None
+            advice = needed.advice if needed else f"{CUDA.advice}. {ROCM.advice}"
+            raise Unavailable(f"CuPy cannot be loaded: {cause}. {advice}") from None
+        self.runtime = self.cupy.cuda.runtime
+        self._platform = ROCM if self.runtime.is_hip else CUDA
+        if needed and needed is not self._platform:
+            raise Unavailable(
+                f"this backend is for {needed.vendor} GPUs, with CuPy for {needed.name}, and the "
+                f"CuPy here is for {self._platform.vendor}'s {self._platform.name}"
+            )
+        try:
+            self._count: int = self.runtime.getDeviceCount()
         except RuntimeError as error:
             raise Unavailable(f"CuPy finds no usable GPU: {error}") from None
         if ordinal >= self._count:
             raise Unavailable(f"there is no gpu:{ordinal}: {self._count} visible, counted from 0")
         self._ordinal = ordinal
-        self._sensors = Sensors(self.runtime.deviceGetPCIBusId(ordinal))
+        self._sensors = self._platform.sensors(self.runtime.deviceGetPCIBusId(ordinal))
 
     @property
     def libraries(self) -> dict[str, Library]:
         return {
             "cupy": Library(self.cupy.__version__, str(self.cupy.__file__)),
-            "cuda_driver": Library(str(self.runtime.driverGetVersion()), ""),
+            self._platform.driver: Library(str(self.runtime.driverGetVersion()), ""),
         }
 
     def describe(self) -> dict[str, Any]:
@@ -58,7 +60,7 @@ class Gpu(Device):
         card = cards[self._ordinal]
         return {
             "name": card["name"].decode(),
-            "model": f"sm_{card['major']}{card['minor']}",
+            "model": self._platform.model(card),
             "cores": card["multiProcessorCount"],
             "cache_bytes": card["l2CacheSize"],
             "memory_bytes": card["totalGlobalMem"],
@@ -119,14 +121,15 @@ class Gpu(Device):
     @cached_property
     def _queue(self) -> Queue:
         cache = self.runtime.getDeviceProperties(self._ordinal)["l2CacheSize"]
-        size = max(2 * cache, _LEAST_FLUSH_BYTES)
+        size = max(2 * cache, self._platform.least_flush_bytes)
         address = self.allocate(size, ExitStack())  # kept for the life of the process
         flush = partial(self.runtime.memsetAsync, address, 0, size, self.stream.ptr)
         return Queue(self.cupy.cuda, self.stream, flush, self._sensors)
 
     def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
         launched = Launched(self._queue, run, cold=cold)
-        return (not cold and capturable and launched.captured()) or launched
+        in_graph = not cold and capturable and self._platform.has_graphs
+        return (in_graph and launched.captured()) or launched
 
     def marked_call(self, run: Launch, *, name: str, cold: bool) -> None:
         (self._queue.flush if cold else run)()

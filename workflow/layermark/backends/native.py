@@ -20,9 +20,11 @@ OUT = object()  # stands for an argument that the function fills in; the call re
 
 SCALARS: dict[str, Any] = {
     "void": None,
+    "bool": ctypes.c_bool,
     "int": ctypes.c_int,
     "unsigned": ctypes.c_uint,
     "int64_t": ctypes.c_int64,
+    "uint64_t": ctypes.c_uint64,
     "size_t": ctypes.c_size_t,
     "long long": ctypes.c_longlong,
     "unsigned long long": ctypes.c_ulonglong,
@@ -118,12 +120,12 @@ def override_variable(library: str) -> str:
     return f"LAYERMARK_{library.upper()}_LIBRARY"
 
 
-def load(library: str, soname: str, advice: str) -> ctypes.CDLL:
-    """From the override variable; else this environment, then its wheels, then the system."""
+def load(library: str, soname: str, advice: str, homes: Sequence[str] = ()) -> ctypes.CDLL:
+    """From the override variable; else this environment, `homes`, wheels, and then the system."""
     path = os.environ.get(override_variable(library))
     if not path:
         installed = [
-            *Path(sys.prefix).glob(f"lib/{soname}"),
+            *(file for home in (sys.prefix, *homes) for file in Path(home).glob(f"lib/{soname}")),
             *(file for entry in sys.path for file in Path(entry).glob(f"nvidia/*/lib/{soname}")),
         ]
         path = str(installed[0]) if installed else soname

@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 from layermark.backends.base import Library
-from layermark.backends.gpu import INSTALL_ADVICE, Gpu
+from layermark.backends.gpu import Gpu
+from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.native import OUT, Api, NativeLibrary, load
 from layermark.core.axes import Precision
 from layermark.core.case import Case
@@ -19,12 +20,12 @@ def unavailable(function: str, status: int) -> Exception:
 
 
 def load_cudnn() -> ctypes.CDLL:
-    return load("cudnn", "libcudnn.so.9", INSTALL_ADVICE)
+    return load("cudnn", "libcudnn.so.9", CUDA.advice)
 
 
 def load_compiler(cuda: int) -> Library:
     """Without NVRTC, cuDNN would quietly leave out every engine that it compiles for a case."""
-    nvrtc = NativeLibrary(load("nvrtc", f"libnvrtc.so.{cuda}", INSTALL_ADVICE), NVRTC, unavailable)
+    nvrtc = NativeLibrary(load("nvrtc", f"libnvrtc.so.{cuda}", CUDA.advice), NVRTC, unavailable)
     minor = ctypes.c_int()
     version = f"{nvrtc('nvrtcVersion', OUT, ctypes.pointer(minor))}.{minor.value}"
     # NVRTC 13.0's wheel does not look for this in its own folder, and then compiles nothing.

@@ -79,3 +79,8 @@ class Sensors:
             return None
         drawing = {process.pid for process in self._read("GraphicsRunningProcesses") or ()}
         return len(computing) - 1 + len(drawing - {process.pid for process in computing})
+
+
+class NoSensors(Sensors):
+    def __init__(self, bus_address: str) -> None:
+        self._handle, self._absence = None, "NVML reads NVIDIA's cards only"

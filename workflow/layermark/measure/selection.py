@@ -1,11 +1,18 @@
 """What the backend `auto` means on this machine."""
 
+import re
 import shutil
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 from layermark.core.errors import Unavailable, warn
 from layermark.measure.records import Record
+
+_VENDORS = {"cudnn": "NVIDIA", "miopen": "AMD"}
+_AMD_DRIVER = Path("/dev/kfd")
+_AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
 def has_nvidia_gpu() -> bool:
@@ -13,15 +20,30 @@ def has_nvidia_gpu() -> bool:
     return bool(tool and b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True).stdout)
 
 
+def _has_amd_gpu() -> bool:
+    """The driver lists CPUs too, which have no SIMD units. A container may see only the list."""
+    for node in _AMD_NODES.glob("*/properties") if _AMD_DRIVER.exists() else ():
+        with suppress(OSError):  # a card that a scheduler has given to another job
+            if re.search(r"^simd_count [1-9]", node.read_text(), re.MULTILINE):
+                return True
+    return False
+
+
+def gpu_backend() -> str | None:
+    """That of the vendor whose GPU this host has, NVIDIA first. No library is loaded."""
+    return "cudnn" if has_nvidia_gpu() else "miopen" if _has_amd_gpu() else None
+
+
 def automatic_backend(probe: Callable[[str, str], Record], device_kind: str | None) -> str:
     if device_kind == "gpu":
-        return "cudnn"
-    if device_kind is None and has_nvidia_gpu():
+        return gpu_backend() or "cudnn"
+    if device_kind is None and (backend := gpu_backend()):
         try:
-            probe("cudnn", "gpu")
-            return "cudnn"
+            probe(backend, "gpu")
+            return backend
         except Unavailable as error:
-            warn(f"there is an NVIDIA GPU, but the CPU will be measured instead. {error}")
+            found = f"there is an {_VENDORS[backend]} GPU"
+            warn(f"{found}, but the CPU will be measured instead. {error}")
     try:
         probe("onednn", "cpu")
         return "onednn"

@@ -14,6 +14,7 @@ _IDENTIFYING = ("name", "model", "cores")
 _TUNING_VARIABLES = (
     *("OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY", "GOMP_", "KMP_"),
     *("ONEDNN_", "DNNL_", "CUDNN_", "CUBLAS_", "NVIDIA_TF32_OVERRIDE"),
+    *("MIOPEN_", "ROCBLAS_", "HIPBLASLT_", "HSA_OVERRIDE_GFX_VERSION"),
 )
 
 

@@ -1,14 +1,11 @@
 """NVIDIA's cuDNN 9, with cuBLAS for matrix products."""
 
-from contextlib import ExitStack
-from dataclasses import replace
-
 from layermark.backends.base import Backend
 from layermark.backends.cudnn._bench import Bench
 from layermark.backends.cudnn._libraries import Libraries
-from layermark.backends.device import Launch, in_turn
 from layermark.backends.gpu import Gpu
-from layermark.backends.kernel import Candidate, Kernel, Request, only
+from layermark.backends.gpu_platforms import CUDA
+from layermark.backends.kernel import Candidate, Kernel, Request, after_reorders, only
 from layermark.backends.nvidia import check_card, check_case
 from layermark.core.errors import Unsupported
 
@@ -18,7 +15,7 @@ class CuDnn(Backend):
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:
-        self.device = Gpu(ordinal)
+        self.device = Gpu(ordinal, CUDA)
         self._native = Libraries(self.device)
         check_card(self.device, self._native.cudnn("cudnnGetVersion"))
         self.libraries = self._native.versions | self.device.libraries
@@ -34,17 +31,7 @@ class CuDnn(Backend):
             reorder()  # preparing a backward pass may already read its input
         prepared = self.layer_module(case).prepare(case.layer, bench)
         offered = only(prepared) if isinstance(prepared, Kernel) else list(prepared)
-        return [_after(reorders, each) for each in offered] if reorders else offered
-
-
-def _after(reorders: list[Launch], candidate: Candidate) -> Candidate:
-    def build(cleanup: ExitStack) -> Kernel:
-        kernel = candidate.build(cleanup)
-        return replace(
-            kernel, run=in_turn(*reorders, kernel.run), flags=(*kernel.flags, "reorders")
-        )
-
-    return replace(candidate, build=build)
+        return [after_reorders(reorders, each) for each in offered]
 
 
 BACKEND = CuDnn

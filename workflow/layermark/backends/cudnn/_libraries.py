@@ -6,7 +6,8 @@ from functools import cached_property
 
 from layermark.backends.base import Library
 from layermark.backends.cudnn._api import CUBLAS, CUDNN
-from layermark.backends.gpu import INSTALL_ADVICE, Gpu
+from layermark.backends.gpu import Gpu
+from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.native import OUT, NativeLibrary, load
 from layermark.backends.nvidia import load_compiler, load_cudnn
 from layermark.core.errors import Unavailable, Unsupported
@@ -26,7 +27,7 @@ class Libraries:
         cuda = self.cudnn("cudnnGetCudartVersion") // 1000
         with suppress(Unavailable):  # now, or cuDNN would gain engines when CuPy first compiles
             load_compiler(cuda)
-        cublas = load("cublas", f"libcublas.so.{cuda}", INSTALL_ADVICE)
+        cublas = load("cublas", f"libcublas.so.{cuda}", CUDA.advice)
         self.cublas = NativeLibrary(cublas, CUBLAS, self._cublas_failure)
         parts = ("MAJOR_VERSION", "MINOR_VERSION", "PATCH_LEVEL")
         cublas_version = ".".join(str(self.cublas("cublasGetProperty", p, OUT)) for p in parts)

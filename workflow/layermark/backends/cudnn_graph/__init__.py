@@ -6,6 +6,7 @@ from layermark.backends.base import Backend
 from layermark.backends.cudnn_graph._bench import Bench
 from layermark.backends.cudnn_graph._frontend import Frontend
 from layermark.backends.gpu import Gpu
+from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.kernel import Candidate, Request
 from layermark.backends.nvidia import check_case
 
@@ -15,7 +16,7 @@ class CuDnnGraph(Backend):
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:
-        self.device = Gpu(ordinal)
+        self.device = Gpu(ordinal, CUDA)
         self.frontend = Frontend(self.device)
         self.libraries = self.frontend.versions | self.device.libraries
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from layermark.backends.base import Library
 from layermark.backends.cudnn_graph._graph import Graph
-from layermark.backends.gpu import INSTALL_ADVICE, Gpu
+from layermark.backends.gpu import Gpu
+from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.native import Api, NativeLibrary
 from layermark.backends.nvidia import check_card, load_compiler, load_cudnn, unavailable
 from layermark.core.axes import Precision
@@ -80,7 +81,7 @@ def _import_frontend() -> ModuleType:
     try:
         cudnn = import_module("cudnn")
     except ImportError as error:
-        raise Unavailable(f"nvidia-cudnn-frontend is missing: {error}. {INSTALL_ADVICE}") from None
+        raise Unavailable(f"nvidia-cudnn-frontend is missing: {error}. {CUDA.advice}") from None
     finally:
         if hides_torch:
             del sys.modules["torch"]

@@ -1,0 +1,43 @@
+"""AMD's MIOpen, with rocBLAS for matrix products."""
+
+from dataclasses import replace
+
+from layermark.backends.base import Backend
+from layermark.backends.gpu import Gpu
+from layermark.backends.gpu_platforms import ROCM
+from layermark.backends.kernel import Candidate, Kernel, Request, after_reorders, only
+from layermark.backends.miopen._bench import Bench
+from layermark.backends.miopen._libraries import Libraries
+from layermark.core.axes import Layout, Precision
+from layermark.core.errors import Unsupported
+
+
+class MiOpen(Backend):
+    device_type = Gpu
+    device: Gpu
+
+    def __init__(self, ordinal: int = 0) -> None:
+        self.device = Gpu(ordinal, ROCM)
+        self._native = Libraries(self.device)
+        self.libraries = self._native.versions | self.device.libraries
+
+    def candidates(self, request: Request) -> list[Candidate]:
+        case = request.case
+        module = self.layer_module(case)
+        if case.precision is Precision.TF32:
+            raise Unsupported("this backend has no tf32, which ROCm 7.0's MIOpen lacks")
+        if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
+            raise Unsupported("most of MIOpen's kernels stop short of 2^31 elements")
+        if case.layout is Layout.ANY:
+            layout = getattr(module, "ONLY_LAYOUT", Layout.ANY)
+            request = replace(request, case=replace(case, layout=layout))
+        bench = Bench(self._native, request)
+        reorders = [bench.reorder(name) for name in bench.tensors.in_other_layout]
+        for reorder in reorders:
+            reorder()  # preparing a backward pass may already read its input
+        prepared = module.prepare(case.layer, bench)
+        offered = only(prepared) if isinstance(prepared, Kernel) else prepared
+        return [after_reorders(reorders, each) for each in offered]
+
+
+BACKEND = MiOpen
