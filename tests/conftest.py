@@ -17,7 +17,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.option.markexpr = config.option.markexpr or "not gpu"
+    config.option.markexpr = config.option.markexpr or "not (gpu or amd_gpu or rocm)"
 
 
 def _refuse_skip(config, report):

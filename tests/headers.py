@@ -18,7 +18,7 @@ template <class R, class... A> struct Bare<R(A...)> { using type = bare<R>(bare<
 """
 
 
-def compile_errors(api, headers: list[str], include_dirs: list[Path]) -> str:
+def compile_errors(api, headers: list[str], include_dirs: list[Path], options=()) -> str:
     """What the compiler holds against `api`; empty if it agrees with `headers` (file names)."""
     claims = [*_functions(api), *_types(api), *_constants(api), *_structs(api)]
     source = [
@@ -28,7 +28,7 @@ def compile_errors(api, headers: list[str], include_dirs: list[Path]) -> str:
         *(f'static_assert({claim}, "{subject}");' for subject, claim in claims),
     ]
     command = ["g++", "-std=c++17", "-fsyntax-only", "-w", "-fno-diagnostics-show-caret"]
-    command += [*(f"-I{folder}" for folder in include_dirs), "-x", "c++", "-"]
+    command += [*(f"-I{folder}" for folder in include_dirs), *options, "-x", "c++", "-"]
     done = subprocess.run(command, input="\n".join(source), capture_output=True, text=True)
     return (done.stderr or f"g++ ended with {done.returncode}") if done.returncode else ""
 

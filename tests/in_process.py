@@ -29,10 +29,10 @@ def measure(
     return measure_round(backend, run, earlier, timed=timed)
 
 
-def assert_conforms(backend, layer, refusal, precisions=tuple(Precision)):
+def assert_conforms(backend, layer, refusal, precisions=tuple(Precision), layouts=tuple(Layout)):
     """Every mode, precision and layout is `ok`, or `unsupported` for the reason expected."""
     surprises = []
-    for mode, precision, layout in product(layer.modes, precisions, Layout):
+    for mode, precision, layout in product(layer.modes, precisions, layouts):
         result = measure(backend, layer, mode, precision, layout)
         words = refusal(layer, mode, precision)
         expected = Status.UNSUPPORTED if words else Status.OK

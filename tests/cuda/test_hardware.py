@@ -46,8 +46,8 @@ def test_a_large_convolution_runs_again_with_what_the_search_chose(real_cudnn, m
 
 
 @pytest.mark.parametrize("cold", [True, False])
-def test_events_agree_with_the_wall_clock(real_cudnn, cold):
-    gpu, size, count = real_cudnn.device, 1 << 30, 50
+def test_events_agree_with_the_wall_clock(real_cupy, cold):
+    gpu, size, count = real_cupy.device, 1 << 30, 50
     with ExitStack() as cleanup:
         copy = gpu.copier(gpu.allocate(size, cleanup), gpu.allocate(size, cleanup), size)
         copy()

@@ -5,9 +5,10 @@ import ctypes
 import pytest
 
 from layermark.backends.cudnn._bench import ONE, Bench
-from layermark.backends.native import NativeLibrary
 from layermark.core.result import Status
 from tests.in_process import measure
+from tests.planting import add, copy, omit, put, swap
+from tests.planting import plant as plant
 
 CONVOLUTION = "convolution n=2 c=3 h=7 w=7 num_output=4 kernel_size=3 pad=1 bias=true"
 FUSED = f"{CONVOLUTION} fuse=relu"
@@ -20,42 +21,6 @@ DROPOUT = "dropout n=4 c=100"
 BATCHED = "cublasGemmStridedBatchedEx"
 BACKWARD = {"mode": "backward_data"}
 NHWC = {"layout": "nhwc"}
-
-
-def put(place, value):
-    return lambda given: [value if i == place else each for i, each in enumerate(given)]
-
-
-def swap(a, b):
-    return lambda given: [given[{a: b, b: a}.get(i, i)] for i in range(len(given))]
-
-
-def copy(source, place):
-    return lambda given: put(place, given[source])(given)
-
-
-def add(place, amount):
-    return lambda given: put(place, given[place] + amount)(given)
-
-
-def omit(_):
-    return None
-
-
-@pytest.fixture
-def plant(monkeypatch):
-    """Edit the arguments of one function on their way to the library."""
-
-    def planted(function, edit):
-        prepare = NativeLibrary._prepare
-
-        def edited(library, name, arguments):
-            changed = edit(arguments) if name == function else arguments
-            return (lambda: 0, []) if changed is None else prepare(library, name, changed)
-
-        monkeypatch.setattr(NativeLibrary, "_prepare", edited)
-
-    return planted
 
 
 WRONG_NUMBERS = {

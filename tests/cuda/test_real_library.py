@@ -1,8 +1,7 @@
 """What the real cuDNN and cuBLAS answer without a GPU."""
 
 import ctypes
-import random
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib import metadata
 from types import SimpleNamespace
@@ -17,9 +16,10 @@ from layermark.backends.kernel import Request
 from layermark.backends.native import override_variable
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
-from layermark.core.errors import BadInput, Unavailable, Unsupported
-from layermark.layers import examples, parse_layer
+from layermark.core.errors import Unavailable, Unsupported
+from layermark.layers import parse_layer
 from tests.cuda import wheels
+from tests.windows import convolutions, poolings
 
 
 @pytest.fixture
@@ -41,24 +41,6 @@ def bench(libraries):
             return Bench(libraries, Request(case, Options("gpu", "cold"), {}, cleanup))
 
         yield lay_out
-
-
-def sample(kind, more_keys, count=500):
-    """The examples of a kind, and seeded others."""
-    generator, layers = random.Random(kind), [each for each in examples() if each.kind == kind]
-    while len(layers) < count:
-        keys = {"n": (1, 4), "h": (1, 20), "w": (1, 20)}
-        keys |= generator.choice([{}, {"d": (1, 9)}])
-        for axis in [*keys][1:]:
-            keys |= {f"kernel_size_{axis}": (1, 6), f"stride_{axis}": (1, 4), f"pad_{axis}": (0, 3)}
-        text = " ".join(f"{key}={generator.randint(*bounds)}" for key, bounds in keys.items())
-        with suppress(BadInput):
-            layers.append(parse_layer(f"{kind} {text} {more_keys(generator)}"))
-    return layers
-
-
-def is_padded_evenly(layer):
-    return all(axis.pad == axis.pad_end for axis in layer.axes)
 
 
 def test_the_loader_finds_the_wheels(libraries):
@@ -84,16 +66,7 @@ def test_every_function_is_exported(api, find):
 
 @pytest.mark.parametrize("layout", [Layout.NCHW, Layout.NHWC])
 def test_convolution_shapes_agree(bench, layout):
-    def more_keys(generator):
-        groups, pick = generator.randint(1, 3), generator.randint
-        mode = generator.choice(["cross_correlation", "convolution", "transpose"])
-        return (
-            f"groups={groups} c={groups * pick(1, 3)} num_output={groups * pick(1, 3)} "
-            f"dilation_h={pick(1, 3)} dilation_w={pick(1, 3)} conv_mode={mode} "
-            f"output_pad_h={pick(0, 2) if mode == 'transpose' else 0}"
-        )
-
-    for layer in filter(is_padded_evenly, sample("convolution", more_keys)):
+    for layer in convolutions():
         laid, shape = bench(layer, layout), (ctypes.c_int * len(layer.shape_keys))()
         source, result = "yx" if layer.is_transposed else "xy"
         described = (convolution._describe(layer, laid), laid.data(source)[0], laid.filter("w")[0])
@@ -102,13 +75,9 @@ def test_convolution_shapes_agree(bench, layout):
 
 
 def test_pooling_shapes_agree(bench, monkeypatch):
-    def more_keys(generator):
-        mode = generator.choice(["max", "avg_include_padding", "avg_exclude_padding"])
-        return f"c={generator.randint(1, 5)} pool_mode={mode}"
-
     monkeypatch.setattr(Bench, "unweighted", lambda _, family, descriptor: descriptor)
     advise = ctypes.CDLL(wheels.cudnn_library()).cudnnGetPoolingNdForwardOutputDim
-    for layer in filter(is_padded_evenly, sample("pooling", more_keys)):
+    for layer in poolings():
         laid, shape = bench(layer), (ctypes.c_int * len(layer.shape_keys))()
         described = map(ctypes.c_void_p, (pooling.prepare(layer, laid), laid.data("x")[0]))
         assert advise(*described, len(shape), shape) == 0, layer

@@ -4,7 +4,8 @@ import ctypes
 from typing import NamedTuple
 
 from tests.cuda.fake.cupy._machine import machine
-from tests.cudnn_graph.arithmetic import check_buffer, compute, describe
+from tests.cuda.host_arrays import check_buffer
+from tests.cudnn_graph.arithmetic import compute, describe
 
 
 class Engine(NamedTuple):

@@ -16,8 +16,9 @@ from layermark.backends.kernel import Request
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.layers import parse_layer
+from tests.cuda.host_arrays import check_buffer
 from tests.cudnn_graph import double
-from tests.cudnn_graph.arithmetic import check_buffer, compute, describe
+from tests.cudnn_graph.arithmetic import compute, describe
 from tests.cudnn_graph.listing import RESNET, forms, plans
 from tests.cudnn_graph.refusals import LAYERS
 from tests.in_process import measure

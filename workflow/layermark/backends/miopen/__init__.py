@@ -23,19 +23,17 @@ class MiOpen(Backend):
 
     def candidates(self, request: Request) -> list[Candidate]:
         case = request.case
-        module = self.layer_module(case)
         if case.precision is Precision.TF32:
             raise Unsupported("this backend has no tf32, which ROCm 7.0's MIOpen lacks")
         if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
             raise Unsupported("most of MIOpen's kernels stop short of 2^31 elements")
-        if case.layout is Layout.ANY:
-            layout = getattr(module, "ONLY_LAYOUT", Layout.ANY)
-            request = replace(request, case=replace(case, layout=layout))
+        if case.layout is Layout.ANY:  # on many cards, only naive solvers take channels last
+            request = replace(request, case=replace(case, layout=Layout.NCHW))
         bench = Bench(self._native, request)
         reorders = [bench.reorder(name) for name in bench.tensors.in_other_layout]
         for reorder in reorders:
             reorder()  # preparing a backward pass may already read its input
-        prepared = module.prepare(case.layer, bench)
+        prepared = self.layer_module(case).prepare(case.layer, bench)
         offered = only(prepared) if isinstance(prepared, Kernel) else prepared
         return [after_reorders(reorders, each) for each in offered]
 

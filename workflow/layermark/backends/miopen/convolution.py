@@ -51,12 +51,14 @@ class _Pass:
         known = self._solvers()
         if known and wanted in ("heuristic", *(each.implementation.lower() for each in known)):
             return known
-        self._find()
+        self._find(known)
         return self._solvers()
 
-    def _find(self) -> None:
+    def _find(self, known: list[Candidate]) -> None:
         bench = self.bench
         size = bench.ask(f"miopenConvolution{self.name}GetWorkSpaceSize", *self._problem)
+        # With dilation that leaves GEMM out, and a find that is short of room records nothing.
+        size = max([size, *(each.workspace_bytes for each in known)])
         # Of all the forward calls, this one alone takes x before w.
         read = (*self.second, *self.first) if self.name == "Forward" else self.first + self.second
         findings, tunes = (Finding * len(_FAMILIES))(), False

@@ -5,11 +5,9 @@ from functools import partial
 from layermark.backends.kernel import Kernel
 from layermark.backends.miopen._bench import Bench
 from layermark.backends.native import OUT
-from layermark.core.axes import Layout, Mode
+from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.layers.lrn import Lrn
-
-ONLY_LAYOUT = Layout.NCHW
 
 
 def prepare(layer: Lrn, bench: Bench) -> Kernel:

@@ -5,12 +5,9 @@ import math
 from layermark.backends.kernel import Kernel
 from layermark.backends.miopen._bench import Bench
 from layermark.backends.native import OUT
-from layermark.core.axes import Layout, Mode
+from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.layers.pooling import Pooling
-
-# MIOpen would convert NHWC inside the call, in a workspace whose size it guesses from y's.
-ONLY_LAYOUT = Layout.NCHW
 
 _MODES = {
     "max": "miopenPoolingMax",
@@ -33,6 +30,7 @@ def prepare(layer: Pooling, bench: Bench) -> Kernel:
         [axis.stride for axis in axes],
     )
     bench.miopen("miopenSetPoolingIndexType", descriptor, _index_type(layer))  # which that reset
+    # MIOpen would convert NHWC inside the call, in a workspace whose size it guesses from y's.
     y, trains = bench.output(bench.in_nchw), bench.mode is not Mode.INFERENCE
     size = bench.miopen("miopenPoolingGetWorkSpaceSizeV2", descriptor, y[0], OUT) if trains else 0
     maxima = bench.scratch(size)

@@ -6,6 +6,7 @@ import ctypes as _ctypes
 
 from .._machine import machine as _machine
 
+is_hip = False
 memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
 cudaDevAttrClockRate = 13
 streamCaptureModeThreadLocal = 1

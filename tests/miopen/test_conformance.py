@@ -1,0 +1,115 @@
+"""The backend, end to end, on the host double."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from layermark.backends import backend_type
+from layermark.core.result import Status
+from layermark.layers import examples, network_examples
+from tests.cuda.host_double import library_variables
+from tests.cuda.refusals import cupy_refusal
+from tests.in_process import assert_conforms, measure
+from tests.miopen.refusals import assert_miopen_conforms
+from tests.study import CHECKOUT, rows_of
+
+CONVOLUTION = "convolution n=2 c=3 h=5 w=6 num_output=4"
+
+
+@pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
+def test_it_conforms(miopen, library, monkeypatch, layer):
+    monkeypatch.setattr("layermark.backends.search.race", lambda field, *_: field[0])
+    assert_miopen_conforms(miopen, layer)
+    assert [each for each in library.objects.values() if "handle" not in each.kind] == []
+
+
+def test_cupy_conforms_on_rocm(library):
+    assert_conforms(backend_type("cupy")(), network_examples()[0], cupy_refusal)
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward_data"])
+@pytest.mark.parametrize(
+    ("layer", "layout"),
+    [
+        (f"{CONVOLUTION} kernel_size=3 stride=3 pad_end=0 pad_h=1", "nchw"),
+        (f"{CONVOLUTION} kernel_size=2 stride=2 pad_w_end=1", "nchw"),
+        ("pooling n=1 c=2 h=15 w=17 kernel_size_h=15 kernel_size_w=17", "nchw"),
+        ("pooling n=1 c=2 d=3 h=5 w=17 kernel_size=3", "nchw"),
+        ("pooling n=2 c=1 h=4 w=4 kernel_size=2", "nhwc"),
+        ("lrn n=2 c=5", "nhwc"),
+    ],
+)
+def test_a_case_just_within_a_limit_is_measured(miopen, layer, layout, mode):
+    result = measure(miopen, layer, mode, layout=layout)
+    assert result.status is Status.OK, result.reason
+
+
+@pytest.mark.parametrize(
+    ("layer", "mode", "words"),
+    [
+        (f"{CONVOLUTION} kernel_size=6 pad_h_end=1", "forward", "pads both ends alike"),
+        ("pooling n=1 c=1 h=4 w=4 kernel_size=2 pad_end=2", "forward", "wholly in the padding"),
+        ("lrn n=1 c=4", "backward_data", "reads past"),
+    ],
+)
+def test_what_miopen_would_get_wrong_without_a_word_is_unsupported(miopen, layer, mode, words):
+    result = measure(miopen, layer, mode)
+    assert result.status is Status.UNSUPPORTED
+    assert words in result.reason
+
+
+@pytest.mark.parametrize("layer", ["pooling kernel_size=2", "lrn"])
+def test_only_training_keeps_anything_for_the_backward_pass(miopen, layer):
+    results = [
+        measure(miopen, f"{layer} n=1 c=2 h=4 w=4", mode) for mode in ("inference", "forward")
+    ]
+    assert [bool(result.workspace_bytes) for result in results] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("n", "name"), [(1, "rocblas_gemm_ex"), (2, "rocblas_gemm_strided_batched_ex")]
+)
+def test_a_lone_product_is_not_run_as_a_batch(miopen, n, name):
+    assert measure(miopen, f"matmul n={n} h=3 w=4 num_output=5").implementation == name
+
+
+@pytest.mark.parametrize("has_tf32", [False, True])
+def test_f32_is_strict_whether_or_not_a_later_miopen_has_tf32(library, has_tf32):
+    library.version, library.has_tf32 = (3, 5, 1), has_tf32
+    miopen = backend_type("miopen")()
+    for _ in range(2):
+        assert measure(miopen, f"{CONVOLUTION} kernel_size=3").status is Status.OK
+    assert library.refusals == ([] if has_tf32 else ["no such attribute"])
+
+
+@pytest.fixture
+def on_amd(study, tmp_path_factory):
+    folders = f"{Path(__file__).parent / 'site'}:{CHECKOUT}"
+    study.add_variables(PYTHONPATH=folders, **library_variables(tmp_path_factory))
+    return study
+
+
+def test_bench_chooses_it_and_every_solver_can_be_named_again(on_amd):
+    flags = ("--mode=forward", "--rounds=1", "--csv")
+    layer = f"{CONVOLUTION} kernel_size=3"
+    rows = rows_of(on_amd.layermark("bench", layer, *flags, "--algorithm=all")[0])
+    names = sorted(row["implementation"] for row in rows)
+    assert names == ["ConvDirectNaiveConvFwd", "ConvMPBidirectWinograd:3-3", "GemmFwdRest"]
+    assert {(row["backend"], row["status"]) for row in rows} == {("miopen", "ok")}
+    (row,) = rows_of(on_amd.layermark("bench", layer, *flags, f"--algorithm={names[1]}")[0])
+    assert row["implementation"] == names[1]
+
+
+def test_doctor_saves_what_an_owner_can_send_back(on_amd):
+    on_amd.add_variables(LAYERMARK_ONEDNN_LIBRARY="absent.so", MIOPEN_LOG_LEVEL="2")
+    output, _ = on_amd.layermark("doctor", "--full")
+    assert "auto means miopen" in output
+    assert "cudnn: unavailable. this backend is for NVIDIA GPUs" in output
+    folder = on_amd.folder / "results/doctor"
+    rows = rows_of((folder / "conformance.csv").read_text())
+    assert {row["status"] for row in rows if row["backend"] == "miopen"} == {"ok", "unsupported"}
+    stacks = json.loads((folder / "machine.json").read_text())["stacks"]
+    (stack,) = (each for each in stacks if each["backend"] == "miopen")
+    assert (stack["device"]["model"], stack["variables"]["MIOPEN_LOG_LEVEL"]) == ("gfx90a", "2")
+    assert set(stack["libraries"]) == {"miopen", "rocblas", "cupy", "hip"}
