@@ -54,3 +54,12 @@ def test_without_cupy_the_gpu_is_unavailable_with_advice(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(Unavailable, match=r"CuPy cannot be loaded.*pip install"):
         Gpu(0)
+
+
+def test_the_library_that_cupy_misses_is_named(monkeypatch):
+    def import_module(_):
+        raise ImportError("===\nFailed to import CuPy.") from ImportError("libamdhip64.so.7")
+
+    monkeypatch.setattr("layermark.backends.gpu.import_module", import_module)
+    with pytest.raises(Unavailable, match=r"CuPy cannot be loaded: libamdhip64\.so\.7"):
+        Gpu(0)

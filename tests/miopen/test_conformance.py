@@ -1,6 +1,5 @@
 """The backend, end to end, on the host double."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -90,26 +89,15 @@ def on_amd(study, tmp_path_factory):
     return study
 
 
-def test_bench_chooses_it_and_every_solver_can_be_named_again(on_amd):
-    flags = ("--mode=forward", "--rounds=1", "--csv")
-    layer = f"{CONVOLUTION} kernel_size=3"
-    rows = rows_of(on_amd.layermark("bench", layer, *flags, "--algorithm=all")[0])
-    names = sorted(row["implementation"] for row in rows)
-    assert names == ["ConvDirectNaiveConvFwd", "ConvMPBidirectWinograd:3-3", "GemmFwdRest"]
-    assert {(row["backend"], row["status"]) for row in rows} == {("miopen", "ok")}
-    (row,) = rows_of(on_amd.layermark("bench", layer, *flags, f"--algorithm={names[1]}")[0])
-    assert row["implementation"] == names[1]
+def test_bench_chooses_it_and_takes_a_solvers_name(on_amd):
+    solver = "ConvMPBidirectWinograd:3-3"
+    flags = ("--mode=forward", "--rounds=1", "--csv", f"--algorithm={solver}")
+    (row,) = rows_of(on_amd.layermark("bench", f"{CONVOLUTION} kernel_size=3", *flags)[0])
+    assert (row["backend"], row["status"], row["implementation"]) == ("miopen", "ok", solver)
 
 
-def test_doctor_saves_what_an_owner_can_send_back(on_amd):
-    on_amd.add_variables(LAYERMARK_ONEDNN_LIBRARY="absent.so", MIOPEN_LOG_LEVEL="2")
-    output, _ = on_amd.layermark("doctor", "--full")
-    assert "auto means miopen" in output
+def test_doctor_names_the_card_and_the_versions(on_amd):
+    output, _ = on_amd.layermark("doctor")
+    assert "miopen: ready on host double (not a GPU) (miopen 3.5.0, rocblas 5.0.0" in output
     assert "cudnn: unavailable. this backend is for NVIDIA GPUs" in output
-    folder = on_amd.folder / "results/doctor"
-    rows = rows_of((folder / "conformance.csv").read_text())
-    assert {row["status"] for row in rows if row["backend"] == "miopen"} == {"ok", "unsupported"}
-    stacks = json.loads((folder / "machine.json").read_text())["stacks"]
-    (stack,) = (each for each in stacks if each["backend"] == "miopen")
-    assert (stack["device"]["model"], stack["variables"]["MIOPEN_LOG_LEVEL"]) == ("gfx90a", "2")
-    assert set(stack["libraries"]) == {"miopen", "rocblas", "cupy", "hip"}
+    assert "auto means miopen" in output

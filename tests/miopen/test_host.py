@@ -12,7 +12,7 @@ from layermark.backends.gpu import Gpu
 from layermark.backends.miopen import _libraries
 from layermark.backends.native import load, override_variable
 from layermark.core.errors import Unavailable
-from layermark.measure import selection
+from layermark.measure import selection, stack
 from tests.in_process import measure
 from tests.study import CHECKOUT
 
@@ -74,6 +74,13 @@ def test_an_amd_card_goes_by_its_architecture_and_has_no_sensors(library, machin
     described = gpu.describe()
     assert (described["model"], list(described["nvml"])) == ("gfx90a", ["unavailable"])
     assert gpu.free_bytes() == machine.cards[0]["totalGlobalMem"] - (512 << 20)
+
+
+def test_a_stack_records_what_steers_miopen(miopen, monkeypatch):
+    monkeypatch.setenv("MIOPEN_FIND_MODE", "FAST")
+    described = stack.describe(miopen)
+    assert described["variables"]["MIOPEN_FIND_MODE"] == "FAST"
+    assert set(stack.software(described)) == {"miopen", "rocblas", "cupy", "hip"}
 
 
 @pytest.mark.parametrize(("cache", "flags"), [("cold", ()), ("hot", ("no_graph",))])

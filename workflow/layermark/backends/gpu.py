@@ -29,7 +29,8 @@ class Gpu(Device):
         try:
             self.cupy = import_module("cupy")
         except ImportError as error:
-            cause = next(line for line in str(error).splitlines() if line.strip("= "))
+            lines = str(error.__cause__ or error).splitlines()  # CuPy wraps it in a banner
+            cause = next(line for line in lines if line.strip("= "))
             advice = needed.advice if needed else f"{CUDA.advice}. {ROCM.advice}"
             raise Unavailable(f"CuPy cannot be loaded: {cause}. {advice}") from None
         self.runtime = self.cupy.cuda.runtime
@@ -64,7 +65,7 @@ class Gpu(Device):
             "cores": card["multiProcessorCount"],
             "cache_bytes": card["l2CacheSize"],
             "memory_bytes": card["totalGlobalMem"],
-            "clock_mhz": self._clock_khz() / 1000,
+            "clock_mhz": card["clockRate"] / 1000,  # on ROCm, CuPy misnumbers the attributes
             "nvml": self._sensors.describe(),
             "twins": {
                 self.runtime.deviceGetPCIBusId(ordinal): ordinal
@@ -77,11 +78,6 @@ class Gpu(Device):
     def capability(self) -> tuple[int, int]:
         card = self.runtime.getDeviceProperties(self._ordinal)
         return card["major"], card["minor"]
-
-    def _clock_khz(self) -> int:
-        return int(
-            self.runtime.deviceGetAttribute(self.runtime.cudaDevAttrClockRate, self._ordinal)
-        )
 
     @cached_property
     def stream(self) -> Any:

@@ -35,6 +35,7 @@ def _card():
         "major": 9,
         "minor": 0,
         "multiProcessorCount": 4,
+        "clockRate": 1_500_000,
         "l2CacheSize": 1 << 20,
         "totalGlobalMem": 4 << 30,
     }

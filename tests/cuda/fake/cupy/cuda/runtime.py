@@ -8,7 +8,6 @@ from .._machine import machine as _machine
 
 is_hip = False
 memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
-cudaDevAttrClockRate = 13
 streamCaptureModeThreadLocal = 1
 
 _INVALID_VALUE, _OUT_OF_MEMORY, _INVALID_DEVICE, _NOT_READY = 1, 2, 101, 600
@@ -41,11 +40,6 @@ def getDeviceCount():
 def getDeviceProperties(device):
     _require(0 <= device < getDeviceCount(), _INVALID_DEVICE)
     return dict(_machine.cards[device])
-
-
-def deviceGetAttribute(attrib, device):
-    _require(attrib == cudaDevAttrClockRate and getDeviceProperties(device))
-    return 1_500_000
 
 
 def deviceGetPCIBusId(device):
