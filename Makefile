@@ -7,13 +7,17 @@ CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version: *(12|
 INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint envs/constraints.txt
 PINS = pyproject.toml envs/constraints.txt
 
-.PHONY: run test lint setup
+.PHONY: run test test-rocm lint setup
 
 run: setup
 	$(VENV)/bin/snakemake --cores all $(ARGS)
 
 test: $(VENV)/.test
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+DEBIAN ?= $(VENV)/debian
+test-rocm: $(VENV)/.test
+	$(VENV)/bin/python -m tests.miopen.debian $(DEBIAN) $(ARGS)
 
 lint: $(VENV)/.test
 	$(VENV)/bin/ruff check

@@ -25,12 +25,13 @@ _FINDINGS = (
 
 
 def doctor(
-    full: Annotated[
-        bool, typer.Option("--full", help="Also verify every layer, in under five minutes.")
-    ] = False,
+    full: Annotated[bool, typer.Option("--full", help="Also verify every layer.")] = False,
     out: Annotated[Path, typer.Option(help="Where --full saves its findings.")] = Path(
         "results/doctor"
     ),
+    minutes: Annotated[
+        int, typer.Option(min=1, max=1440, help="The most that --full may take.")
+    ] = 5,
 ) -> None:
     """Say which backends work on this machine, and why the others do not."""
     probe_once, working = cache(probe), []
@@ -52,7 +53,7 @@ def doctor(
     except OSError as error:
         raise BadInput(f"cannot be made: {error.strerror}", Place(str(out))) from None
     # The GPU's backends last, so that they have the time that the others leave.
-    results = check_conformance(working[::-1], tell)
+    results = check_conformance(working[::-1], tell, minutes)
     write_atomically(out / "conformance.csv", to_csv(results.rows, _FINDINGS))
     results.write_machine(out)
     _show_support(results, working)

@@ -11,9 +11,9 @@ from layermark.pipeline.direct import measure_now
 from layermark.workloads.item import Item
 from layermark.workloads.matrix import Entry, Matrix, expand
 
-# With one hung case after the deadline, the suite still ends within five minutes.
-_SECONDS = 230
-_CASE_SECONDS = 45
+# For each minute that is allowed. With one hung case after the deadline, the suite ends in time.
+_SECONDS = 46
+_CASE_SECONDS = 9
 
 
 def conformance_matrix(backend: str) -> Matrix:
@@ -22,12 +22,14 @@ def conformance_matrix(backend: str) -> Matrix:
     return expand([Entry(items)], axes, automatic=lambda _: backend)
 
 
-def check_conformance(backends: Sequence[str], tell: Callable[[str], None]) -> Results:
+def check_conformance(
+    backends: Sequence[str], tell: Callable[[str], None], minutes: int = 5
+) -> Results:
     """Each backend has an even share of the time that is left. Cases not reached have no row."""
-    end, parts = time.monotonic() + _SECONDS, []
+    end, parts = time.monotonic() + minutes * _SECONDS, []
     for position, backend in enumerate(backends):
         deadline = time.monotonic() + (end - time.monotonic()) / (len(backends) - position)
-        regimen = Regimen(rounds=1, timeout=_CASE_SECONDS, timed=False, deadline=deadline)
+        regimen = Regimen(rounds=1, timeout=minutes * _CASE_SECONDS, timed=False, deadline=deadline)
         matrix = conformance_matrix(backend)
         parts.append(measure_now(matrix, regimen, tell))
         if missed := len(matrix) - len(parts[-1].rows):
