@@ -4,6 +4,7 @@ import json
 import shlex
 
 import pytest
+import yaml
 
 from layermark.layers import KINDS
 from tests.study import CHECKOUT, rows_of
@@ -84,7 +85,9 @@ def test_bad_input_is_one_line_and_status_2(study, arguments, words):
 def test_init_writes_a_config_and_never_replaces_one(study):
     study.layermark("init", "new")
     path = study.folder / "new/config/config.yaml"
-    assert path.read_text() == (CHECKOUT / "config/config.yaml").read_text()
+    shipped = yaml.safe_load((CHECKOUT / "config/config.yaml").read_text())
+    del shipped["figures"]  # of results that only a clone has
+    assert yaml.safe_load(path.read_text()) == shipped
     path.write_text("mine")
     study.layermark("init", "new", status=2)
     assert path.read_text() == "mine"

@@ -66,7 +66,7 @@ def test_a_network_and_a_fused_layer_stand_beside_the_sum_of_their_parts(study):
 
 
 def test_ceilings_are_measured_apart_from_the_results(study, onednn):
-    study.configure([2], backends="onednn", ceilings=True)
+    study.configure([2], backends="onednn")
     assert "Ceiling of onednn on cpu" in study.run()
     ceilings = rows_of((study.results / "ceilings.csv").read_text())
     assert [(row["name"], row["status"]) for row in ceilings] == [
@@ -74,12 +74,12 @@ def test_ceilings_are_measured_apart_from_the_results(study, onednn):
         ("copy", "ok"),
     ]
     assert len(study.rows()) == 1
-    study.run("--config", "ceilings=auto")
+    study.run("--config", "ceilings=false")
     assert not (study.results / "ceilings.csv").exists()
 
 
-def test_by_default_a_gpus_vendor_library_has_a_ceiling_for_each_precision():
-    matrix = expanded("softmax c=2", backend="cudnn,cupy,onednn", precision="tf32,f16")
+def test_by_default_a_vendors_library_has_a_ceiling_for_each_precision():
+    matrix = expanded("softmax c=2", backend="cudnn,cupy,numpy", precision="tf32,f16")
     ceilings = [
         (r.backend, r.case.layer.kind, r.case.precision) for r in ceiling_matrix(matrix, None)
     ]

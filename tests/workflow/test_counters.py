@@ -100,10 +100,12 @@ def test_each_obstacle_is_named_once_and_the_results_are_left_alone(study):
     install_ncu(study)
     study.add_variables(NCU_ERROR="ERR_NVGPUCTRPERM - planted")
     assert "not permitted to read the GPU's counters" in refusal(study)
+    assert [file.stat().st_mtime_ns for file in files] == written
     study.add_variables(NCU_ERROR="")
     study.run("counters")
     assert len(counters(study)) == 4
-    assert [file.stat().st_mtime_ns for file in files] == written
+    assert files[0].stat().st_mtime_ns == written[0]
+    assert "Utilisation" in files[1].read_text()
 
 
 def test_without_a_gpu_row_it_says_so(study):

@@ -106,9 +106,11 @@ def test_a_config_sweeps_a_dimension(tmp_path):
     (path := tmp_path / "config.yaml").write_text(
         "layers: [{file: net.onnx, dims: {Tokens: [4, 9]}}]"
     )
-    (entry,) = load_config([], {}, path).entries
-    assert [item.layer.h for item in entry.items if item.layer.kind == "matmul"] == [4, 9]
-    assert not any(item.states_batch for item in entry.items)
+    entries = load_config([], {}, path).entries
+    items = [item for entry in entries for item in entry.items]
+    assert [entry.workload for entry in entries] == ["net tokens=4", "net tokens=9"]
+    assert [item.layer.h for item in items if item.layer.kind == "matmul"] == [4, 9]
+    assert not any(item.states_batch for item in items)
 
 
 def test_half_precision_is_stated_and_a_fixed_batch_stands(read):

@@ -62,7 +62,7 @@ def omissions(shown: Sequence[Breakdown]) -> str:
     skipped = ", ".join(dict.fromkeys(f"{e.skipped} of {e.workload}" for e in shown if e.skipped))
     untimed = f" A sum with a question mark lacks cases without a time ({gaps})." if gaps else ""
     return untimed + (
-        f" Layers that could not be read are in no sum: {skipped}." if skipped else ""
+        f" Operations that were skipped in reading are in no sum: {skipped}." if skipped else ""
     )
 
 

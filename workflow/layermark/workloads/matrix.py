@@ -31,7 +31,7 @@ class Entry:
     axes: Axes = field(default_factory=dict)  # these beat the matrix's, and what the items state
     place: Place | None = None
     workload: str = ""  # if its items are one source's: a name that no other entry has
-    skipped: int = 0  # layers of that source that could not be read
+    skipped: int = 0  # operations of that source that are no item
 
 
 class Use(NamedTuple):

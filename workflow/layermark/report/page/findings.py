@@ -69,7 +69,7 @@ def _costs(survey: Survey) -> Iterator[str]:
         lacking = len(each.untimed) + each.skipped
         yield (
             f"The layers of {each} add up to {format_time(each.total_us)}"
-            + f", less {lacking:,} that have no time" * bool(lacking)
+            + f", without {lacking:,} that were skipped or have no time" * bool(lacking)
             + f". {format_share(time / each.total_us)} of that is {kind.replace('_', ' ')}, and "
             f"the largest part is {short_name(part.name)} ({mode_of(part.row)}), "
             f"with {format_share(part.time_us / each.total_us)}."
