@@ -79,3 +79,9 @@ def test_the_intervals_of_a_mean_and_of_a_sum_hold_whether_or_not_the_noise_canc
 def test_a_mean_is_the_geometric_mean_of_the_medians_ratios():
     mean = Speedup.mean_of([(row(8.0), row([1.0, 1.0, 9.0])), (row(1.0), row(2.0))])
     assert mean.ratio == pytest.approx(2)
+
+
+def test_the_mean_of_one_case_is_that_case():
+    old, new = [8.0, 9.0, 7.5, 8.2], [2.0, 2.1, 2.6, 1.9]
+    mean, alone = Speedup.mean_of([(row(old), row(new))]), Speedup.between(old, new)
+    assert (mean.low, mean.high) == pytest.approx((alone.low, alone.high))

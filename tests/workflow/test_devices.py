@@ -29,7 +29,8 @@ def test_two_commands_take_turns_on_the_cpu(study):
 
 def test_binding_threads_costs_no_cores(study, onednn):
     study.add_variables(OMP_PROC_BIND="true")
-    study.configure([2], backends="onednn", libraries={"onednn": onednn.libraries["onednn"].path})
+    libraries = {"onednn": onednn.libraries["onednn"].path}
+    study.configure([2], backends="onednn", libraries=libraries, ceilings=False)
     study.run()
     (stack,) = json.loads((study.results / "machine.json").read_text())["stacks"]
     assert (stack["device"]["cores"], stack["variables"]["OMP_PROC_BIND"]) == (

@@ -57,7 +57,8 @@ def pooled(
     centre = combine(list(map(statistics.median, runs)))
     rounds = list(map(combine, zip(*runs, strict=False)))
     middle = statistics.median(rounds)
-    return [centre * (value / middle) ** _POOLED_STRETCH for value in rounds]
+    stretch = _POOLED_STRETCH if len(runs) > 1 else 1
+    return [centre * (value / middle) ** stretch for value in rounds]
 
 
 def _outer_rounds(count: int) -> int:
