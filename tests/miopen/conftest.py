@@ -20,7 +20,8 @@ def debian():
 @pytest.fixture
 def library(machine, monkeypatch):
     """The state of the double, on two pretend AMD GPUs."""
-    monkeypatch.delenv("MIOPEN_FIND_MODE", raising=False)
+    for name in ("MIOPEN_FIND_MODE", "MIOPEN_TF32_OVERRIDE"):
+        monkeypatch.delenv(name, raising=False)
     return double.install(monkeypatch.setattr)
 
 

@@ -63,6 +63,7 @@ SUCCEEDS(hipExtModuleLaunchKernel(hipFunction_t kernel, uint32_t, uint32_t, uint
 int rocblas_create_handle(hipStream_t **handle) { return *handle = new hipStream_t(), 0; }
 int rocblas_destroy_handle(hipStream_t *) { return 0; }
 int rocblas_set_stream(hipStream_t *handle, hipStream_t stream) { return *handle = stream, 0; }
+int rocblas_set_workspace(hipStream_t *) { return 0; }
 int rocblas_gemm_ex(hipStream_t *handle) { return on_launch("gemm", *handle), 0; }
 int rocblas_gemm_strided_batched_ex(hipStream_t *handle) { return rocblas_gemm_ex(handle); }
 }

@@ -73,6 +73,11 @@ def test_a_lone_product_is_not_run_as_a_batch(miopen, n, name):
     assert measure(miopen, f"matmul n={n} h=3 w=4 num_output=5").implementation == name
 
 
+def test_rocblas_allocates_nothing_in_the_timed_call(miopen):
+    result = measure(miopen, "matmul n=1 h=3 w=4 num_output=5", timed=True)
+    assert {round(sample) for sample in result.rounds[0]} == {20}
+
+
 @pytest.mark.parametrize("has_tf32", [False, True])
 def test_f32_is_strict_whether_or_not_a_later_miopen_has_tf32(library, has_tf32):
     library.version, library.has_tf32 = (3, 5, 1), has_tf32
@@ -80,6 +85,20 @@ def test_f32_is_strict_whether_or_not_a_later_miopen_has_tf32(library, has_tf32)
     for _ in range(2):
         assert measure(miopen, f"{CONVOLUTION} kernel_size=3").status is Status.OK
     assert library.refusals == ([] if has_tf32 else ["no such attribute"])
+
+
+@pytest.mark.parametrize("name", ["MIOPEN_TF32_OVERRIDE", "NVIDIA_TF32_OVERRIDE"])
+@pytest.mark.parametrize(
+    ("value", "has_tf32", "is_refused"),
+    [("1", True, True), ("ON", True, True), ("0", True, False), ("1", False, False)],
+)
+def test_f32_is_refused_where_a_variable_forces_tf32(
+    library, monkeypatch, name, value, has_tf32, is_refused
+):
+    library.version, library.has_tf32 = (3, 5, 1), has_tf32
+    monkeypatch.setenv(name, value)
+    result = measure(backend_type("miopen")(), f"{CONVOLUTION} kernel_size=3")
+    assert result.status is (Status.UNSUPPORTED if is_refused else Status.OK)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Which hosts the backend runs on, what it tells the others, and the GPU as a device on ROCm."""
 
 import re
+import shutil
 import sys
 import tomllib
 
@@ -49,6 +50,16 @@ def test_another_rocm_than_the_pinned_one_is_unavailable(library, change, words)
         backend_type("miopen")()
 
 
+@pytest.mark.parametrize("name", ["miopen", "cupy"])
+def test_without_hipcc_on_the_path_it_is_unavailable(library, monkeypatch, tmp_path, name):
+    monkeypatch.setattr("layermark.backends.gpu.which", shutil.which)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Unavailable, match="needs hipcc"):
+        backend_type(name)()
+    (tmp_path / "hipcc").touch(0o755)
+    backend_type(name)()
+
+
 def test_the_env_and_the_extra_pin_the_rocm_that_is_checked():
     *conda, pip = yaml.safe_load((CHECKOUT / "envs/rocm.yaml").read_text())["dependencies"]
     assert [each for each in conda if not re.fullmatch(r"\w+=\d+(\.\d+)+", each)] == []
@@ -84,7 +95,7 @@ def test_a_stack_records_what_steers_miopen(miopen, monkeypatch):
 
 
 @pytest.mark.parametrize(("cache", "flags"), [("cold", ()), ("hot", ("no_graph",))])
-def test_the_timer_reads_the_kernels_time_without_a_graph(miopen, machine, cache, flags):
+def test_the_timer_reads_the_kernels_time_with_no_graph_or_fence(miopen, machine, cache, flags):
     result = measure(miopen, "softmax n=2 c=8", timed=True, cache=cache)
     assert ({round(sample) for sample in result.rounds[0]}, result.flags) == ({20}, flags)
     assert not {"graph", "upload"} & set(machine.queued)

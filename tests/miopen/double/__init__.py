@@ -8,6 +8,7 @@ import ctypes
 
 import numpy as np
 
+from layermark.backends import gpu
 from layermark.backends.miopen import _libraries
 from tests.cuda.fake.cupy._machine import machine
 from tests.cuda.fake.cupy.cuda import runtime
@@ -51,6 +52,7 @@ def install(assign=setattr):
     """Make the pretend GPUs AMD's. Returns the library's state, for tests to read and set."""
     assign(runtime, "is_hip", True)
     assign(runtime, "driverGetVersion", lambda: state.library.hip_version)
+    assign(gpu, "which", lambda name: name)
     assign(_libraries, "load", lambda *_: Handle())
     for card in machine.cards:
         card["gcnArchName"] = b"gfx90a:sramecc+:xnack-"

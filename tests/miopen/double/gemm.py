@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.cuda.fake.cupy._machine import machine
 from tests.cuda.host_arrays import view
-from tests.miopen.double.state import launch, library, require, scalar, update
+from tests.miopen.double.state import get, launch, library, require, scalar, scratch, update
 from tests.miopen.double.tensors import BF16, FLOAT, HALF, TYPES
 
 _PLAIN = 111
@@ -15,11 +15,15 @@ _STATUSES = {3: b"rocblas_status_invalid_pointer", 5: b"rocblas_status_internal_
 
 
 def rocblas_create_handle(handle):
-    library.create(handle, kind="rocBLAS handle", device=machine.device, stream=None)
+    library.create(handle, kind="rocBLAS handle", device=machine.device, stream=None, room=0)
 
 
 def rocblas_set_stream(handle, stream):
     update(handle, "rocBLAS handle", stream=stream)
+
+
+def rocblas_set_workspace(handle, address, size):
+    update(handle, "rocBLAS handle", room=len(scratch(address, size, size)))
 
 
 def rocblas_get_version_string(text, size):
@@ -53,5 +57,8 @@ def rocblas_gemm_strided_batched_ex(a_operation, b_operation, m, n, k, alpha, *r
 
 
 def rocblas_gemm_ex(*given):
+    handle = get(given[0], "rocBLAS handle")
+    if handle.stream and not handle.room:  # as for a product whose sum it splits
+        machine.enqueue(handle.stream, "hipMallocAsync", 5)
     a, b, c, d = ((*given[at : at + 3], 0) for at in (7, 10, 14, 17))
     rocblas_gemm_strided_batched_ex(*given[:7], *a, *b, given[13], *c, *d, 1, *given[20:])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from importlib import import_module
+from shutil import which
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ class Gpu(Device):
                 f"this backend is for {needed.vendor} GPUs, with CuPy for {needed.name}, and the "
                 f"CuPy here is for {self._platform.vendor}'s {self._platform.name}"
             )
+        if self._platform is ROCM and not which("hipcc"):  # else only large cases would fail
+            raise Unavailable("CuPy needs hipcc to compile its kernels. Add ROCm's `bin` to PATH")
         try:
             self._count: int = self.runtime.getDeviceCount()
         except RuntimeError as error:
@@ -120,7 +123,7 @@ class Gpu(Device):
         size = max(2 * cache, self._platform.least_flush_bytes)
         address = self.allocate(size, ExitStack())  # kept for the life of the process
         flush = partial(self.runtime.memsetAsync, address, 0, size, self.stream.ptr)
-        return Queue(self.cupy.cuda, self.stream, flush, self._sensors)
+        return Queue(self.cupy.cuda, self.stream, flush, self._sensors, self._platform.event_flags)
 
     def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
         launched = Launched(self._queue, run, cold=cold)

@@ -15,6 +15,7 @@ class Platform(NamedTuple):
     sensors: Callable[[str], Sensors]  # from a bus address
     least_flush_bytes: int
     has_graphs: bool
+    event_flags: int
 
 
 CUDA = Platform(
@@ -29,6 +30,7 @@ CUDA = Platform(
     sensors=Sensors,
     least_flush_bytes=256 << 20,
     has_graphs=True,
+    event_flags=0,
 )
 
 ROCM = Platform(
@@ -43,4 +45,5 @@ ROCM = Platform(
     sensors=NoSensors,
     least_flush_bytes=512 << 20,  # HIP does not report the Infinity Cache, of up to 256 MiB
     has_graphs=False,  # CuPy cannot upload one
+    event_flags=0x20000000,  # hipEventDisableSystemFence: or each writes back and empties caches
 )

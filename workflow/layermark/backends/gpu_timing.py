@@ -35,10 +35,18 @@ class Queue:
     stream: Any
     flush: Launch  # overwrites the L2 cache
     sensors: Sensors
+    event_flags: int
+
+    def _event(self) -> Any:
+        event = self.cuda.Event()
+        if self.event_flags:  # which CuPy's class does not take
+            plain, event.ptr = event.ptr, self.cuda.runtime.eventCreateWithFlags(self.event_flags)
+            self.cuda.runtime.eventDestroy(plain)
+        return event
 
     def time(self, count: int, lead: Launch, before_each: Launch, run: Launch) -> list[Sample]:
         """`lead` keeps the GPU busy while the host queues the samples."""
-        intervals = [(self.cuda.Event(), self.cuda.Event()) for _ in range(count)]
+        intervals = [(self._event(), self._event()) for _ in range(count)]
         waited = []
         lead()
         for start, stop in intervals:

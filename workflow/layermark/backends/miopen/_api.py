@@ -182,6 +182,7 @@ ROCBLAS = Api(
     declarations=f"""
     rocblas_status rocblas_create_handle(rocblas_handle *);
     rocblas_status rocblas_set_stream(rocblas_handle, hipStream_t);
+    rocblas_status rocblas_set_workspace(rocblas_handle, {_SCRATCH});
     rocblas_status rocblas_get_version_string(char *, size_t);
     char * rocblas_status_to_string(rocblas_status);
     rocblas_status rocblas_gemm_ex(

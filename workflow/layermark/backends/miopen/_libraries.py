@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache, cached_property, partial
 
 from layermark.backends.base import Library
@@ -17,6 +18,7 @@ from layermark.core.errors import Unavailable, Unsupported
 ROCM_SERIES = 7
 _FIRST_MIOPEN = (3, 5, 0)
 _ROCBLAS_SERIES = 5
+_ROCBLAS_WORKSPACE_BYTES = 128 << 20  # the most that it takes by default
 
 _MEANINGS: dict[str, type[Exception]] = {
     "miopenStatusAllocFailed": MemoryError,
@@ -60,6 +62,9 @@ class Libraries:
         stream = self.gpu.stream.ptr  # first, for a handle belongs to the current device
         handle: int = self.rocblas("rocblas_create_handle", OUT)
         self.rocblas("rocblas_set_stream", handle, stream)
+        # Without one, rocBLAS 5.0 and 5.1.0 allocate and free inside the timed call.
+        workspace = self.gpu.allocate(_ROCBLAS_WORKSPACE_BYTES, ExitStack())
+        self.rocblas("rocblas_set_workspace", handle, workspace, _ROCBLAS_WORKSPACE_BYTES)
         return handle
 
 

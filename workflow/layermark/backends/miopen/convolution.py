@@ -26,6 +26,7 @@ _FAMILIES = {
 }
 _MOST_SOLVERS = 256
 _PEDANTIC_MATH = 1
+_TRUE = ("1", "on", "yes", "true", "enable", "enabled")  # as MIOpen reads a variable
 
 
 @dataclass(frozen=True)
@@ -163,4 +164,8 @@ def describe(layer: Convolution, bench: Bench) -> int:
             set_attribute("MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE", _PEDANTIC_MATH)
         except RuntimeError:  # this build has no tf32, and would complain aloud each time
             bench.libraries.may_have_tf32 = False
+        else:
+            for name in ("MIOPEN_TF32_OVERRIDE", "NVIDIA_TF32_OVERRIDE"):  # these beat it
+                if os.environ.get(name, "").lower() in _TRUE:
+                    raise Unsupported(f"{name} lets MIOpen run f32 in tf32")
     return descriptor

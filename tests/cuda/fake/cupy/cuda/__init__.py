@@ -5,6 +5,7 @@ from . import nvtx as nvtx
 from . import runtime as runtime
 
 _GRAPH_US = 3  # to start one
+_NO_SYSTEM_FENCE, _FENCE_US = 0x20000000, 5  # HIP's
 
 
 class Stream:
@@ -39,10 +40,11 @@ class Graph:
 
 class Event:
     def __init__(self):
-        self._at_us = 0.0
+        self.ptr, self._at_us = runtime.eventCreateWithFlags(0), 0.0
 
     def record(self, stream):
-        self._at_us = _machine.enqueue(stream.ptr, "event", _machine.event_us)
+        fences = runtime.is_hip and not self.ptr & _NO_SYSTEM_FENCE
+        self._at_us = _machine.enqueue(stream.ptr, "event", _machine.event_us + fences * _FENCE_US)
 
     @property
     def done(self):

@@ -51,6 +51,15 @@ def setDevice(device):
     _machine.switch("device").value = device
 
 
+def eventCreateWithFlags(flags):
+    _require(is_hip or not flags)
+    return flags  # all there is to an event's handle
+
+
+def eventDestroy(event):
+    pass
+
+
 def memGetInfo():
     return _machine.free_bytes(), _machine.cards[_machine.device]["totalGlobalMem"]
 
