@@ -7,9 +7,11 @@ from layermark.analysis.breakdown import breakdowns
 from layermark.analysis.contrasts import contrasts
 from layermark.analysis.counters import with_counters
 from layermark.analysis.folder import Results
+from layermark.analysis.narrowing import narrowed
 from layermark.analysis.roofline import Roofs, headroom_by_workload
 from layermark.analysis.survey import Survey
 from layermark.measure.counters_ncu import METRICS
+from layermark.workloads.yaml_nodes import Node
 from tests.analysis.made_up import row
 
 TABLES = {
@@ -96,6 +98,49 @@ def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
     (contrast,) = contrasts(survey_of(rows), "precision")
     assert (contrast.base, contrast.subject, len(contrast.pairs)) == ("f32", "bf16", 2)
     assert contrast.mean.ratio == pytest.approx(4)
+
+
+def test_a_contrast_names_what_its_sides_do_not_share_and_keeps_a_lone_case():
+    rows = [row(8.0, backend="cudnn", device="gpu", cache="cold", threads=None)]
+    rows += [rows[0] | row(1.0, COPY, "cudnn", device="gpu", cache="cold", threads=None)]
+    found = contrasts(survey_of([*rows, row(32.0, threads=1), row(16.0)]), "backend")
+    assert [(each.subject, each.base, each.mean.ratio, len(each.pairs)) for each in found] == [
+        ("onednn hot threads=1", "cudnn cold", pytest.approx(0.25), 2),
+        ("onednn hot threads=2", "cudnn cold", pytest.approx(0.5), 2),
+    ]
+
+
+def test_the_heuristic_is_set_against_the_best_of_all():
+    rows = [row(t, algorithm="all") | {"implementation": f"k{t}"} for t in (9.0, 4.0)]
+    (found,) = contrasts(survey_of([*rows, row(8.0, algorithm="heuristic")]), "algorithm")
+    assert (found.value, found.mean.ratio) == ("heuristic", pytest.approx(0.5))
+
+
+def test_layers_that_differ_only_in_their_batch_keep_their_own_names():
+    named = [("decode", 1), ("prefill", 512), ("prefill", 1024), ("x" * 40 + "1" + "x" * 40, 2)]
+    named.append(("x" * 40 + "2" + "x" * 40, 3))
+    rows = [row(1.0, f"softmax n={n} c=9") | {"name": name} for name, n in named]
+    labels = [each["label"] for each in survey_of(rows).rows]
+    assert labels[:3] == ["decode", "prefill", "prefill"] and labels[3] != labels[4]
+
+
+def test_a_swept_precision_names_the_sum_though_a_layer_states_its_own(surveyed):
+    found = breakdowns(surveyed("modes: forward\nprecisions: [f32, f16]\nlayers: [b/net.csv]"))
+    assert [each.setup for each in found] == ["onednn f32", "onednn f16"]
+
+
+@pytest.mark.parametrize(
+    ("only", "kernels", "gaps"),
+    [
+        ("algorithm: heuristic", {"0", "2"}, 0),
+        ("layer: pooling", {"0"}, 16),
+    ],
+)
+def test_a_sum_knows_what_a_filter_took_from_it(surveyed, only, kernels, gaps):
+    config = "modes: inference\nalgorithm: [fastest, heuristic]\nbatch_sizes: 1\nlayers: [alexnet]"
+    (found,) = breakdowns(narrowed(surveyed(config), Node.parse(only, "").mapping()))
+    assert {own["implementation"][-1] for own in found.rows} == kernels
+    assert (len(found.gaps), len(found.parts)) == (gaps, 19 - gaps)
 
 
 def test_a_calls_launches_count_by_their_duration():

@@ -64,12 +64,23 @@ def test_two_machines_with_a_gpu_and_unlike_cpus_match_by_backend():
     assert compared(machine(2, 80.0), machine(16, 10.0), "speedup") == [(8,), (1,)]
 
 
-def test_the_kernels_of_algorithm_all_match_by_name():
-    def kernels(**times):
-        return [row(t, algorithm="all") | {"implementation": name} for name, t in times.items()]
+def kernels(backend="onednn", **times):
+    return [
+        row(t, backend=backend, algorithm="all") | {"implementation": k} for k, t in times.items()
+    ]
 
-    found = compared(kernels(a=10.0, b=20.0), kernels(b=10.0, c=1.0), "algorithm", "speedup")
-    assert found == [("b", 2), ("c", None), ("a", None)]
+
+def test_under_algorithm_all_the_best_meet_and_so_do_one_backends_kernels():
+    old = kernels(a=10.0, b=40.0)
+    found = compared(old, kernels(b=20.0, c=80.0), "algorithm", "speedup")
+    assert found == [("all", 0.5), ("b", 2), ("c", None), ("a", None)]
+    assert compared(old, kernels("numpy", x=5.0, y=9.0), "algorithm", "speedup") == [("all", 2)]
+
+
+def test_a_gpu_meets_a_cpu_at_each_thread_count():
+    gpu = row(10.0, backend="cudnn", device="gpu", threads=None)
+    found = compared([gpu], [row(100.0, threads=1), row(50.0, threads=2)], "threads", "speedup")
+    assert found == [(1, 0.1), (2, 0.2)]
 
 
 def test_a_slowdown_stands_beside_what_changed():
@@ -113,6 +124,8 @@ def test_two_real_versions_of_onednn():
         (row(50.0), 0, "1 faster"),
         (row(150.0), 1, "Regressions: 1"),
         (row("crashed"), 1, "now fail"),
+        (row("out_of_memory"), 1, "now fail"),
+        (row("unsupported", backend="numpy"), 2, "nothing was checked"),
         (row([150.0]), 0, "cannot be judged"),
         (row(1.0, layer(3)), 2, "nothing was checked"),
     ],

@@ -74,6 +74,8 @@ def test_it_gives_the_same_rows(text):
         (saved(order=lambda cells: cells[:3] + cells[4:]), "line 1: lacks the column layer"),
         (saved(order=lambda cells: [*cells, cells[1]]), "line 1: has the column 'name' twice"),
         (saved(after="total,5\r\n"), "line 4: has 2 cells"),
+        (saved(after=saved().splitlines()[1]), "line 4: repeats an earlier row's run"),
+        (saved(in_column("rounds", "")), "line 2: rounds is empty"),
         ("", "line 1: .* no column `case`"),
     ],
 )

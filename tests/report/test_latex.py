@@ -9,7 +9,7 @@ from layermark.report.catalogue import EXHIBITS
 from layermark.report.charts.frame import Value
 from layermark.report.exhibit import Wish
 from layermark.report.numbers import supported
-from layermark.report.style import paper_style
+from layermark.report.style import WIDTHS, paper_style
 from tests.analysis.made_up import row
 
 NAMES = [r"\input{x} $a^b$ 5% #1", "[2pt] a&b ~ <c> | d--e", "*naïve 层 {", '"q" x_1 !` \\']
@@ -36,10 +36,11 @@ def test_names_stay_text_in_a_paper(tmp_path):
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
         pytest.skip("needs pdflatex with booktabs, and poppler's pdftotext")
     rows = [row(1.0, f"softmax n=1 c={c}") | {"name": name} for c, name in enumerate(NAMES, 1)]
+    rows += [row(1e6, f"softmax n=1 c={c}") | {"name": "W" * 26} for c in (8, 9)]
     survey = Survey({"here": Results([r | {"device_name": "50% & $x$"} for r in rows], ())})
     with paper_style():
-        for name in ("time_by_layer", "times"):
-            EXHIBITS[name](survey, Wish()).save(tmp_path, name, Wish())
+        for name, wish in (("time_by_layer", Wish()), ("times", Wish(WIDTHS["single"]))):
+            EXHIBITS[name](survey, wish).save(tmp_path, name, wish)
     (tmp_path / "paper.tex").write_text(PAPER)
 
     def output_of(*command):

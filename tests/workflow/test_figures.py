@@ -74,6 +74,8 @@ def test_only_and_over_choose_what_is_shown(orders):
         ("{type: times, only: {name: [conv1, conv9]}}", "no row has the name 'conv9'"),
         ("{type: times, only: {batch: 1}}", "did you mean 'batch_size'"),
         ("{type: speedups, over: cudnn}", "have no 'cudnn'"),
+        ("{type: speedup_by_machine, over: alexnet}", "have no 'alexnet'"),
+        ("{type: times, over: f32}", "takes no `over`"),
         ("{type: stalls}", "has nothing to show as stalls"),
         ("{type: times, name: HEADROOM}", "is there twice"),
     ],

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from layermark.analysis.estimate import pooled
-from layermark.analysis.labels import TUNING
+from layermark.analysis.labels import TUNING, Setups
 from layermark.analysis.rows import distinct, fastest, grouped, key_of
 from layermark.analysis.survey import RUN, Survey
 from layermark.analysis.table import Row, round_medians
@@ -35,14 +35,18 @@ class Breakdown:
     parts: Sequence[Part]
     wholes: Sequence[Part] = ()  # the same passes, if all were also timed as one network
     skipped: int = 0
+    absent: int = 0  # parts whose rows were filtered out, or deleted
 
     @property
     def rows(self) -> list[Row]:
         return [part.row for part in self.parts]
 
     @property
-    def untimed(self) -> list[Row]:
-        return [row for row in self.rows if not row["median_us"]]
+    def gaps(self) -> list[str]:
+        """The status of each part that is not in the sum."""
+        return [row["status"] for row in self.rows if not row["median_us"]] + [
+            "absent"
+        ] * self.absent
 
     @property
     def total_us(self) -> float:
@@ -51,7 +55,7 @@ class Breakdown:
     @property
     def columns(self) -> Row:
         names = ("workload", "step", "setup", "batch_size")
-        return {name: getattr(self, name) for name in names} | {"untimed": len(self.untimed)}
+        return {name: getattr(self, name) for name in names} | {"untimed": len(self.gaps)}
 
     def by_kind(self) -> dict[str, float]:
         """The largest first."""
@@ -74,9 +78,9 @@ def summed_rounds(parts: Sequence[Part]) -> list[float]:
 def breakdowns(survey: Survey) -> list[Breakdown]:
     """One for each workload, way of running it, batch size and step."""
     uses = [
-        use | {"row": row, "median_us": row["median_us"]}
+        use | {"row": row, "median_us": row and row["median_us"]}
         for use in survey.usage
-        if (row := survey.runs.get(key_of(use, *RUN)))
+        for row in [survey.runs.get(key_of(use, *RUN))]
     ]
     return [
         breakdown
@@ -98,28 +102,30 @@ def _by_sweep(uses: Sequence[Row], survey: Survey) -> Iterator[Breakdown]:
         own = [use for use in uses if all((use[c] or v) == v for c, v in point.items())]
         best = fastest(own, "case", "name").values()  # of several algorithms
         for is_inference in (True, False):
-            step = [use for use in best if (use["row"]["mode"] == "inference") == is_inference]
-            parts = [Part(use["name"], use["count"], use["row"]) for use in step if use["count"]]
-            if not parts:
-                continue
-            rows = [part.row for part in parts]
-            wholes = [Part(use["name"], 1, use["row"]) for use in step if not use["count"]]
-            is_same_work = math.isclose(_flops(wholes), _flops(parts), rel_tol=1e-4) and all(
-                w.time_us for w in wholes
-            )
-            mixed = [
-                column for column in ("precision", "layout") if len(distinct(rows, column)) > 1
-            ]
-            batch, *others = distinct(rows, "n")
-            yield Breakdown(
-                step[0]["workload"],
-                _step(distinct(rows, "mode")),
-                survey.setups.of(rows[0], without=(*TUNING, *mixed)),
-                point["batch_size"] or (None if others else batch),
-                parts,
-                wholes if is_same_work else (),
-                step[0]["skipped"] or 0,
-            )
+            step = [use for use in best if ("-inference-" in use["case"]) == is_inference]
+            if any(use["count"] and use["row"] for use in step):
+                yield _breakdown(step, point, survey.setups)
+
+
+def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:
+    present = [use for use in uses if use["row"]]
+    parts = [Part(use["name"], use["count"], use["row"]) for use in present if use["count"]]
+    wholes = [Part(use["name"], 1, use["row"]) for use in present if not use["count"]]
+    is_same_work = math.isclose(_flops(wholes), _flops(parts), rel_tol=1e-4)
+    rows = [part.row for part in parts]
+    swept = {column: value for column, value in point.items() if value}
+    mixed = [c for c in ("precision", "layout") if c not in swept and len(distinct(rows, c)) > 1]
+    batch, *others = distinct(rows, "n")
+    return Breakdown(
+        uses[0]["workload"],
+        _step(distinct(rows, "mode")),
+        setups.of(rows[0] | swept, without=(*TUNING, *mixed)),
+        point["batch_size"] or (None if others else batch),
+        parts,
+        wholes if is_same_work and all(whole.time_us for whole in wholes) else (),
+        uses[0]["skipped"] or 0,
+        sum(bool(use["count"]) for use in uses if not use["row"]),
+    )
 
 
 def _flops(parts: Sequence[Part]) -> int:

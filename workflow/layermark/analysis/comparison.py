@@ -1,16 +1,16 @@
 """Two sets of results, case by case: what is faster or slower, and what changed with it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from layermark.analysis.folder import Results
-from layermark.analysis.rows import distinct, grouped, key_of, with_kernel
+from layermark.analysis.matching import Pair, matched
+from layermark.analysis.rows import fastest, grouped, key_of, with_kernel
 from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
 from layermark.analysis.summary import flags_of, tally
-from layermark.analysis.table import COLUMNS, OPTIONS, Row, joined, round_medians, rounded
+from layermark.analysis.table import COLUMNS, OPTIONS, RUN_COLUMNS, Row, joined, rounded
 from layermark.core.result import STEP_SEPARATOR, Status
 from layermark.core.values import spell
 from layermark.measure.records import Record
@@ -20,6 +20,7 @@ COMPARISON_COLUMNS = {
     **{name: COLUMNS[name] for name in (*_DESCRIBING, *OPTIONS)},
     **{"speedup": float, "speedup_low": float, "speedup_high": float, "verdict": str},
     **{"old_us": float, "new_us": float, "old_status": str, "new_status": str, "changes": str},
+    **{"is_lost": bool},
 }
 
 _CLOCKS = ("sm_clock_mhz", "memory_clock_mhz")
@@ -27,58 +28,6 @@ _CLOCK_TOLERANCE = 0.02
 _CAUSES = ("backend", *OPTIONS, "implementation", "workspace_bytes", "throttle_reasons")
 _OF_DEVICE = ("model", "cores", "governor", "driver", "power_limit_w")
 _SYMPTOMS = {"noisy", "launch_bound"}
-
-
-class Pair(NamedTuple):
-    old: Row | None
-    new: Row | None
-
-    @property
-    def row(self) -> Row:
-        """The one that describes the pair."""
-        return self.new or self.old or {}
-
-    @property
-    def times(self) -> tuple[Row, Row] | None:
-        """Both rows, if both have a time."""
-        old, new = self
-        return (old, new) if old and new and old["median_us"] and new["median_us"] else None
-
-    @property
-    def speedup(self) -> Speedup | None:
-        if not (both := self.times):
-            return None
-        old, new = map(round_medians, both)
-        if old == new and both[0]["measured_at"] == both[1]["measured_at"]:
-            return Speedup(1, 1, 1)  # one measurement, on both sides
-        return Speedup.between(old, new)
-
-    @property
-    def gap(self) -> str:
-        """Why it has no speed-up."""
-        return next(
-            (s for s in (row["status"] if row else "absent" for row in self) if s != "ok"), ""
-        )
-
-
-def matched(old: Sequence[Row], new: Sequence[Row]) -> list[Pair]:
-    """On the case; and on the backend or an option only where that tells a side's rows apart."""
-    sides = [grouped(map(with_kernel, rows), "case") for rows in (old, new)]
-    pairs = []
-    for case in sides[1] | sides[0]:
-        groups = [side.get(case, []) for side in sides]
-        columns = _telling_apart(groups)
-        before, after = ({key_of(row, *columns): row for row in rows} for rows in groups)
-        pairs += [Pair(before.get(key), after.get(key)) for key in after | before]
-    return pairs
-
-
-def _telling_apart(sides: Sequence[Sequence[Row]]) -> list[str]:
-    """Threads and the device differ between a CPU's backend and a GPU's, and tell nothing more."""
-    by_backend = [grouped(rows, "backend") for rows in sides]
-    groups = [rows for side in by_backend for rows in side.values()]
-    options = [name for name in OPTIONS if any(len(distinct(rows, name)) > 1 for rows in groups)]
-    return ["backend", *options] if any(len(side) > 1 for side in by_backend) else options
 
 
 @dataclass(frozen=True)
@@ -89,21 +38,37 @@ class Comparison:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        return matched(self.old.rows, self.new.rows)
+        """Of the rows of `algorithm: all`, the fastest stands for the run."""
+        return matched(*(fastest(s.rows, *RUN_COLUMNS).values() for s in (self.old, self.new)))
+
+    @cached_property
+    def _pairs_of_kernels(self) -> list[Pair]:
+        """Where one backend has listed them all on both sides."""
+        old, new = (grouped(side.rows, *RUN_COLUMNS) for side in (self.old, self.new))
+        return [
+            pair
+            for a, b in self.pairs
+            if a
+            and b
+            and a["backend"] == b["backend"]
+            and a["algorithm"] == b["algorithm"] == "all"
+            for kernels in [(old[key_of(a, *RUN_COLUMNS)], new[key_of(b, *RUN_COLUMNS)])]
+            if max(map(len, kernels)) > 1
+            for pair in matched(*(map(with_kernel, rows) for rows in kernels))
+        ]
 
     @cached_property
     def rows(self) -> list[Row]:
-        return list(map(self._row, self.pairs))
+        return list(map(self._row, self.pairs + self._pairs_of_kernels))
 
     @property
     def regressions(self) -> list[Row]:
-        """Those that are slower, and those that had a time and now fail."""
-        return [row for row in self.rows if row["verdict"] == Verdict.SLOWER or _is_broken(row)]
+        return [row for row in self.rows if row["verdict"] == Verdict.SLOWER or row["is_lost"]]
 
     @property
     def by_urgency(self) -> list[Row]:
         def urgency(row: Row) -> tuple[int, float]:
-            rank = -1 if _is_broken(row) else list(Verdict).index(row["verdict"])
+            rank = -1 if row["is_lost"] else list(Verdict).index(row["verdict"])
             return rank, -abs(math.log(row["speedup"] or 1))
 
         return sorted(self.rows, key=urgency)
@@ -124,8 +89,8 @@ class Comparison:
     def summary(self) -> list[str]:
         verdicts = tally(row["verdict"] for row in self.rows)
         lines = [f"Verdicts, at a tolerance of {spell(self.tolerance)}%: {verdicts}."]
-        if broken := sum(map(_is_broken, self.rows)):
-            lines.append(f"{broken} of the missing had a time before, and now fail.")
+        if lost := sum(row["is_lost"] for row in self.rows):
+            lines.append(f"{lost:,} of the missing had a time before, and now fail.")
         if shared := [both for pair in self.pairs if (both := pair.times)]:
             cases = f"{len(shared):,} shared case{'s' * (len(shared) > 1)}"
             lines.append(f"Geometric mean of the speed-up over {cases}: {Speedup.mean_of(shared)}.")
@@ -159,7 +124,11 @@ class Comparison:
         speedup = pair.speedup
         verdict = speedup.verdict(self.tolerance) if speedup else Verdict.MISSING
         changes = "; ".join(change.replace(";", ",") for change in self.changes(pair))
-        return row | speedup_columns(speedup) | {"verdict": verdict.value, "changes": changes}
+        return (
+            row
+            | speedup_columns(speedup)
+            | {"verdict": verdict.value, "changes": changes, "is_lost": _is_lost(pair)}
+        )
 
 
 def speedup_columns(speedup: Speedup | None) -> Row:
@@ -168,8 +137,12 @@ def speedup_columns(speedup: Speedup | None) -> Row:
     return {name: rounded(value, 6) for name, value in zip(names, values, strict=True)}
 
 
-def _is_broken(row: Row) -> bool:
-    return row["old_status"] == "ok" and Status(row["new_status"] or "ok").is_failure
+def _is_lost(pair: Pair) -> bool:
+    """Another backend may lack a case, but one that had it must keep it."""
+    old, new = pair
+    if not (old and new) or old["status"] != "ok" or new["status"] == "ok":
+        return False
+    return Status(new["status"]).is_failure or old["backend"] == new["backend"]
 
 
 def _setting(row: Row, stack: Record | None) -> dict[str, object]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from layermark.analysis.comparison import Pair, matched
-from layermark.analysis.labels import SETUP, setup_word
-from layermark.analysis.rows import distinct, grouped, key_of, timed
+from layermark.analysis.labels import SETUP, Setups, setup_word
+from layermark.analysis.matching import Pair, matched
+from layermark.analysis.rows import Key, distinct, grouped, key_of, timed
 from layermark.analysis.speedup import Speedup
-from layermark.analysis.survey import Survey
+from layermark.analysis.survey import RUN, Survey
 from layermark.analysis.table import Row
 
 AXES = ("results", "backend", "precision", "layout", "cache", "algorithm", "threads")
@@ -21,6 +21,8 @@ class Contrast:
     axis: str
     reference: Any  # the value whose time is the numerator
     value: Any
+    base: str  # the reference in words, with whatever else its side does not share
+    subject: str
     context: str  # what both sides have in common, and other contrasts need not
     pairs: Sequence[Pair]
 
@@ -32,21 +34,10 @@ class Contrast:
     def mean(self) -> Speedup:
         return Speedup.mean_of(self.shared)
 
-    @property
-    def subject(self) -> str:
-        return setup_word(self.axis, self.value)
-
-    @property
-    def base(self) -> str:
-        return setup_word(self.axis, self.reference)
-
 
 def contrasts(survey: Survey, axis: str, reference: object = None) -> list[Contrast]:
     """Each value against the reference, wherever the two share a case with a time."""
-    rows = [row for row in survey.runs.values() if axis != "algorithm" or row[axis] != "all"]
-    rows = [
-        row | {"algorithm": "best of all"} if row["algorithm"] == "all" else row for row in rows
-    ]
+    rows = _with_the_best_of_all(survey)
     values = [value for value in distinct(timed(rows), axis) if value is not None]
     if len(values) < 2:
         return []
@@ -54,13 +45,45 @@ def contrasts(survey: Survey, axis: str, reference: object = None) -> list[Contr
         usual = min(values) if axis == "threads" else _USUAL_REFERENCE.get(axis)
         reference = usual if usual in values else values[0]
     sides = grouped(rows, axis)
-    found = []
-    for value in (value for value in values if value != reference):
-        contexts: dict[str, list[Pair]] = {}
-        for pair in _pairs(sides.get((reference,), []), sides[value,], axis):
-            contexts.setdefault(survey.setups.of(pair.row, without=[axis]), []).append(pair)
-        found += [Contrast(axis, reference, value, *each) for each in contexts.items()]
-    return [contrast for contrast in found if contrast.shared]
+    return [
+        contrast
+        for value in values
+        if value != reference
+        for pairs in [list(_pairs(sides.get((reference,), []), sides.get((value,), []), axis))]
+        for contrast in _by_setup(pairs, axis, survey.setups)
+        if contrast.shared
+    ]
+
+
+def _with_the_best_of_all(survey: Survey) -> list[Row]:
+    """The best of `algorithm: all` stands in for `fastest`, unless that was run too."""
+    rows: dict[Key, Row] = {}
+    for key, row in survey.runs.items():
+        if row["algorithm"] == "all":
+            stand_in = row | {"algorithm": "fastest"}
+            rows.setdefault(key_of(stand_in, *RUN), stand_in)
+        else:
+            rows[key] = row
+    return list(rows.values())
+
+
+def _by_setup(pairs: Sequence[Pair], axis: str, setups: Setups) -> Iterator[Contrast]:
+    """A row without a partner is in each contrast that has its setup on its side."""
+    groups: dict[tuple[str, ...], list[Pair]] = {}
+    for pair in pairs:
+        groups.setdefault(tuple(setups.of(row) if row else "" for row in pair), []).append(pair)
+    for (before, after), own in groups.items():
+        old, new = own[0]
+        if not (old and new):
+            continue
+        unlike = [axis, *(c for c in SETUP if old[c] != new[c] and c not in (axis, "device"))]
+        base, subject = (
+            " ".join(setup_word(column, row[column]) for column in unlike if row[column])
+            for row in (old, new)
+        )
+        alone = [*groups.get((before, ""), ()), *groups.get(("", after), ())]
+        context = setups.of(new, without=unlike)
+        yield Contrast(axis, old[axis], new[axis], base, subject, context, own + alone)
 
 
 def _pairs(old: Sequence[Row], new: Sequence[Row], axis: str) -> Iterator[Pair]:

@@ -1,5 +1,6 @@
 """Short names that tell rows apart: each says only what varies in the results at hand."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from layermark.analysis.rows import grouped, with_kernel
@@ -24,25 +25,28 @@ def short_name(names: str) -> str:
 
 
 def layer_labels(rows: Sequence[Row]) -> list[str]:
-    """One for each row, unique to a layer at all of its batch sizes."""
-    layers = [" ".join(w for w in row["params"].split() if not w.startswith("n=")) for row in rows]
-    namesakes: dict[str, dict[str, str]] = {}
-    for layer, row in dict(zip(layers, rows, strict=True)).items():
+    """One for each row, unique to a layer of that name at all of its batch sizes."""
+    keys = [
+        (row["name"].partition(";")[0], *(w for w in row["params"].split() if w[:2] != "n="))
+        for row in rows
+    ]
+    namesakes: dict[str, dict[tuple[str, ...], str]] = {}
+    for key, row in dict(zip(keys, rows, strict=True)).items():
         source = clipped(row.get("source", "").partition(";")[0])
-        namesakes.setdefault(short_name(row["name"] or row["layer"]), {})[layer] = source
+        namesakes.setdefault(short_name(row["name"] or row["layer"]), {})[key] = source
     labels = {}
     for name, sources in namesakes.items():
-        shared = set.intersection(*(set(layer.split()) for layer in sources))
+        shared = set.intersection(*(set(key[1:]) for key in sources))
+        owns = [" ".join(word for word in key[1:] if word not in shared) for key in sources]
+        uses = Counter(owns)
         is_told_by_source = 1 < len(sources) == len(set(sources.values()))
-        for number, (layer, source) in enumerate(sources.items(), 1):
-            own = " ".join(word for word in layer.split() if word not in shared)
-            words = (
-                (source, name)
-                if is_told_by_source
-                else (name, own if len(own) <= 40 else f"#{number}")
-            )
-            labels[layer] = " ".join(words).strip()
-    return [labels[layer] for layer in layers]
+        for number, (key, own) in enumerate(zip(sources, owns, strict=True), 1):
+            if is_told_by_source:
+                labels[key] = f"{sources[key]} {name}".strip()
+            else:
+                is_telling = len(own) <= 40 and uses[own] == 1
+                labels[key] = f"{name} {own if is_telling else f'#{number}'}".strip()
+    return [labels[key] for key in keys]
 
 
 def setup_word(column: str, value: object) -> str:

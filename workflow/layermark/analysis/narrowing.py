@@ -7,6 +7,7 @@ from layermark.analysis.folder import Results
 from layermark.analysis.rows import grouped, key_of
 from layermark.analysis.survey import Survey
 from layermark.analysis.table import RUN_COLUMNS, Row
+from layermark.analysis.usage import SWEPT
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten, spell, suggestion
 from layermark.workloads.yaml_nodes import Node, refuse_unknown
@@ -32,12 +33,17 @@ def narrowed(survey: Survey, only: Mapping[str, Node]) -> Survey:
 
 
 def _kept(results: Results, wanted: Mapping[str, set[str]]) -> Results:
+    """A workload keeps its uses of the rows that go, so that its sum shows what it lacks."""
     rows: dict[int, Row] = {}
     usage: dict[int, Row] = {}
+    tuned = {row["layer"] for row in results.rows if row["algorithm"] != "fastest"}
     for row, use, view in _views(results):
-        if all(values & _words(view, key) for key, values in wanted.items()):
+        unmet = {key for key, values in wanted.items() if not values & _words(view, key)}
+        unmet -= set() if row["layer"] in tuned else {"algorithm"}
+        if not unmet:
             rows[id(row)] = row | {"name": view["name"]} if "workload" in wanted else row
-            usage |= {id(use): use} if use else {}
+        if use and unmet <= {"name", "layer", *(column for column in SWEPT if not use[column])}:
+            usage[id(use)] = use
     return replace(results, rows=list(rows.values()), usage=list(usage.values()))
 
 

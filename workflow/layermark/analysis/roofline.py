@@ -7,7 +7,7 @@ from layermark.analysis.breakdown import Part, at_largest_batch, breakdowns
 from layermark.analysis.labels import TUNING
 from layermark.analysis.rows import fastest, grouped, key_of, timed
 from layermark.analysis.summary import peak_rate
-from layermark.analysis.survey import Survey
+from layermark.analysis.survey import RUN, Survey
 from layermark.analysis.table import Row
 
 _DEVICE = ("results", "device_name", "threads")
@@ -66,7 +66,7 @@ class Headroom(NamedTuple):
 
 
 def headroom_by_workload(survey: Survey) -> dict[str, list[Headroom]]:
-    """Each workload at its largest batch size, or else each setup's layers; the most first."""
+    """Each workload at its largest batch size, then each setup's other layers. Most first."""
     roofs, best = Roofs(survey), fastest(survey.rows, *_SAME_WORK)
 
     def rival_of(row: Row) -> Row | None:
@@ -80,8 +80,10 @@ def headroom_by_workload(survey: Survey) -> dict[str, list[Headroom]]:
         found = (Headroom(part, roofs.share_of(part.row), rival_of(part.row)) for part in parts)
         return sorted((each for each in found if each.gain_us), key=lambda each: -each.gain_us)
 
-    runs = (row | {"setup": survey.setups.of(row, TUNING)} for row in survey.runs.values())
-    lists = {str(each): each.parts for each in at_largest_batch(breakdowns(survey))} or {
+    used = {key_of(use, *RUN) for use in survey.usage}
+    loose = (row for key, row in survey.runs.items() if key not in used)
+    runs = (row | {"setup": survey.setups.of(row, TUNING)} for row in loose)
+    lists = {str(each): each.parts for each in at_largest_batch(breakdowns(survey))} | {
         f"the layers on {setup}": [Part(f"{r['label']}, n={r['n']}", r["count"], r) for r in rows]
         for (setup,), rows in grouped(runs, "setup").items()
     }

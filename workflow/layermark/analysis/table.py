@@ -34,6 +34,18 @@ OPTIONS = tuple(option.name for option in fields(Options))
 RUN_COLUMNS = ("case", "backend", *OPTIONS)
 
 _REQUIRED = list(COLUMNS)[: list(COLUMNS).index("implementation")]
+_NEVER_EMPTY = (
+    "case",
+    "params",
+    "layer",
+    "mode",
+    "backend",
+    "n",
+    "count",
+    "rounds",
+    "flops",
+    "bytes",
+)
 _STATUS = choice(*Status)
 _TIME = real("a time", lambda time: time >= 0)
 _MISREAD = "was it edited, or saved by a spreadsheet that reads a point as a thousands mark?"
@@ -125,13 +137,21 @@ def to_csv(rows: Iterable[Mapping[Any, Any]], columns: Iterable[str] = COLUMNS) 
 
 
 def from_csv(text: str, source: str) -> list[Row]:
-    return read_sheet(text, source, COLUMNS, _REQUIRED, _checked)
+    seen = set()
+
+    def checked_once(row: Row) -> Row:
+        if (key := tuple(row[name] for name in (*RUN_COLUMNS, "implementation"))) in seen:
+            raise BadInput("repeats an earlier row's run: keep each run's table apart")
+        seen.add(key)
+        return _checked(row)
+
+    return read_sheet(text, source, COLUMNS, _REQUIRED, checked_once)
 
 
 def _checked(row: Row) -> Row:
     """The numbers of a row vouch for each other, which shows a decimal mark that was misread."""
     row["status"] = parse_key("status", row["status"], _STATUS)
-    for name in ("case", "params", "layer", "mode", "backend", "n", "count", "flops", "bytes"):
+    for name in _NEVER_EMPTY:
         if row[name] in ("", None):
             raise BadInput(f"{name} is empty")
     if (median := row["median_us"]) is None or row["status"] != "ok":

@@ -20,6 +20,8 @@ def conditions(survey: Survey, rows: Sequence[Row]) -> str:
         for column in ("precision", "layout", "cache", "threads")
     }
     setting = ", ".join(f"{column} {value}" for column, value in values.items() if value)
+    if (algorithms := distinct(rows, "algorithm")) != ["fastest"]:
+        setting += f", algorithm {' or '.join(algorithms)}"
     flags = tally(flag for flag in flags_of(rows) if flag in _TELLING_FLAGS)
     flagged = f" Of {counted(len(rows), 'time')}, flagged: {flags}." if flags else ""
     return f"{_estimator(rows)}{flagged} Run with {setting}: {_machines(survey, rows)}."
@@ -58,7 +60,7 @@ def aliases(rows: Sequence[Row]) -> str:
 
 def omissions(shown: Sequence[Breakdown]) -> str:
     """What a sum lacks."""
-    gaps = tally(row["status"] for each in shown for row in each.untimed)
+    gaps = tally(gap for each in shown for gap in each.gaps)
     skipped = ", ".join(dict.fromkeys(f"{e.skipped} of {e.workload}" for e in shown if e.skipped))
     untimed = f" A sum with a question mark lacks cases without a time ({gaps})." if gaps else ""
     return untimed + (

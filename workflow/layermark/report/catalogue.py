@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from layermark.analysis.contrasts import AXES
 from layermark.analysis.survey import Survey
 from layermark.report.exhibit import Exhibit, Wish
 from layermark.report.figures import (
@@ -39,4 +40,11 @@ EXHIBITS: dict[str, Callable[[Survey, Wish], Exhibit | None]] = {
     "utilisation": counters.draw_utilisation,
     "stalls": counters.draw_stalls,
     "times": times.draw,
+}
+
+# The columns whose values can be the reference of an exhibit's speed-ups.
+OVER = {
+    **{f"speedup_by_{axis}": [axis] for axis in AXES},
+    **{"speedup_by_machine": ["results"], "speedups": list(AXES), "network_totals": ["workload"]},
+    **{"thread_scaling": ["threads"], "accuracy": ["precision"]},
 }

@@ -49,10 +49,11 @@ def table(
     body = [
         _caption(caption, f"tab:{name}"),
         r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # only if too wide
         f"\\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
         *(r"\toprule", line(cells[0]), r"\midrule"),
         *map(line, cells[1:]),
-        *(r"\bottomrule", r"\end{tabular}"),
+        *(r"\bottomrule", r"\end{tabular}}"),
     ]
     return _float("table", body, is_wide)
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from layermark.analysis.contrasts import AXES
 from layermark.analysis.narrowing import narrowed
 from layermark.analysis.rows import distinct
 from layermark.analysis.survey import Survey
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, shorten, spell, suggestion
-from layermark.report.catalogue import EXHIBITS
+from layermark.report.catalogue import EXHIBITS, OVER
 from layermark.report.exhibit import Exhibit, Wish
 from layermark.report.style import WIDTHS, paper_style
 from layermark.workloads.yaml_nodes import Node, refuse_unknown
@@ -58,7 +57,7 @@ def _order(entry: Node) -> Order:
     width = nodes["width"].value(choice(*WIDTHS)) if "width" in nodes else "double"
     survey = Survey.read(_folders(nodes.get("results"), entry))
     survey = narrowed(survey, nodes["only"].mapping()) if "only" in nodes else survey
-    wish = Wish(WIDTHS[width], _reference(survey, nodes["over"]) if "over" in nodes else None)
+    wish = Wish(WIDTHS[width], _reference(survey, kind, nodes["over"]) if "over" in nodes else None)
     if not (exhibit := EXHIBITS[kind](survey, wish)):
         problem = f"{', '.join(survey.folders)} has nothing to show as {kind}"
         raise BadInput(f"{problem}; docs/reports.md says what each type needs", entry.place)
@@ -85,10 +84,12 @@ def _folders(results: Node | None, entry: Node) -> list[Path]:
     ]
 
 
-def _reference(survey: Survey, over: Node) -> object:
-    values = [value for column in AXES for value in distinct(survey.rows, column) if value]
-    spelt = {spell(value): value for value in [*values, *distinct(survey.usage, "workload")]}
+def _reference(survey: Survey, kind: str, over: Node) -> object:
+    if kind not in OVER:
+        raise BadInput(f"{kind} shows no speed-ups, so it takes no `over`", over.place)
+    rows = survey.usage if OVER[kind] == ["workload"] else survey.rows
+    spelt = {spell(value): value for name in OVER[kind] for value in distinct(rows, name) if value}
     if over.text() not in spelt:
-        problem = f"over: these results have no {shorten(over.text())}"
+        problem = f"over: for {kind} these results have no {shorten(over.text())}"
         raise BadInput(f"{problem}; {suggestion(over.text(), spelt)}", over.place)
     return spelt[over.text()]

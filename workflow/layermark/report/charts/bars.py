@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.markers import CARETRIGHT
 from matplotlib.patches import Patch
 
 from layermark.report.charts.frame import (
@@ -60,7 +61,7 @@ def _filled(look: Look) -> Look:
 
 
 def _end(bar: Bar) -> float:
-    """A very wide interval is cut, lest it shrink all the bars."""
+    """A very wide interval ends in an arrow, lest it shrink all the bars."""
     length = sum(bar.parts.values())
     return min(bar.total.high or length, 1.5 * length) if bar.total else length
 
@@ -76,7 +77,10 @@ def _draw(panel: Axes, bars: Sequence[Bar], looks: Mapping[str, Look]) -> None:
         lengths = [bar.parts.get(part, 0) for bar in bars]
         panel.barh(range(len(bars)), lengths, 0.72, starts, **_filled(look))
         starts = [start + length for start, length in zip(starts, lengths, strict=True)]
-    totals = {at: bar.total for at, bar in enumerate(bars) if bar.total and bar.total.high}
+    whole = {at: bar.total for at, bar in enumerate(bars) if bar.total and bar.total.high}
+    totals = {at: total._replace(high=_end(bars[at])) for at, total in whole.items()}
+    if cut := [at for at in whole if whole[at] != totals[at]]:
+        panel.plot([_end(bars[at]) for at in cut], cut, marker=CARETRIGHT, color="black", ls="")
     whisker = {"color": "black", "linestyle": "", "elinewidth": 0.7, "capsize": 1.5}
     draw_values(panel, list(totals), list(totals.values()), upright=False, **whisker)
     for at, bar in enumerate(bars):

@@ -29,7 +29,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         for kind, time in each.by_kind().items():
             parts[shown_kind(kind)] += time / size
         total = estimate_from(summed_rounds(each.parts))
-        note = format_time(each.total_us) + " + ?" * bool(each.untimed)
+        note = format_time(each.total_us) + " + ?" * bool(each.gaps)
         interval = Value(total.median, total.low, total.high).over(size)
         bars.append(Bar(_title(each), batch_name(each), parts, note, interval))
         numbers.append(

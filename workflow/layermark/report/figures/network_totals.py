@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from layermark.analysis.breakdown import Breakdown, breakdowns, summed_rounds
 from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.estimate import estimate_from
+from layermark.analysis.rows import distinct
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
@@ -28,9 +29,10 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         return None
     names = list(dict.fromkeys(each.workload for own in every.values() for each in own))
     names = sorted(names, key=lambda name: name != wish.reference)[:_MOST_WORKLOADS]
+    titles = sorted(every, key=lambda title: all(e.workload != names[0] for e in every[title]))
     shown = {
-        title: [each for name in names for each in own if each.workload == name]
-        for title, own in list(every.items())[: _MOST_BARS // (len(names) + 2)]
+        title: [each for name in names for each in every[title] if each.workload == name]
+        for title in titles[: _MOST_BARS // (len(names) + 2)]
     }
     drawn = [each for own in shown.values() for each in own]
     is_whole = all(each.wholes for each in drawn)
@@ -39,7 +41,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     for title, own in shown.items():
         for each, row in zip(own, _totals(own, names[0], is_whole), strict=True):
             total = Value(row["total_us"], row["ci_low_us"], row["ci_high_us"]).over(size)
-            note = format_time(row["total_us"]) + " + ?" * bool(each.untimed and not is_whole)
+            note = format_time(row["total_us"]) + " + ?" * bool(each.gaps and not is_whole)
             if row["speedup"]:
                 ratio = Speedup(row["speedup"], row["speedup_low"], row["speedup_high"])
                 centre, interval = supported(ratio_of(ratio))
@@ -52,7 +54,8 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         "Time of each workload, "
         + ("run as one network" if is_whole else "as the sum of its layers, each timed alone")
         + f" ({next(iter(shown))})" * (len(shown) == 1)
-        + f". Beneath a time is its speed-up over {names[0]}."
+        + "."
+        + f" Beneath a time is its speed-up over {names[0]}." * any(distinct(numbers, "speedup"))
         + left_out(len(drawn), sum(map(len, every.values())), "bars")
         + ("" if is_whole else omissions(drawn))
         + f" {conditions(survey, rows)}"
@@ -62,7 +65,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
 
 def _totals(group: Sequence[Breakdown], reference: str, is_whole: bool) -> list[Row]:
     rounds = {e.workload: summed_rounds(e.wholes if is_whole else e.parts) for e in group}
-    complete = {each.workload for each in group if is_whole or not each.untimed}
+    complete = {each.workload for each in group if is_whole or not each.gaps}
     rows = []
     for each in group:
         own, total = rounds[each.workload], estimate_from(rounds[each.workload])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.contrasts import Contrast, contrasts
+from layermark.analysis.labels import setup_word
 from layermark.analysis.rows import distinct, grouped
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.survey import Survey
@@ -40,7 +41,8 @@ _MEAN = "geometric mean"
 
 def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
     found = contrasts(survey, axis, wish.reference)
-    every = single_layers([row for each in found for row in rows_of(each, _series(each))])
+    bases = {each.base for each in found}
+    every = single_layers([row for e in found for row in rows_of(e, _series(e, len(bases) > 1))])
     if not any(row["status"] == "ok" for row in every):
         return None
     looks = setup_looks(every, _MOST_SERIES)
@@ -55,20 +57,22 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
     rows = with_speedups(row for own in grouped(rows, "label").values() for row in own)
     batches = distinct(rows, "n")
     panels = list(dict.fromkeys(map(mode_of, in_mode_order([*rows, *means]))))
-    base = found[0].base
+    base = bases.pop() if len(bases) == 1 else setup_word(axis, found[0].reference)
     scale = Scale(f"speed-up over {base}", format_ratio, line=1, footer=_MEAN)
     figure = dot_chart(dots(rows), panels, looks, scale, wish.width)
 
     drawn, shared = (sum(row["status"] == "ok" for row in own) for own in (rows, compared))
     sizes = sorted(distinct(means, "shared_cases"))
     counts = " to ".join(map(str, dict.fromkeys(sizes[:1] + sizes[-1:])))
+    hidden = ", drawn or not, at every batch size" * (drawn < shared)
     caption = (
         f"Speed-up over {base}"
         + f" at batch size {batches[0]}" * (len(batches) == 1)
         + f", {panels[0]}" * (len(panels) == 1)
         + ". To the right of the line is faster."
         + left_out(drawn, shared, "cases, the slowest")
-        + f" A geometric mean is over all {counts} cases that both sides timed." * bool(means)
+        + f" A geometric mean is over all {counts} cases that both sides timed{hidden}."
+        * bool(means)
         + left_out(len(looks), len(distinct(every, "setup")), "setups")
         + aliases(rows)
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
@@ -88,8 +92,9 @@ def _dots(rows: Sequence[Row]) -> list[Dot]:
     ]
 
 
-def _series(contrast: Contrast) -> str:
-    return ", ".join(filter(None, (contrast.subject, contrast.context)))
+def _series(contrast: Contrast, with_base: bool) -> str:
+    subject = contrast.subject + f" over {contrast.base}" * with_base
+    return ", ".join(filter(None, (subject, contrast.context)))
 
 
 def _means(rows: Sequence[Row]) -> list[Row]:

@@ -66,7 +66,7 @@ def _costs(survey: Survey) -> Iterator[str]:
     for each in [each for each in every if firsts[each.workload] is each][:_MOST_WORKLOADS]:
         (kind, time), *_ = each.by_kind().items()
         part = max(each.parts, key=lambda part: part.time_us)
-        lacking = len(each.untimed) + each.skipped
+        lacking = len(each.gaps) + each.skipped
         yield (
             f"The layers of {each} add up to {format_time(each.total_us)}"
             + f", without {lacking:,} that were skipped or have no time" * bool(lacking)
@@ -99,10 +99,13 @@ def _speedups(survey: Survey) -> Iterator[str]:
     for found in list(by_axis)[:_MOST_SPEEDUPS]:
         each = max(found, key=lambda contrast: len(contrast.shared))
         is_open = each.mean.verdict(tolerance=0) not in (Verdict.FASTER, Verdict.SLOWER)
+        verdicts = (speedup.verdict() for pair in each.pairs if (speedup := pair.speedup))
+        clear = tally(f"clearly {v}" for v in verdicts if v in (Verdict.FASTER, Verdict.SLOWER))
         yield (
             f"The speed-up of {each.subject} over {each.base}"
             + f", on {each.context}," * bool(each.context)
             + f" is {each.mean} in geometric mean over {counted(len(each.shared), 'shared case')}"
             + ", which cannot be told from none" * is_open
+            + f". Case by case: {clear}" * bool(clear and len(each.shared) > 1)
             + "."
         )

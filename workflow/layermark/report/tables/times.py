@@ -1,5 +1,7 @@
 """Times and rates, each with as many digits as its interval supports."""
 
+from itertools import islice
+
 from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import distinct, grouped, timed
 from layermark.analysis.survey import Survey
@@ -11,7 +13,7 @@ from layermark.report.numbers import format_share, supported, time_of, time_unit
 from layermark.report.picking import TIME_NUMBERS, mode_of, picked, slowest
 
 _MOST_ROWS = 50
-_NAMING = {"label": "Layer", "setup": "Setup", "mode": "Mode", "n": "Batch"}
+_NAMING = {"label": "Layer", "mode": "Mode", "n": "Batch"}
 
 
 def draw(survey: Survey, wish: Wish) -> Table | None:
@@ -21,7 +23,8 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
     rows = slowest(survey.rows, _MOST_ROWS, "label", "setup", "mode", "n")
     rows = [
         row | {"share_of_roof": roofs.share_of(row)}
-        for own in grouped(rows, "label").values()
+        for setup in grouped(rows, "setup").values()
+        for own in grouped(setup, "label").values()
         for row in own
     ]
     naming = [name for name in _NAMING if name == "label" or len(distinct(rows, name)) > 1]
@@ -32,6 +35,11 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
         has_roof = any(distinct(rows, "share_of_roof"))
         headings += ["TFLOP/s", "GB/s", *["Of roof"] * has_roof]
         cells = [own + _rates(row)[: 2 + has_roof] for own, row in zip(cells, rows, strict=True)]
+    if len(setups := grouped(rows, "setup")) > 1:
+        lines = iter(cells)
+        cells = [
+            x for setup, own in setups.items() for x in (list(setup), *islice(lines, len(own)))
+        ]
     is_past = any((row["share_of_roof"] or 0) > 1 for row in rows)
     same = {"mode": mode_of(rows[0]), "n": f"batch size {rows[0]['n']}"}
     caption = (
