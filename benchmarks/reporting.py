@@ -36,7 +36,7 @@ layers:
 SMALL = _EVERY_AXIS.format(suites="alexnet", channels="64")
 _LARGE = _EVERY_AXIS.format(
     suites="alexnet, vgg16, resnet50, mobilenet_v2",
-    channels="8, 16, 32, 64, 96, 128, 256, 512, 1024",
+    channels="4, 8, 16, 32, 64, 96, 128, 256, 512, 1024",
 )
 
 

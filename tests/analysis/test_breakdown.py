@@ -95,7 +95,7 @@ def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
 def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
     rows = [row(8.0), row(2.0, precision="bf16"), row(1.0, precision="bf16", threads=1)]
     rows += [row(9.0, COPY), row("unsupported", COPY, precision="bf16")]
-    (contrast,) = contrasts(survey_of(rows), "precision")
+    (contrast,) = contrasts(survey_of(rows), "precision", None)
     assert (contrast.base, contrast.subject, len(contrast.pairs)) == ("f32", "bf16", 2)
     assert contrast.mean.ratio == pytest.approx(4)
 
@@ -103,7 +103,7 @@ def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
 def test_a_contrast_names_what_its_sides_do_not_share_and_keeps_a_lone_case():
     rows = [row(8.0, backend="cudnn", device="gpu", cache="cold", threads=None)]
     rows += [rows[0] | row(1.0, COPY, "cudnn", device="gpu", cache="cold", threads=None)]
-    found = contrasts(survey_of([*rows, row(32.0, threads=1), row(16.0)]), "backend")
+    found = contrasts(survey_of([*rows, row(32.0, threads=1), row(16.0)]), "backend", None)
     assert [(each.subject, each.base, each.mean.ratio, len(each.pairs)) for each in found] == [
         ("onednn hot threads=1", "cudnn cold", pytest.approx(0.25), 2),
         ("onednn hot threads=2", "cudnn cold", pytest.approx(0.5), 2),
@@ -112,7 +112,7 @@ def test_a_contrast_names_what_its_sides_do_not_share_and_keeps_a_lone_case():
 
 def test_the_heuristic_is_set_against_the_best_of_all():
     rows = [row(t, algorithm="all") | {"implementation": f"k{t}"} for t in (9.0, 4.0)]
-    (found,) = contrasts(survey_of([*rows, row(8.0, algorithm="heuristic")]), "algorithm")
+    (found,) = contrasts(survey_of([*rows, row(8.0, algorithm="heuristic")]), "algorithm", None)
     assert (found.value, found.mean.ratio) == ("heuristic", pytest.approx(0.5))
 
 

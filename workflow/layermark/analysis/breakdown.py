@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -75,6 +76,7 @@ def summed_rounds(parts: Sequence[Part]) -> list[float]:
     return pooled([[part.calls * t for t in round_medians(part.row)] for part in timed], sum)
 
 
+@lru_cache(1)
 def breakdowns(survey: Survey) -> list[Breakdown]:
     """One for each workload, way of running it, batch size and step."""
     uses = [

@@ -118,7 +118,7 @@ class Comparison:
 
     def _row(self, pair: Pair) -> Row:
         row = {name: pair.row[name] for name in (*_DESCRIBING, *OPTIONS)}
-        for name, side in pair._asdict().items():
+        for name, side in (("old", pair.old), ("new", pair.new)):
             row[f"{name}_us"] = side and side["median_us"]
             row[f"{name}_status"] = side["status"] if side else ""
         speedup = pair.speedup

@@ -1,8 +1,8 @@
 """Speed-ups along one axis of a survey, with all else equal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from layermark.analysis.labels import SETUP, Setups, setup_word
@@ -35,7 +35,8 @@ class Contrast:
         return Speedup.mean_of(self.shared)
 
 
-def contrasts(survey: Survey, axis: str, reference: object = None) -> list[Contrast]:
+@lru_cache(len(AXES))
+def contrasts(survey: Survey, axis: str, reference: Hashable) -> list[Contrast]:
     """Each value against the reference, wherever the two share a case with a time."""
     rows = _with_the_best_of_all(survey)
     values = [value for value in distinct(timed(rows), axis) if value is not None]
@@ -55,6 +56,7 @@ def contrasts(survey: Survey, axis: str, reference: object = None) -> list[Contr
     ]
 
 
+@lru_cache(1)
 def _with_the_best_of_all(survey: Survey) -> list[Row]:
     """The best of `algorithm: all` stands in for `fastest`, unless that was run too."""
     rows: dict[Key, Row] = {}

@@ -1,16 +1,21 @@
 """Which row of one side stands against which of another."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from layermark.analysis.rows import Key, distinct, grouped, key_of
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import OPTIONS, Row, round_medians
 
 
-class Pair(NamedTuple):
+@dataclass(frozen=True)
+class Pair:
     old: Row | None
     new: Row | None
+
+    def __iter__(self) -> Iterator[Row | None]:
+        return iter((self.old, self.new))
 
     @property
     def row(self) -> Row:
@@ -23,7 +28,7 @@ class Pair(NamedTuple):
         old, new = self
         return (old, new) if old and new and old["median_us"] and new["median_us"] else None
 
-    @property
+    @cached_property
     def speedup(self) -> Speedup | None:
         if not (both := self.times):
             return None

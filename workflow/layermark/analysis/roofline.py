@@ -1,6 +1,7 @@
 """How far a time is from the least that the device's measured ceilings allow."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from layermark.analysis.breakdown import Part, at_largest_batch, breakdowns
@@ -65,6 +66,7 @@ class Headroom(NamedTuple):
         return max(self.to_roof_us, self.to_rival_us)
 
 
+@lru_cache(1)
 def headroom_by_workload(survey: Survey) -> dict[str, list[Headroom]]:
     """Each workload at its largest batch size, then each setup's other layers. Most first."""
     roofs, best = Roofs(survey), fastest(survey.rows, *_SAME_WORK)

@@ -15,7 +15,7 @@ from layermark.measure.records import Record
 RUN = ("results", *RUN_COLUMNS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Survey:
     """Every row has `results`, its folder's name. Those of `rows` have `label` and `setup` too."""
 

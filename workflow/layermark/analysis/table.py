@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
+from functools import lru_cache
 from typing import Any
 
 from layermark.analysis.estimate import estimate
@@ -173,9 +174,13 @@ def _checked(row: Row) -> Row:
 
 def round_medians(row: Row) -> list[float]:
     """Of a row with a time. Without its samples, a row of format 1 or 2 counts as one round."""
-    cells = row["round_medians_us"].replace(",", ".").split(";")
-    times = [parse_key("round_medians_us", cell, _TIME) for cell in cells if cell]
-    return list(filter(None, times)) or [row["median_us"]]
+    return list(_times_in(row["round_medians_us"])) or [row["median_us"]]
+
+
+@lru_cache(1 << 16)
+def _times_in(cell: str) -> tuple[float, ...]:
+    texts = filter(None, cell.replace(",", ".").split(";"))
+    return tuple(filter(None, (parse_key("round_medians_us", text, _TIME) for text in texts)))
 
 
 def run_columns(run: Run) -> Row:

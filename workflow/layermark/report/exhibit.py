@@ -1,10 +1,10 @@
 """A figure or a table, and the files that it leaves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -12,19 +12,20 @@ from layermark.analysis.table import Row, rounded, to_csv
 from layermark.report import latex
 from layermark.report.style import WIDTHS
 
-_TIMELESS: dict[str, dict[str, None]] = {
-    "pdf": {"CreationDate": None},
-    "svg": {"Date": None},
-    "png": {},
+# Without a date, a figure has the same bytes each time.
+_FORMATS: dict[str, dict[str, Any]] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},
 }
-EXTENSIONS = (*_TIMELESS, "csv", "txt", "tex")
+EXTENSIONS = (*_FORMATS, "csv", "txt", "tex")
 
 
 class Wish(NamedTuple):
     """What a user may ask of any exhibit."""
 
     width: float = WIDTHS["double"]
-    reference: object = None  # what speed-ups are over
+    reference: Hashable = None  # what speed-ups are over
 
     @property
     def is_wide(self) -> bool:
@@ -63,8 +64,8 @@ class Plot(Exhibit):
         if engine := self.figure.get_layout_engine():
             engine.execute(self.figure)
         self.figure.set_layout_engine(None)
-        for extension, metadata in _TIMELESS.items():
-            self.figure.savefig(folder / f"{name}.{extension}", metadata=metadata)
+        for extension, options in _FORMATS.items():
+            self.figure.savefig(folder / f"{name}.{extension}", **options)
         super().save(folder, name, wish)
 
     def _float(self, name: str, is_wide: bool) -> str:

@@ -1,7 +1,7 @@
 """The figures and tables that a config names, from published results."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,11 +84,13 @@ def _folders(results: Node | None, entry: Node) -> list[Path]:
     ]
 
 
-def _reference(survey: Survey, kind: str, over: Node) -> object:
+def _reference(survey: Survey, kind: str, over: Node) -> Hashable:
     if kind not in OVER:
         raise BadInput(f"{kind} shows no speed-ups, so it takes no `over`", over.place)
     rows = survey.usage if OVER[kind] == ["workload"] else survey.rows
-    spelt = {spell(value): value for name in OVER[kind] for value in distinct(rows, name) if value}
+    spelt: dict[str, Hashable] = {
+        spell(value): value for name in OVER[kind] for value in distinct(rows, name) if value
+    }
     if over.text() not in spelt:
         problem = f"over: for {kind} these results have no {shorten(over.text())}"
         raise BadInput(f"{problem}; {suggestion(over.text(), spelt)}", over.place)

@@ -103,6 +103,6 @@ def _means(rows: Sequence[Row]) -> list[Row]:
         return []
     return [
         {"label": _MEAN, "setup": setup, "mode": mode, "shared_cases": len(own)}
-        | speedup_columns(Speedup.mean_of([row["pair"] for row in own]))
+        | speedup_columns(Speedup.mean_of([row["pair"].times for row in own]))
         for (setup, mode), own in groups.items()
     ]

@@ -95,7 +95,7 @@ def _headroom(survey: Survey) -> Iterator[str]:
 
 
 def _speedups(survey: Survey) -> Iterator[str]:
-    by_axis = filter(None, (contrasts(survey, axis) for axis in AXES))
+    by_axis = filter(None, (contrasts(survey, axis, None) for axis in AXES))
     for found in list(by_axis)[:_MOST_SPEEDUPS]:
         each = max(found, key=lambda contrast: len(contrast.shared))
         is_open = each.mean.verdict(tolerance=0) not in (Verdict.FASTER, Verdict.SLOWER)
