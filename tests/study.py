@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import yaml
@@ -14,9 +15,10 @@ CHECKOUT = Path(__file__).parents[1]
 
 class StudyFolder:
     def __init__(self, folder):
-        folder.joinpath("config").mkdir(parents=True)
+        folder.joinpath("config").mkdir(parents=True, exist_ok=True)
         self.folder, self.results = folder, folder / "results/local"
         self.environment = dict(os.environ)
+        self.command = [sys.executable, "-m", "layermark"]
         self.add_variables(PYTHONPATH=f"{CHECKOUT}/tests/workflow/planted:{CHECKOUT}/workflow")
         self.plant({})
 
@@ -44,7 +46,7 @@ class StudyFolder:
 
     def start(self, *arguments):
         return subprocess.Popen(
-            [sys.executable, "-m", "layermark", *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment,
             stdout=subprocess.PIPE,
@@ -75,6 +77,13 @@ class StudyFolder:
 
     def rows(self):
         return rows_of((self.results / "results.csv").read_text())
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def rows_of(text):

@@ -3,9 +3,10 @@
 import json
 import os
 import signal
-import time
 from contextlib import suppress
 from pathlib import Path
+
+from tests.study import wait_until
 
 
 def test_only_what_is_new_is_measured(study):
@@ -35,13 +36,6 @@ def test_more_rounds_are_added_to_those_that_are_stored(study):
     study.configure([2], rounds=3)
     study.run()
     assert (len(study.measured()), study.rows()[0]["rounds"]) == (2, "3")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_running(pid):

@@ -22,13 +22,15 @@ rule profile:
     log:
         STUDY.state / "logs/profile.{shard}.log",
     params:
-        python="python" if UNDER_CONDA else sys.executable,
-        launcher=LAUNCHER,
-    threads: workflow.cores  # on one host, Nsight Compute's processes take turns anyway
+        launch=JOBS.launch,  # quoted already
+    # On one host, Nsight Compute's processes take turns anyway.
+    threads: lambda wildcards: JOBS.threads(wildcards, workflow.resource_settings.cores, alone=True)
+    resources:
+        **JOBS.resources,
     conda:
-        lambda wildcards: str(STUDY.environment(wildcards.shard))
+        JOBS.environment
     shell:
-        "{params.python:q} -P {params.launcher:q} counters"
+        "{params.launch} counters"
         " {input.plan:q} {output.receipt:q} 2> {log:q}"
 
 

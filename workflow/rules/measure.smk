@@ -41,11 +41,12 @@ rule measure:
     log:
         STUDY.state / "logs/measure.{shard}.log",
     params:
-        python="python" if UNDER_CONDA else sys.executable,
-        launcher=LAUNCHER,
-    threads: lambda wildcards: STUDY.weight(wildcards.shard, workflow.cores)
+        launch=JOBS.launch,  # quoted already
+    threads: lambda wildcards: JOBS.threads(wildcards, workflow.resource_settings.cores)
+    resources:
+        **JOBS.resources,
     conda:
-        lambda wildcards: str(STUDY.environment(wildcards.shard))
+        JOBS.environment
     shell:
-        "{params.python:q} -P {params.launcher:q} shard"
+        "{params.launch} shard"
         " {input.plan:q} {input.token:q} {input.retry_token:q} {output.receipt:q} 2> {log:q}"

@@ -12,10 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 
 EVENTS = Path("events.jsonl")
+JOB = os.environ.get("SLURM_JOB_ID")
+GIVEN_CARD = JOB and os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
 def note(event, request):
-    entry = {"event": event, "case": request.case.id, "worker": int(sys.orig_argv[-1])}
+    entry = {"event": event, "case": request.case.id, "job": JOB}
+    entry["worker"] = int(GIVEN_CARD or 0) + int(sys.orig_argv[-1])
     with EVENTS.open("a") as log:
         print(json.dumps(entry | {"pid": os.getpid()}), file=log)
 
@@ -61,7 +64,18 @@ def plant(backend):
     backend.prepare = planted
 
 
+def show_only_the_given_card():
+    from cupy import cuda
+
+    del cuda._machine.cards[1:]
+    cuda.runtime.deviceGetPCIBusId = lambda _: f"FFFF:{int(GIVEN_CARD):02X}:00.0"
+
+
 if sys.orig_argv[-3:-2] == ["worker"]:
     from layermark.backends import backend_type
 
+    if os.environ.get("PLANTED_LOGIN_NODE") and not JOB:
+        Path("probed on the login node").touch()
+    if GIVEN_CARD:
+        show_only_the_given_card()
     plant(backend_type(sys.orig_argv[-2]))

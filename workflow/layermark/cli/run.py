@@ -11,6 +11,7 @@ import typer
 from layermark.pipeline import BUNDLE
 from layermark.workloads.config import read_keys
 
+_SLURM = "profiles/slurm"
 COMMAND_SETTINGS = {
     "context_settings": {"allow_extra_args": True, "ignore_unknown_options": True},
     "options_metavar": "[SNAKEMAKE ARGS]",
@@ -24,7 +25,15 @@ def run(context: typer.Context) -> None:
         read_keys(path)
     # The last one wins, so a user's own --cores stands.
     defaults = ["--cores", "all", "--snakefile", str(BUNDLE / "Snakefile")]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, *context.args])
+    arguments = map(_with_bundled_profile, context.args)
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, *arguments])
+
+
+def _with_bundled_profile(argument: str) -> str:
+    """A folder without a profiles/slurm of its own gets the one that comes with the package."""
+    if argument.removeprefix("--profile=").rstrip("/") == _SLURM and not Path(_SLURM).exists():
+        return argument.replace(_SLURM, str(BUNDLE / _SLURM))
+    return argument
 
 
 def _config_files(arguments: Sequence[str]) -> Sequence[Path]:

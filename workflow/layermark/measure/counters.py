@@ -26,7 +26,9 @@ _NOT_PERMITTED = (
 
 
 def main(plan_file: str, receipt: str) -> None:
-    runs = [to_run(task["run"]) for task in json.loads(Path(plan_file).read_text())["tasks"]]
+    plan = json.loads(Path(plan_file).read_text())
+    os.environ.update(plan["variables"])
+    runs = [to_run(task["run"]) for task in plan["tasks"]]
     answer: Record = {"rows": {}, "refusal": None}
     try:
         for cache in sorted({run.options.cache for run in runs}):  # ncu has one setting for all

@@ -7,6 +7,8 @@ import select
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from layermark.measure.records import Record, from_result, from_run, to_result
 LAUNCHER = Path(__file__).parents[1] / "launch.py"
 
 _LOADING_SECONDS = 300  # CUDA's libraries can be slow to come over a network file system
+_GRACE_SECONDS = 2
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -37,12 +40,18 @@ def _oom_kills() -> list[str]:
 
 
 class Worker:
-    def __init__(self, backend: str, ordinal: int, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        backend: str,
+        ordinal: int,
+        threads: int | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", LAUNCHER, "worker", backend, str(ordinal)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_environment(backend, threads),
+            env=_environment(backend, threads) | dict(variables or {}),
             text=True,
             start_new_session=True,  # Ctrl-C is for the supervisor: it is no crash of a case
         )
@@ -83,6 +92,9 @@ class Worker:
             reply: Record = json.loads(line)
             return reply
         code = self._process.wait()
+        if -code in (signal.SIGTERM, signal.SIGKILL):
+            # A scheduler ends a job's processes in any order. If we are next, no case has crashed.
+            time.sleep(_GRACE_SECONDS)
         cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
         raise ChildProcessError(f"the worker died with {cause}")
 
@@ -102,8 +114,8 @@ def ordinal_of(device: str) -> int:
     return int(device.partition(":")[2] or 0)
 
 
-def probe(backend: str, device: str) -> Record:
+def probe(backend: str, device: str, variables: Mapping[str, str] | None = None) -> Record:
     """The stack that `backend` would run on here. Raises `Unavailable`."""
-    worker = Worker(backend, ordinal_of(device))
+    worker = Worker(backend, ordinal_of(device), variables=variables)
     worker.close()
     return worker.stack

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,22 @@ def to_result(record: Record) -> Result:
 
 def write_atomically(path: Path, text: str) -> None:
     """A reader, or a run after a kill, finds the old file or the new one and never a part."""
+    _beside(path, text).replace(path)
+
+
+def write_once(path: Path, text: str) -> None:
+    """Of writers that race, on whatever nodes, the first one's file stands."""
+    partial = _beside(path, text)
+    try:
+        path.hardlink_to(partial)
+    except OSError:  # it exists, or this file system has no links
+        with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    partial.unlink()
+
+
+def _beside(path: Path, text: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.uname().nodename}.{os.getpid()}")
     partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    return partial

@@ -1,10 +1,15 @@
 """The workflow's measuring job: a plan of runs in, results into the store, and a receipt out."""
 
 import json
+import os
 import sys
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from layermark.backends.host import usable_cores
+from layermark.core.case import Run
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.regimen import Regimen
 from layermark.measure.records import to_run
@@ -16,17 +21,31 @@ def open_store(folder: str | Path, token: str | Path, retry_token: str | Path) -
     return Store(Path(folder), Path(token).read_text(), Path(retry_token).read_text())
 
 
+def with_cores(runs: Iterable[Run], cores: int | None) -> list[Run]:
+    """A plan for a cluster leaves `threads: all` open."""
+
+    def settled(run: Run) -> Run:
+        is_open = run.options.device == "cpu" and not run.options.threads
+        return replace(run, options=replace(run.options, threads=cores)) if is_open else run
+
+    return list(dict.fromkeys(map(settled, runs)))
+
+
 def main(plan_file: str, token: str, retry_token: str, receipt: str) -> None:
     plan = json.loads(Path(plan_file).read_text())
+    os.environ.update(plan["variables"])
+    runs = with_cores(map(to_run, plan["runs"]), usable_cores())
     store = open_store(plan["folder"], token, retry_token)
     tell = partial(print, flush=True)  # standard error is the job's log
     unavailable = None
     try:
-        supervise(list(map(to_run, plan["runs"])), store, Regimen(**plan["regimen"]), tell)
+        supervise(runs, store, Regimen(**plan["regimen"]), tell)
     except Unavailable as error:
         # Not stored: it says nothing about the cases, and must not replace their results.
         unavailable = str(error)
     except BadInput as error:
-        tell(f"error: {error}")
+        message = f"error: on {os.uname().nodename}, {error}"
+        tell(message)
+        print(message, file=sys.stderr)  # all that a cluster shows of a failed job
         sys.exit(2)
     Path(receipt).write_text(json.dumps({"unavailable": unavailable}))

@@ -11,7 +11,14 @@ from pathlib import Path
 from layermark.core.case import Placement, Run
 from layermark.core.errors import BadInput, Place
 from layermark.core.result import Result, Status
-from layermark.measure.records import Record, from_result, from_run, to_result, write_atomically
+from layermark.measure.records import (
+    Record,
+    from_result,
+    from_run,
+    to_result,
+    write_atomically,
+    write_once,
+)
 from layermark.measure.stack import identity, software
 
 FORMAT = 3
@@ -71,23 +78,36 @@ class Store:
     def check(self, backend: str, device: str, stack: Record) -> None:
         """Refuse to put numbers from `stack` beside those of another device or library version."""
         for (stored_backend, stored_device), stored in self.stacks().items():
-            compared = identity if stored_device == device else software
-            old, new = compared(stored), compared(stack)
-            if stored_backend == backend and old != new:
-                changes = [
-                    f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
-                    for key in old | new
-                    if old.get(key) != new.get(key)
-                ]
-                raise BadInput(
-                    f"{self.folder} holds {backend} results from another device or library: "
-                    f"{'; '.join(changes)}. Nothing was measured or deleted. To measure this one, "
-                    "give it a label of its own, such as --config label=second"
-                )
+            if stored_backend == backend:
+                compared = identity if stored_device == device else software
+                self._refuse_changes(backend, compared(stored), compared(stack))
+            elif stored_device == device:
+                self._refuse_changes(stored_backend, _hardware(stored), _hardware(stack))
 
     def claim(self, backend: str, device: str, stack: Record) -> None:
-        if (backend, device) not in self.stacks():
-            record = {"format": FORMAT, "backend": backend, "device": device, "stack": stack}
-            path = self.folder / "stacks" / f"{backend}.{device.replace(':', '')}.json"
-            write_atomically(path, json.dumps(record, indent=1))
+        """Of first jobs that race on unlike nodes one wins, and the others leave no trace."""
         self.check(backend, device, stack)
+        name = device.replace(":", "")
+        record = {"format": FORMAT, "backend": backend, "device": device, "stack": stack}
+        for file, compared in ((f"{name}.claim", _hardware), (f"{backend}.{name}.json", identity)):
+            if not (path := self.folder / "stacks" / file).exists():
+                write_once(path, json.dumps(record, indent=1))
+            first = read_versioned(path)  # by name: a network file system's listing can be stale
+            self._refuse_changes(first["backend"], compared(first["stack"]), compared(stack))
+        self.check(backend, device, stack)
+
+    def _refuse_changes(self, backend: str, old: Record, new: Record) -> None:
+        if changes := [
+            f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
+            for key in old | new
+            if old.get(key) != new.get(key)
+        ]:
+            raise BadInput(
+                f"{self.folder} holds {backend} results from another device or library: "
+                f"{'; '.join(changes)}. Nothing was measured or deleted. To measure this one, "
+                "give it a label of its own, such as --config label=second"
+            )
+
+
+def _hardware(stack: Record) -> Record:
+    return {key: value for key, value in identity(stack).items() if key not in software(stack)}

@@ -23,11 +23,11 @@ def supervise(
     runs: Sequence[Run], store: Store, regimen: Regimen, tell: Callable[[str], None]
 ) -> None:
     """All of `runs` have one backend and one device. Raises `Unavailable` if it cannot load."""
-    if not _unfinished(runs, store, regimen.rounds):
-        return
     backend, device = runs[0].placement
     stack = probe(backend, device)
-    store.check(backend, device, stack)
+    store.check(backend, device, stack)  # also with nothing to do, or old rows would pass for its
+    if not unfinished(runs, store, regimen.rounds):
+        return
     with take_device(runs[0].placement, stack, tell) as ordinal:
         sweep = _Sweep(store, regimen, ordinal, tell)
         try:
@@ -38,7 +38,7 @@ def supervise(
             sweep.dismiss()
 
 
-def _unfinished(runs: Sequence[Run], store: Store, rounds: int) -> dict[Run, Result | None]:
+def unfinished(runs: Sequence[Run], store: Store, rounds: int) -> dict[Run, Result | None]:
     stored = {variant: store.load(variant) for run in runs for variant in store.variants(run)}
     return {run: r for run, r in stored.items() if not (r and r.is_complete(rounds))}
 
@@ -67,7 +67,7 @@ class _Sweep:
 
     def measure_round(self, runs: Sequence[Run], number: int) -> None:
         """In a fresh process and a fresh order, so that neither favours one run."""
-        results = _unfinished(runs, self.store, number + 1)
+        results = unfinished(runs, self.store, number + 1)
         due = list(results)
         random.Random(number).shuffle(due)
         due.sort(key=lambda run: run.options.threads or 0)  # fixed when a library loads

@@ -21,14 +21,19 @@ from layermark.measure.timer import Timer, Timing
 from layermark.measure.verify import Verdict, audit_mask, verify, worst_of
 
 
-def check_memory(backend: Backend, case: Case) -> None:
-    """Refuse early: Linux grants any allocation, and kills a process later."""
+def memory_needs(case: Case, device_kind: str) -> tuple[int, int]:
+    """The bytes of its tensors on the device, and of all their copies on the host."""
     read, written = (
         sum(spec.size * spec.dtype(case.precision).itemsize for spec in specs.values())
         for specs in (case.inputs, case.outputs)
     )
     on_device = read + written
-    on_host = read + 2 * written + (on_device if isinstance(backend.device, Host) else 0)
+    return on_device, read + 2 * written + (on_device if device_kind == "cpu" else 0)
+
+
+def check_memory(backend: Backend, case: Case) -> None:
+    """Refuse early: Linux grants any allocation, and kills a process later."""
+    on_device, on_host = memory_needs(case, backend.device.kind)
     for device, needed in ((backend.device, on_device), (Host(), on_host)):
         if needed > (free := device.free_bytes()):
             gib = f"{needed / 2**30:.1f} GiB of {device.kind} memory"

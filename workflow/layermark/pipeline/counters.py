@@ -37,7 +37,7 @@ class Counters:
         timed = self._timed(study.shards[shard].runs, open_store(study.folder, token, retry_token))
         tasks = [{"run": from_run(run), "timed": from_result(result)} for _, run, result in timed]
         plan = {"folder": str(study.folder), "timeout": study.regimen.timeout, "tasks": tasks}
-        Path(path).write_text(json.dumps(plan))
+        Path(path).write_text(json.dumps(plan | {"variables": study.site.variables}))
 
     def tabulate(self, token: str, retry_token: str, receipts: Iterable[str]) -> str | None:
         """Writes the table, or returns why there is none."""

@@ -1,13 +1,15 @@
 """The workflow's config, checked in full before anything is measured."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from layermark.backends import NAMES
 from layermark.core.errors import BadInput, Place
 from layermark.core.regimen import Regimen
 from layermark.core.values import Parser, real, shorten, switch, whole
@@ -18,6 +20,7 @@ from layermark.workloads.text import read_text
 from layermark.workloads.yaml_nodes import Node, refuse_unknown
 
 _MOST_BYTES = 2 << 20
+_MODULE = "the module's config"
 
 
 def _label(text: str) -> str:
@@ -32,7 +35,11 @@ SETTINGS: dict[str, Parser[Any]] = {
     "timeout": real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800),
     "ceilings": lambda text: None if text.lower() == "auto" else switch(text),
 }
-SECTIONS = ("layers", "libraries", "baseline", "figures")
+SECTIONS = ("layers", "libraries", "environments", "baseline", "figures")
+
+
+class ModuleConfig(dict[str, Any]):
+    """What an importing workflow passes. The config files around it are that workflow's own."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +52,23 @@ class Config:
     timeout: float = Regimen.timeout
     ceilings: bool | None = None
     baseline: Node | None = None
+    environments: dict[str, Node] = field(default_factory=dict)  # by backend
 
 
 def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Path) -> Config:
     nodes = merged_keys(files, overrides, default)
     if "layers" not in nodes:
+        if isinstance(overrides, ModuleConfig):
+            raise BadInput("has no `layers`", Place(_MODULE))
         source = files[-1] if files and not default.exists() else default
         raise BadInput("has no `layers`", Place(str(source), 1))
     entries = read_entries(nodes["layers"])
     settings = {key: nodes[key].value(parser) for key, parser in SETTINGS.items() if key in nodes}
     libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}
-    return Config(entries, axes_in(nodes), libraries, **settings, baseline=nodes.get("baseline"))
+    environments = nodes["environments"].mapping() if "environments" in nodes else {}
+    refuse_unknown(environments, "environments", NAMES)
+    settings |= {"baseline": nodes.get("baseline"), "environments": environments}
+    return Config(entries, axes_in(nodes), libraries, **settings)
 
 
 def merged_keys(
@@ -65,6 +78,9 @@ def merged_keys(
 
     `default` lies beneath them, unless a file has layers of its own.
     """
+    if isinstance(overrides, ModuleConfig):
+        text = json.dumps(overrides, default=str, ensure_ascii=False)  # it may hold paths
+        return _top_level(Node.parse(text, _MODULE, has_lines=False))
     sources = list(map(read_keys, files))
     if default.exists() and not any("layers" in source for source in sources):
         sources.insert(0, read_keys(default))

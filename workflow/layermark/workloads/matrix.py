@@ -8,6 +8,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
+from layermark.backends.host import usable_cores
 from layermark.backends.search import OPEN_CHOICES
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
@@ -21,6 +22,7 @@ from layermark.workloads.setups import Automatic, setups_of
 MOST_RUNS = 200_000
 
 _warn_once = cache(warn)
+_CORES_HERE = usable_cores()
 
 Matrix = dict[Run, list[Item]]  # each run, and the layers of the sources that it stands for
 
@@ -58,21 +60,28 @@ def check_size(entries: Sequence[Entry], axes: Axes) -> None:
         refuse_too_many(total, entry.place)
 
 
-def expand(entries: Sequence[Entry], axes: Axes, automatic: Automatic) -> Matrix:
+def expand(
+    entries: Sequence[Entry], axes: Axes, automatic: Automatic, cores: int | None = _CORES_HERE
+) -> Matrix:
+    """`cores` is what `threads: all` means. None leaves that to the node that measures."""
     check_size(entries, axes)
     matrix: Matrix = {}
-    for use in uses_of(entries, axes, automatic):
+    for use in uses_of(entries, axes, automatic, cores):
         matrix.setdefault(use.run, []).append(use.item)
     if not matrix:
         raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
     return dict(_with_parts(matrix))
 
 
-def uses_of(entries: Sequence[Entry], axes: Axes, automatic: Automatic) -> Iterator[Use]:
+def uses_of(
+    entries: Sequence[Entry], axes: Axes, automatic: Automatic, cores: int | None = _CORES_HERE
+) -> Iterator[Use]:
     automatic = cache(automatic)
     for entry in entries:
         chosen = {**DEFAULTS, **axes, **entry.axes}
-        setups = {flag: setups_of(chosen, flag, automatic, entry.place) for flag in (False, True)}
+        setups = {
+            flag: setups_of(chosen, flag, automatic, cores, entry.place) for flag in (False, True)
+        }
         for item, batch_sizes, case in cases_of(entry, chosen):
             for backend, options in dict.fromkeys(
                 (backend, _tuned(options, backend, item, case.mode, entry))

@@ -1,11 +1,9 @@
 """Where and how a case runs: backends, devices and run options."""
 
 from collections.abc import Callable
-from functools import cache
 from itertools import product
 
 from layermark.backends import backend_type
-from layermark.backends.host import usable_cores
 from layermark.core.case import Options
 from layermark.core.errors import BadInput, Place
 from layermark.workloads.axes import Axes
@@ -13,11 +11,10 @@ from layermark.workloads.axes import Axes
 Automatic = Callable[[str | None], str]  # the backend that `auto` means on a kind of device
 
 _OPTIONS = ("threads", "cache", "algorithm", "workspace_limit")
-_all_cores = cache(usable_cores)
 
 
 def setups_of(
-    axes: Axes, has_algorithms: bool, automatic: Automatic, place: Place | None
+    axes: Axes, has_algorithms: bool, automatic: Automatic, cores: int | None, place: Place | None
 ) -> list[tuple[str, Options]]:
     """Each backend with each distinct set of the options that matter to it."""
     setups: dict[tuple[str, Options], None] = {}
@@ -26,7 +23,7 @@ def setups_of(
             options = Options(
                 device,
                 cache_state or backend_type(backend).device_type.default_cache,
-                (threads or _all_cores()) if device == "cpu" else None,
+                (threads or cores) if device == "cpu" else None,
                 *(tuning if has_algorithms else ()),
             )
             setups[backend, options] = None

@@ -1,0 +1,88 @@
+"""profiles/slurm, against a real Slurm."""
+
+import json
+import os
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import pytest
+
+from tests.cuda.host_double import double_environment
+from tests.study import wait_until
+from tests.workflow.same_rows import configure_smoke, verified, verified_locally
+from tests.workflow.slurm_node import running_node
+
+# .ci/run keeps the plugin here, where it does not slow every other test's Snakemake.
+PLUGINS = Path(sys.prefix, "plugins")
+PROFILE = (
+    *("--profile", "profiles/slurm", "--slurm-status-command", "squeue", "--slurm-no-account"),
+    *("--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"),
+)
+
+
+@pytest.fixture
+def node(study, tmp_path_factory):
+    if not PathFinder.find_spec("snakemake_executor_plugin_slurm", [*sys.path, str(PLUGINS)]):
+        pytest.skip("needs Snakemake's Slurm plugin: pip install '.[slurm]'")
+    with running_node(tmp_path_factory.mktemp("slurm")) as node:
+        one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
+        study.command = [*node.enter, *one_core, *study.command]  # a small login node
+        study.add_variables(PYTHONPATH=PLUGINS, PLANTED_LOGIN_NODE=1)
+        yield node
+    assert not (study.folder / "probed on the login node").exists()
+
+
+def begun(study):
+    return [event for event in study.events() if event["event"] == "begin"]
+
+
+def test_a_cancelled_job_resumes_and_gives_the_rows_of_a_local_run(
+    study, node, onednn, tmp_path_factory
+):
+    expected = verified_locally(tmp_path_factory)
+    configure_smoke(study)
+    study.plant({"100": "timeout"})  # the softmax hangs
+    with study.start("run", "results/smoke/results.csv", *PROFILE) as process:
+        try:
+            wait_until(
+                lambda: (
+                    process.poll() is not None
+                    or any(event["case"].startswith("softmax") for event in begun(study))
+                )
+            )
+            *done, hanging = begun(study)
+            study.plant({})
+            node.ask("scancel", hanging["job"])
+            printed = "".join(process.communicate(timeout=200))
+        finally:
+            process.kill()
+    assert process.returncode == 0, printed
+    assert "The backend `auto` is onednn" in printed
+    assert verified(study.rows()) == expected
+
+    resumed = [event for event in begun(study) if event["job"] != hanging["job"]]
+    assert done
+    assert sorted(event["case"] for event in done + resumed) == [row[0] for row in expected]
+    first, second = node.job(hanging["job"]), node.job(resumed[0]["job"])
+    assert (first["JobState"], second["JobState"]) == ("CANCELLED", "COMPLETED")
+    assert first["TimeLimit"] < second["TimeLimit"]
+    assert (second["OverSubscribe"], "gpu" in second["TRES"]) == ("NO", False)
+    assert len(node.ask("squeue", "--noheader", "--states=all").splitlines()) == 2
+
+
+def test_each_gpu_job_asks_for_one_card_and_uses_that_one(study, node, tmp_path_factory):
+    study.add_variables(**double_environment(tmp_path_factory))
+    study.configure([2], backends=["cudnn", "cupy"], ceilings=False, timeout=120)
+    study.plant({"2": "waits_for_a_second_gpu"})
+    study.run("results/local/results.csv", *PROFILE)
+    assert [(row["backend"], row["status"]) for row in study.rows()] == [
+        ("cudnn", "ok"),
+        ("cupy", "ok"),
+    ]
+    assert sorted(event["worker"] for event in begun(study)) == [0, 1]
+    for event in begun(study):
+        job = node.job(event["job"])
+        assert (job["TresPerJob"], job["OverSubscribe"]) == ("gres:gpu:1", "OK")
+    for stack in json.loads((study.results / "machine.json").read_text())["stacks"]:
+        assert len(stack["device"]["twins"]) == 1

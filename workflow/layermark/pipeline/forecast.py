@@ -1,0 +1,81 @@
+"""What runs will take, from their FLOPs and bytes: for a scheduler's requests and a dry run."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from layermark.backends import backend_type
+from layermark.core.case import Run
+from layermark.measure.trial import memory_needs
+
+
+class _Pace(NamedTuple):
+    """Of a modest device, with rates in a second."""
+
+    start_seconds: float  # of a worker
+    sampling_seconds: float  # of a round of a quick kernel, with its warm-up
+    first_seconds: float  # what the first round adds
+    kernel_flops: float
+    kernel_bytes: float
+    reference_flops: float
+    reference_bytes: float
+    worker_bytes: int  # of the host's memory, for the libraries and a reference's pieces
+
+
+# The CPU's are fitted to oneDNN on two cores. The GPU's follow from the timer's limits and from
+# a data-centre card's order of magnitude, and have not been held against a run.
+_PACES = {
+    "cpu": _Pace(0.5, 0.25, 0.05, 1e11, 1e10, 2e10, 1e8, 1 << 30),
+    "gpu": _Pace(5.0, 0.35, 1.5, 1e13, 5e11, 1e12, 1e9, 4 << 30),
+}
+_HANDLING_BYTES = 3e8  # a second: making inputs, and reading and hashing outputs
+_CALLS = 3  # of a slow kernel in a round
+_RACED_CALLS = 12
+_ALL_ALGORITHMS = 6  # rows that `algorithm: all` typically stands for
+
+
+def _kind(run: Run) -> str:
+    return backend_type(run.backend).device_type.kind
+
+
+def _run_seconds(run: Run, rounds: int) -> float:
+    pace, case = _PACES[_kind(run)], run.case
+    flops, moved = case.flops, memory_needs(case, _kind(run))[0]
+    reference = flops / pace.reference_flops + moved / pace.reference_bytes
+    tuned = flops / pace.kernel_flops + moved / pace.kernel_bytes
+    call = tuned if backend_type(run.backend).is_tuned else reference / 4
+    each_round = pace.sampling_seconds + _CALLS * call + moved / _HANDLING_BYTES
+    search = _RACED_CALLS * call if case.layer.has_algorithms else 0
+    rows = _ALL_ALGORITHMS if run.options.algorithm == "all" else 1
+    return rows * (pace.first_seconds + search + reference + rounds * each_round)
+
+
+def job_seconds(runs: Sequence[Run], rounds: int) -> float:
+    starts = 1 + rounds * len({run.options.threads for run in runs})
+    measuring = sum(_run_seconds(run, rounds) for run in runs)
+    return starts * _PACES[_kind(runs[0])].start_seconds + measuring
+
+
+def job_bytes(runs: Sequence[Run]) -> int:
+    """Of the host's memory. Beside the tensors come workspaces, and weights in float64."""
+    kind = _kind(runs[0])
+    return _PACES[kind].worker_bytes + 3 * max(memory_needs(run.case, kind)[1] for run in runs)
+
+
+def describe(jobs: Sequence[Sequence[Run]], rounds: int) -> list[str]:
+    """`jobs` have the runs that are still to be measured."""
+    due = [run for runs in jobs for run in runs]
+    lines = [f"Still to measure: {len(due)}. Jobs for that: {len(jobs)}."]
+    if not due:
+        return lines
+    seconds = [job_seconds(runs, rounds) for runs in jobs]
+    total, longest = (timedelta(seconds=math.ceil(each(seconds))) for each in (sum, max))
+    lines.append(f"Estimated time: {total} in all, and {longest} for the longest job.")
+    for kind in dict.fromkeys(map(_kind, due)):
+        needs = {run: memory_needs(run.case, kind) for run in due if _kind(run) == kind}
+        sizes = {run: on_host if kind == "cpu" else own for run, (own, on_host) in needs.items()}
+        largest = max(sizes, key=sizes.__getitem__)
+        size = f"{math.ceil(sizes[largest] / 2**20):,} MiB"
+        lines.append(f"Largest memory need on a {kind.upper()}: {size}, for {largest.case.id}.")
+    return lines

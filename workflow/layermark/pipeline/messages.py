@@ -1,0 +1,47 @@
+"""What the workflow says last: after a run, and after a dry run."""
+
+import sys
+from collections.abc import Collection
+
+from layermark.analysis.folder import Results
+from layermark.analysis.summary import summarise
+from layermark.measure.shard import with_cores
+from layermark.measure.store import Store
+from layermark.measure.supervisor import unfinished
+from layermark.pipeline.forecast import describe
+from layermark.pipeline.study import Study
+
+
+def print_summary(study: Study) -> None:
+    if not study.tabulated.exists():
+        return
+    results = Results.read(study.folder)
+    fresh = sum(row["measured_at"] >= study.started for row in results.rows)
+    kept = sum("" < row["measured_at"] < study.started for row in results.rows)
+    absent = [f"{b} is unavailable: {reason}" for (b, _), reason in study.unavailable.items()]
+    lines = list(dict.fromkeys([*summarise(results), *absent]))
+    # A probe sees by itself that a backend has become available.
+    if any(row["status"] != "unavailable" or not study.site.can_probe for row in results.failures):
+        lines.append("To measure only the failed cases again, add: -R retry")
+    if study.baseline:
+        lines += [f"Against {study.baseline.folder}:", *study.baseline.compared(results).summary()]
+    lines.append(f"Measured now: {fresh}. Kept from earlier runs: {kept}.")
+    lines.append(f"See {study.folder}/report.html, results.csv and figures/")
+    print("", *lines, "", sep="\n", file=sys.stderr)
+
+
+def print_forecast(study: Study, renewed: Collection[str]) -> None:
+    """`renewed` names the tokens' files that the run would write anew."""
+    files = (study.state / "token", study.state / "retry_token")
+    tokens = (f.read_text() if f.exists() and f.name not in renewed else "new" for f in files)
+    store, cores, rounds = Store(study.folder, *tokens), study.cores(), study.regimen.rounds
+    jobs = [
+        list(unfinished(with_cores(shard.runs, cores), store, rounds))
+        for shard in study.shards.values()
+        if shard.placement not in study.unavailable
+    ]
+    ceilings = sum(len(shard.runs) for shard in study.shards.values()) - len(study.matrix)
+    lines = [f"Cases: {len(study.matrix)}{f', and {ceilings} for the ceilings' * bool(ceilings)}."]
+    lines += describe(list(filter(None, jobs)), rounds)
+    lines += [f"{b} is unavailable: {reason}" for (b, _), reason in study.unavailable.items()]
+    print("", *lines, sep="\n")

@@ -1,0 +1,84 @@
+"""Where jobs run, and how much of that this process can know."""
+
+import logging
+import shutil
+import subprocess
+from functools import cache, partial
+
+from layermark.backends.host import usable_cores
+from layermark.backends.native import override_variable
+from layermark.core.case import Placement, digest
+from layermark.core.errors import BadInput, warn
+from layermark.measure.process import probe
+from layermark.measure.selection import automatic_backend, has_nvidia_gpu
+from layermark.measure.store import Store
+from layermark.pipeline.environments import environment_of, fingerprint
+from layermark.workloads.config import Config
+
+# Runs in a job. A cluster has many devices to fill, and a host saves on starting workers.
+_MOST_ON_CLUSTER, _MOST_ON_HOST = 64, 250
+
+
+class Site:
+    """On a cluster nothing here looks at this host, since each job's node must plan the same."""
+
+    def __init__(self, config: Config, *, on_cluster: bool, under_conda: bool) -> None:
+        self.on_cluster, self.under_conda = on_cluster, under_conda
+        self.can_probe = not (on_cluster or under_conda)
+        self.cores = None if on_cluster else usable_cores()
+        self.variables = {override_variable(k): str(v) for k, v in config.libraries.items()}
+        self._probe = cache(partial(probe, variables=self.variables))
+        self.automatic = cache(self._automatic)
+        self.environment = cache(lambda name: environment_of(name, config.environments.get(name)))
+        if config.environments and not under_conda:
+            place = next(iter(config.environments.values())).place
+            warn("`environments` has no effect without --sdm conda", place)
+        for entry in config.entries if on_cluster else ():
+            for device in {**config.axes, **entry.axes}.get("device", ()):
+                if device not in (None, "cpu", "gpu", "gpu:0"):
+                    problem = f"device {device}: a cluster gives each job one card, so write gpu"
+                    raise BadInput(problem, entry.place)
+
+    def _automatic(self, device_kind: str | None) -> str:
+        if self.can_probe:
+            return automatic_backend(self._probe, device_kind)
+        if self.on_cluster:
+            backend = "cudnn" if device_kind == "gpu" else "onednn"
+            why = "since a cluster's nodes are not probed"
+        else:
+            on_gpu = device_kind == "gpu" or (not device_kind and has_nvidia_gpu())
+            backend = "cudnn" if on_gpu else "onednn"
+            why = "by this host's hardware"
+        note = f"The backend `auto` is {backend}, {why}. Name another in `backends`."
+        logging.getLogger("layermark").info(note)
+        return backend
+
+    def software(self, backend: str) -> str:
+        """What decides the libraries that a job loads, where no probe tells their versions."""
+        environment = fingerprint(self.environment(backend)) if self.under_conda else None
+        return "" if self.can_probe else digest(environment, sorted(self.variables.items()))
+
+    def peers(self, placement: Placement, store: Store) -> int:
+        """How many of its jobs this host can run side by side. Raises `Unavailable`."""
+        backend, device = placement
+        if self.can_probe:
+            stack = self._probe(backend, device)
+            store.check(backend, device, stack)
+            return len(stack["device"]["twins"]) if device != "cpu" else 1
+        return 1 if self.on_cluster or device == "cpu" else _listed_gpus()
+
+    def most_runs(self, count: int, devices: int) -> int:
+        """In one job, of `count` in all."""
+        if self.on_cluster:
+            return _MOST_ON_CLUSTER
+        if devices == 1:
+            return _MOST_ON_HOST
+        # Jobs are uneven, so each card gets several. A power of two seldom moves with the count.
+        return min(_MOST_ON_HOST, 1 << (count // (4 * devices)).bit_length())
+
+
+def _listed_gpus() -> int:
+    """One too many does no harm: its job waits for a card's lock."""
+    tool = shutil.which("nvidia-smi")
+    listing = subprocess.run([tool, "-L"], capture_output=True).stdout if tool else b""
+    return max(1, sum(line.startswith(b"GPU ") for line in listing.splitlines()))

@@ -1,0 +1,62 @@
+"""What Snakemake was asked, where it has no public way to tell a Snakefile."""
+
+import atexit
+import io
+import sys
+from contextlib import chdir, redirect_stderr
+from pathlib import Path
+
+from snakemake.cli import parse_args
+from snakemake.path_modifier import PathModifier
+from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
+
+from layermark.pipeline.messages import print_forecast
+from layermark.workloads.config import ModuleConfig
+
+IS_MODULE = not workflow.modifier.is_main_snakefile()
+
+
+def command_line():
+    with redirect_stderr(io.StringIO()):  # it has said which profiles it uses
+        return parse_args(sys.argv[1:])[1]
+
+
+def wants_only_figures():
+    return not IS_MODULE and "figures" in sys.argv and list(command_line().targets) == ["figures"]
+
+
+def is_on_cluster():
+    """`workflow.non_local_exec` is false until the Snakefile has been read, and in a dry run."""
+    if workflow.remote_exec or workflow.resource_settings.nodes is None:
+        return workflow.remote_exec
+    executor = ExecutorPluginRegistry().get_plugin(command_line().executor or "local")
+    return executor.common_settings.non_local_exec
+
+
+def config_sources():
+    """Layermark reads the config files itself, to report a fault with its line."""
+    if IS_MODULE and config:
+        return (), ModuleConfig(config)
+    files = workflow.overwrite_configfiles
+    return files, workflow.config_settings.config if files or IS_MODULE else config
+
+
+def results_folder():
+    """A module's `prefix` is applied here and only here, since the store is no rule's output."""
+    folder = workflow.modifier.path_modifier.replace_prefix("results/")
+    workflow.modifier.path_modifier = PathModifier(None, None, workflow)
+    return Path(folder)
+
+
+def forecast_after_a_dry_run(study):
+    """No handler runs then, and what is printed earlier is lost above the list of jobs."""
+
+    def tell(folder):
+        if workflow.dryrun:
+            asked = workflow.dag_settings
+            forced = (r for r in workflow.rules if asked.forceall or r.name in asked.forcerun)
+            outputs = [Path(file) for each in forced for file in each.output]
+            with chdir(folder):
+                print_forecast(study, [file.name for file in outputs if file.parent == study.state])
+
+    atexit.register(tell, Path.cwd())
