@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 
 from tests.study import CHECKOUT, StudyFolder
 
@@ -11,7 +10,7 @@ _COLUMNS = ("case", "name", "count", "backend", "device", "threads", "cache", "a
 
 
 def configure_smoke(study):
-    shutil.copy(SMOKE, study.folder / "config/config.yaml")
+    (study.folder / "config/config.yaml").write_text(f"device: cpu\n{SMOKE.read_text()}")
     study.results = study.folder / "results/smoke"
 
 
