@@ -23,7 +23,7 @@ class _Pace(NamedTuple):
     worker_bytes: int  # of the host's memory, for the libraries and a reference's pieces
 
 
-# The CPU's are fitted to oneDNN on two cores. The GPU's follow from the timer's limits and from
+# The CPU's agree with runs on two cores. The GPU's follow from the timer's limits and from
 # a data-centre card's order of magnitude, and have not been held against a run.
 _PACES = {
     "cpu": _Pace(0.5, 0.25, 0.05, 1e11, 1e10, 2e10, 1e8, 1 << 30),

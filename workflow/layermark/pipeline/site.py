@@ -10,7 +10,7 @@ from layermark.backends.native import override_variable
 from layermark.core.case import Placement, digest
 from layermark.core.errors import BadInput, warn
 from layermark.measure.process import probe
-from layermark.measure.selection import automatic_backend, has_nvidia_gpu
+from layermark.measure.selection import automatic_backend, gpu_backend
 from layermark.measure.store import Store
 from layermark.pipeline.environments import environment_of, fingerprint
 from layermark.workloads.config import Config
@@ -42,13 +42,13 @@ class Site:
     def _automatic(self, device_kind: str | None) -> str:
         if self.can_probe:
             return automatic_backend(self._probe, device_kind)
-        if self.on_cluster:
-            backend = "cudnn" if device_kind == "gpu" else "onednn"
-            why = "since a cluster's nodes are not probed"
-        else:
-            on_gpu = device_kind == "gpu" or (not device_kind and has_nvidia_gpu())
-            backend = "cudnn" if on_gpu else "onednn"
-            why = "by this host's hardware"
+        found = None if self.on_cluster or device_kind == "cpu" else gpu_backend()
+        backend = found or ("cudnn" if device_kind == "gpu" else "onednn")
+        why = (
+            "since a cluster's nodes are not probed"
+            if self.on_cluster
+            else "by this host's hardware"
+        )
         note = f"The backend `auto` is {backend}, {why}. Name another in `backends`."
         logging.getLogger("layermark").info(note)
         return backend
