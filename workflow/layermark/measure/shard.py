@@ -44,8 +44,6 @@ def main(plan_file: str, token: str, retry_token: str, receipt: str) -> None:
         # Not stored: it says nothing about the cases, and must not replace their results.
         unavailable = str(error)
     except BadInput as error:
-        message = f"error: on {os.uname().nodename}, {error}"
-        tell(message)
-        print(message, file=sys.stderr)  # all that a cluster shows of a failed job
+        print(f"error: on {os.uname().nodename}, {error}", file=sys.stderr)  # the summary shows it
         sys.exit(2)
     Path(receipt).write_text(json.dumps({"unavailable": unavailable}))

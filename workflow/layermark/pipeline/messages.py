@@ -14,6 +14,7 @@ from layermark.pipeline.study import Study
 
 def print_summary(study: Study) -> None:
     if not study.tabulated.exists():
+        _print_refusals(study)
         return
     results = Results.read(study.folder)
     fresh = sum(row["measured_at"] >= study.started for row in results.rows)
@@ -28,6 +29,15 @@ def print_summary(study: Study) -> None:
     lines.append(f"Measured now: {fresh}. Kept from earlier runs: {kept}.")
     lines.append(f"See {study.folder}/report.html, results.csv and figures/")
     print("", *lines, "", sep="\n", file=sys.stderr)
+
+
+def _print_refusals(study: Study) -> None:
+    """Snakemake buries them under its own account of each failed job."""
+    logs = (study.state / f"logs/measure.{shard}.log" for shard in study.shards)
+    texts = (log.read_text(errors="replace") for log in logs if log.exists())
+    lines = (line for text in texts for line in text.splitlines() if line.startswith("error: on "))
+    for line in dict.fromkeys(lines):
+        print(line, file=sys.stderr)
 
 
 def print_forecast(study: Study, renewed: Collection[str]) -> None:
