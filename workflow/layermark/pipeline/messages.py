@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from layermark.analysis.folder import Results
 from layermark.analysis.summary import summarise
+from layermark.core.errors import BadInput, warn
 from layermark.measure.shard import with_cores
 from layermark.measure.store import Store
 from layermark.measure.supervisor import unfinished
@@ -45,11 +46,12 @@ def print_forecast(study: Study, renewed: Collection[str]) -> None:
     files = (study.state / "token", study.state / "retry_token")
     tokens = (f.read_text() if f.exists() and f.name not in renewed else "new" for f in files)
     store, cores, rounds = Store(study.folder, *tokens), study.cores(), study.regimen.rounds
-    jobs = [
-        list(unfinished(with_cores(shard.runs, cores), store, rounds))
-        for shard in study.shards.values()
-        if shard.placement not in study.unavailable
-    ]
+    shards = (each for each in study.shards.values() if each.placement not in study.unavailable)
+    try:
+        jobs = [list(unfinished(with_cores(each.runs, cores), store, rounds)) for each in shards]
+    except BadInput as error:
+        warn(f"no estimate: {error}")
+        return
     ceilings = sum(len(shard.runs) for shard in study.shards.values()) - len(study.matrix)
     lines = [f"Cases: {len(study.matrix)}{f', and {ceilings} for the ceilings' * bool(ceilings)}."]
     lines += describe(list(filter(None, jobs)), rounds)
