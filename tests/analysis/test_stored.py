@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from layermark.analysis.breakdown import breakdowns
 from layermark.analysis.folder import Results
+from layermark.analysis.survey import Survey
 from layermark.api import BadInput, read_results
 from layermark.measure.shard import open_store
 from layermark.workloads.config import load_config
@@ -13,6 +15,7 @@ from layermark.workloads.matrix import expand
 
 FORMAT_1 = Path(__file__).with_name("stored") / "format_1"
 FORMAT_2 = FORMAT_1.with_name("format_2")
+FORMAT_3 = FORMAT_1.with_name("format_3")
 
 
 def test_format_1_opens_whole():
@@ -31,7 +34,18 @@ def test_format_2_opens_whole():
     assert [row["name"] for row in Results.read(FORMAT_2).ceilings] == ["matrix product", "copy"]
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2])
+def test_format_3_opens_whole():
+    table = read_results(FORMAT_3)
+    assert [len(rounds.split(";")) for rounds in table["round_medians_us"]] == [2] * 4
+    assert list(table["relative_error"] > 0) == [True, True, False, False]
+    sums = breakdowns(Survey.read([FORMAT_3]))
+    assert [(each.batch_size, [part.calls for part in each.parts]) for each in sums] == [
+        (64, [3, 2]),
+        (128, [3, 2]),
+    ]
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3])
 def test_the_samples_are_found_and_give_the_table_again(folder):
     config = load_config([], {}, folder / "config.yaml")
     store = open_store(folder, folder / "state/token", folder / "state/retry_token")

@@ -1,7 +1,8 @@
 import json
 import re
+import sys
 
-from tests.study import rows_of
+from tests.study import CHECKOUT, rows_of
 
 
 def test_a_baseline_is_compared_with_and_the_report_follows_the_config(study):
@@ -32,7 +33,8 @@ def test_snakemakes_own_report_has_the_captions_as_text(study):
     (study.folder / f"{name}.txt").write_text("softmax c=2\nbypass c=2\n")
     study.configure(layers=[f"{name}.txt"])
     study.run()
-    study.run("--report", "snakemake.html")
+    study.command = [sys.executable, "-m", "snakemake", "--snakefile", CHECKOUT / "Snakefile"]
+    study.layermark("--report", "snakemake.html")  # without --cores
     page = (study.folder / "snakemake.html").read_text()
     assert "Time of one call for each layer" in page
     assert json.dumps("Time of *a*_`b`&lt;i&gt;{{ 1 }}, forward")[1:-1] in page
