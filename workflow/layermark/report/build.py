@@ -1,12 +1,15 @@
 """A report: every exhibit that has something to show, and the page."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from layermark.analysis.comparison import Comparison
 from layermark.analysis.survey import Survey
 from layermark.report.catalogue import EXHIBITS
-from layermark.report.exhibit import EXTENSIONS, Wish
+from layermark.report.exhibit import EXTENSIONS, Exhibit, Wish
 from layermark.report.figures import speedup
+from layermark.report.forks import run_in_forks
 from layermark.report.page import Shown, render_page
 from layermark.report.style import paper_style
 
@@ -19,16 +22,21 @@ def build_report(survey: Survey, folder: Path, comparison: Comparison | None = N
     draws = {name: (draw, survey) for name, draw in EXHIBITS.items()}
     if comparison:
         both = Survey({"baseline": comparison.old, "this run": comparison.new})
-        draws[_SINCE_BASELINE] = lambda *given: speedup.draw("results", *given), both
+        draws[_SINCE_BASELINE] = partial(speedup.draw, "results"), both
     for name in (*EXHIBITS, _SINCE_BASELINE):
         for extension in EXTENSIONS:  # of an earlier report
             (figures / f"{name}.{extension}").unlink(missing_ok=True)
-    shown = {}
-    with paper_style():
+    drawn: dict[str, Exhibit] = {}
+
+    def saves() -> Iterator[Callable[[], None]]:
         for name, (draw, subject) in draws.items():
             if exhibit := draw(subject, wish):
-                exhibit.save(figures, name, wish)
-                shown[name] = Shown.of(exhibit, figures / f"{name}.svg")
+                drawn[name] = exhibit
+                yield partial(exhibit.save, figures, name, wish)
+
+    with paper_style():
+        run_in_forks(saves())
+    shown = {name: Shown.of(exhibit, figures / f"{name}.svg") for name, exhibit in drawn.items()}
     shown.pop("times", None)  # the page has every row
     since_baseline = shown.pop(_SINCE_BASELINE, None)
     page = render_page(survey, shown, comparison, since_baseline)
