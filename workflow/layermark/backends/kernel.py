@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from layermark.backends.device import Launch, in_turn
+from layermark.backends.device import Launch
 from layermark.core.case import Case, Options
 from layermark.core.tensors import Array, Arrays
 
@@ -63,14 +63,3 @@ class Candidate:
 
 def only(kernel: Kernel) -> list[Candidate]:
     return [Candidate(kernel.implementation, lambda _: kernel, "", kernel.workspace_bytes)]
-
-
-def after_reorders(reorders: list[Launch], candidate: Candidate) -> Candidate:
-    """In a network, the calls that bring a layer's inputs into its layout are timed with it."""
-
-    def build(cleanup: ExitStack) -> Kernel:
-        kernel = candidate.build(cleanup)
-        run = in_turn(*reorders, kernel.run)
-        return replace(kernel, run=run, flags=(*kernel.flags, "reorders"))
-
-    return replace(candidate, build=build) if reorders else candidate

@@ -5,7 +5,7 @@ from layermark.backends.cudnn._bench import Bench
 from layermark.backends.cudnn._libraries import Libraries
 from layermark.backends.gpu import Gpu
 from layermark.backends.gpu_platforms import CUDA
-from layermark.backends.kernel import Candidate, Kernel, Request, after_reorders, only
+from layermark.backends.kernel import Candidate, Request
 from layermark.backends.nvidia import check_card, check_case
 from layermark.core.errors import Unsupported
 
@@ -25,13 +25,7 @@ class CuDnn(Backend):
         check_case(self.device, case)
         if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
             raise Unsupported("cuDNN's descriptors stop short of 2^31 elements")
-        bench = Bench(self._native, request)
-        reorders = [bench.reorder(name) for name in bench.tensors.in_other_layout]
-        for reorder in reorders:
-            reorder()  # preparing a backward pass may already read its input
-        prepared = self.layer_module(case).prepare(case.layer, bench)
-        offered = only(prepared) if isinstance(prepared, Kernel) else list(prepared)
-        return [after_reorders(reorders, each) for each in offered]
+        return Bench(self._native, request).candidates(self.layer_module(case).prepare)
 
 
 BACKEND = CuDnn

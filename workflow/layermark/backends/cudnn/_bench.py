@@ -2,23 +2,18 @@
 
 import ctypes
 import math
-from collections.abc import Callable
-from typing import Any
 
 from layermark.backends.cudnn._libraries import Libraries
-from layermark.backends.device import Launch, in_turn
-from layermark.backends.gpu_tensors import GpuTensors
+from layermark.backends.device import Launch
+from layermark.backends.gpu_bench import GpuBench, Operand
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.native import OUT
 from layermark.core.axes import Layout, Precision
-from layermark.core.tensors import Arrays, Shape, Spec
+from layermark.core.tensors import Shape, Spec
 
 # alpha and beta are host floats for every type that we store.
 ONE = ctypes.pointer(ctypes.c_float(1))
 ZERO = ctypes.pointer(ctypes.c_float(0))
-
-Operand = tuple[int, int]  # a descriptor and an address, as cuDNN's functions take them
-Scratch = tuple[int, int]  # an address and a size
 
 _DATA_TYPES = {Precision.F16: "CUDNN_DATA_HALF", Precision.BF16: "CUDNN_DATA_BFLOAT16"}
 
@@ -27,18 +22,11 @@ def _format(layout: Layout) -> str:
     return f"CUDNN_TENSOR_{layout.upper()}"
 
 
-class Bench:
+class Bench(GpuBench):
     def __init__(self, libraries: Libraries, request: Request) -> None:
-        self.libraries, self.request, self.gpu = libraries, request, libraries.gpu
-        self.cudnn, self.handle = libraries.cudnn, libraries.cudnn_handle
-        self.mode, self.precision = request.case.mode, request.case.precision
-        self.tensors = GpuTensors(self.gpu, request)
-        self.layout = self.tensors.layout
+        super().__init__(libraries.gpu, libraries.cudnn, libraries.cudnn_handle, request)
+        self.libraries, self.cudnn = libraries, libraries.cudnn
         self._data_type = _DATA_TYPES.get(self.precision, "CUDNN_DATA_FLOAT")
-        self._workspace_bytes = 0
-
-    def address(self, name: str) -> int:
-        return self.tensors[name].address
 
     def descriptor(self, kind: str) -> int:
         descriptor: int = self.cudnn(f"cudnnCreate{kind}Descriptor", OUT)
@@ -75,28 +63,9 @@ class Bench:
         return descriptor, self.address(name)
 
     def reorder(self, name: str) -> Launch:
-        """The call that fills a tensor from the one that a network hands over in another layout."""
         given = self.tensors.in_other_layout[name]
         source = (self._tensor(given.layout, given.shape), given.address)
         return self.bind("cudnnTransformTensor", ONE, *source, ZERO, *self.data(name))
-
-    def scratch(self, size: int) -> Scratch:
-        """Memory beside the tensors. It is reported as the kernel's workspace."""
-        self._workspace_bytes += size
-        return self.gpu.allocate(size, self.request.cleanup), size
-
-    def ask(self, function: str, *arguments: object) -> Any:
-        """The value that `function` writes to its last argument."""
-        return self.cudnn(function, self.handle, *arguments, OUT)
-
-    def bind(self, function: str, *arguments: object) -> Launch:
-        return self.cudnn.bind(function, self.handle, *arguments)
-
-    def kernel(
-        self, implementation: str, *launches: Launch, masks: Callable[[], Arrays] | None = None
-    ) -> Kernel:
-        run, outputs = in_turn(*launches), self.tensors.outputs
-        return Kernel(run, outputs, implementation, self._workspace_bytes, drawn_masks=masks)
 
     def copy(self) -> Kernel:
         return self.kernel("cudaMemcpyAsync", self.tensors.copier())

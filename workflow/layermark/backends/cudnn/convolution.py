@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from layermark.backends.cudnn._api import ALGORITHMS, CUDNN, AlgorithmTrial, algorithm_constant
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench, Operand
+from layermark.backends.cudnn._bench import ONE, ZERO, Bench
 from layermark.backends.device import in_turn
+from layermark.backends.gpu_bench import Operand
 from layermark.backends.kernel import Candidate, Kernel
 from layermark.core.axes import Mode, Precision
 from layermark.core.errors import Unsupported

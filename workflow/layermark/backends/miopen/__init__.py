@@ -5,7 +5,7 @@ from dataclasses import replace
 from layermark.backends.base import Backend
 from layermark.backends.gpu import Gpu
 from layermark.backends.gpu_platforms import ROCM
-from layermark.backends.kernel import Candidate, Kernel, Request, after_reorders, only
+from layermark.backends.kernel import Candidate, Request
 from layermark.backends.miopen._bench import Bench
 from layermark.backends.miopen._libraries import Libraries
 from layermark.core.axes import Layout, Precision
@@ -29,13 +29,7 @@ class MiOpen(Backend):
             raise Unsupported("most of MIOpen's kernels stop short of 2^31 elements")
         if case.layout is Layout.ANY:  # on many cards, only naive solvers take channels last
             request = replace(request, case=replace(case, layout=Layout.NCHW))
-        bench = Bench(self._native, request)
-        reorders = [bench.reorder(name) for name in bench.tensors.in_other_layout]
-        for reorder in reorders:
-            reorder()  # preparing a backward pass may already read its input
-        prepared = self.layer_module(case).prepare(case.layer, bench)
-        offered = only(prepared) if isinstance(prepared, Kernel) else prepared
-        return [after_reorders(reorders, each) for each in offered]
+        return Bench(self._native, request).candidates(self.layer_module(case).prepare)
 
 
 BACKEND = MiOpen

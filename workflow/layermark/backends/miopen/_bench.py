@@ -7,23 +7,20 @@ whatever its strides say. So a tensor is described by the shape that makes that 
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any
 
-from layermark.backends.device import Launch, in_turn
-from layermark.backends.gpu_tensors import GpuTensors
+from layermark.backends.device import Launch
+from layermark.backends.gpu_bench import GpuBench, Operand
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.miopen._libraries import Libraries
 from layermark.backends.native import OUT
 from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Arrays, Shape, Spec
+from layermark.core.tensors import Shape, Spec
 
 # alpha and beta are host floats. Most calls take no other values than these.
 ONE = ctypes.pointer(ctypes.c_float(1))
 ZERO = ctypes.pointer(ctypes.c_float(0))
 
-Operand = tuple[int, int]  # a descriptor and an address, as MIOpen's functions take them
-Scratch = tuple[int, int]  # an address and a size
 View = Callable[[str], Operand]
 
 _DATA_TYPES = {Precision.F16: "miopenHalf", Precision.BF16: "miopenBFloat16"}
@@ -35,18 +32,11 @@ def _folded(shape: Shape) -> Shape:
     return first, second, math.prod(rows), last
 
 
-class Bench:
+class Bench(GpuBench):
     def __init__(self, libraries: Libraries, request: Request) -> None:
-        self.libraries, self.request, self.gpu = libraries, request, libraries.gpu
-        self.miopen, self.handle = libraries.miopen, libraries.miopen_handle
-        self.mode, self.precision = request.case.mode, request.case.precision
-        self.tensors = GpuTensors(self.gpu, request)
-        self.layout = self.tensors.layout
+        super().__init__(libraries.gpu, libraries.miopen, libraries.miopen_handle, request)
+        self.libraries, self.miopen = libraries, libraries.miopen
         self._data_type = _DATA_TYPES.get(self.precision, "miopenFloat")
-        self._workspace_bytes = 0
-
-    def address(self, name: str) -> int:
-        return self.tensors[name].address
 
     def descriptor(self, kind: str) -> int:
         descriptor: int = self.miopen(f"miopenCreate{kind}Descriptor", OUT)
@@ -94,7 +84,6 @@ class Bench:
         return self.shaped(name, _folded(tensor.shape) if in_2d else tensor.shape)
 
     def reorder(self, name: str) -> Launch:
-        """The call that fills a tensor from the one that a network hands over in another layout."""
         # Its kernel has no bf16, but only moves the bits.
         data_type = "miopenHalf" if self.precision is Precision.BF16 else self._data_type
         source, target = (
@@ -102,24 +91,6 @@ class Bench:
             for tensor in (self.tensors.in_other_layout[name], self.tensors[name])
         )
         return self.bind("miopenTransformTensor", ONE, *source, ZERO, *target)
-
-    def scratch(self, size: int) -> Scratch:
-        """Memory beside the tensors. It is reported as the kernel's workspace."""
-        self._workspace_bytes += size
-        return self.gpu.allocate(size, self.request.cleanup), size
-
-    def ask(self, function: str, *arguments: object) -> Any:
-        """The value that `function` writes to its last argument."""
-        return self.miopen(function, self.handle, *arguments, OUT)
-
-    def bind(self, function: str, *arguments: object) -> Launch:
-        return self.miopen.bind(function, self.handle, *arguments)
-
-    def kernel(
-        self, implementation: str, *launches: Launch, masks: Callable[[], Arrays] | None = None
-    ) -> Kernel:
-        run, outputs = in_turn(*launches), self.tensors.outputs
-        return Kernel(run, outputs, implementation, self._workspace_bytes, drawn_masks=masks)
 
     def copy(self) -> Kernel:
         return self.kernel("hipMemcpyAsync", self.tensors.copier())

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from layermark.backends.device import in_turn
+from layermark.backends.gpu_bench import Operand
 from layermark.backends.kernel import Candidate, Kernel, Tensor
 from layermark.backends.miopen._api import MIOPEN, Finding, Solution
-from layermark.backends.miopen._bench import Bench, Operand
+from layermark.backends.miopen._bench import Bench
 from layermark.backends.miopen._solvers import NAIVE
 from layermark.core.axes import Mode, Precision
 from layermark.core.errors import Unsupported
