@@ -106,9 +106,9 @@ class Comparison:
         old, new = pair
         if not (old and new):
             return []
-        before, after = _setting(old, self.old.stack_of(old)), _setting(new, self.new.stack_of(new))
-        if not (self.old.stacks and self.new.stacks):  # a table alone does not name its libraries
-            before, after = _setting(old, None), _setting(new, None)
+        has_stacks = self.old.stacks and self.new.stacks  # a table alone names no libraries
+        before = _setting(old, self.old.stack_of(old) if has_stacks else None)
+        after = _setting(new, self.new.stack_of(new) if has_stacks else None)
         clocks = {name for name in _CLOCKS if _is_same_clock(old[name], new[name])}
         return [
             _change(name, before.get(name), after.get(name))

@@ -55,6 +55,14 @@ def _optional(path: Path, columns: Columns) -> list[Row]:
     return read_sheet(text, str(path), columns, RUN_COLUMNS) if text else []
 
 
+def write_optional(path: Path, rows: Sequence[Row], columns: Columns) -> None:
+    """Without rows there is no file, not even an earlier run's."""
+    if rows:
+        write_atomically(path, to_csv(rows, columns))
+    else:
+        path.unlink(missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Results:
     rows: Sequence[Row]
@@ -122,14 +130,8 @@ class Results:
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / "results.csv", to_csv(self.rows))
-        for name, rows, columns in (
-            ("ceilings.csv", self.ceilings, COLUMNS),
-            ("workloads.csv", self.usage, USAGE_COLUMNS),
-        ):
-            if rows:
-                write_atomically(folder / name, to_csv(rows, columns))
-            else:
-                (folder / name).unlink(missing_ok=True)
+        write_optional(folder / "ceilings.csv", self.ceilings, COLUMNS)
+        write_optional(folder / "workloads.csv", self.usage, USAGE_COLUMNS)
         self.write_machine(folder)
 
     def write_machine(self, folder: Path) -> None:

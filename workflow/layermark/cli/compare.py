@@ -53,11 +53,12 @@ def _show(comparison: Comparison) -> None:
     rows = comparison.by_urgency
     setups = Setups(rows)
     ways = [setups.of(row) for row in rows]
+    has_setups = len(set(ways)) > 1
     names = [
-        (label, row["mode"], *[way] * (len(set(ways)) > 1))
+        (label, row["mode"], *[way] * has_setups)
         for row, label, way in zip(rows, layer_labels(rows), ways, strict=True)
     ]
-    headers = ("layer", "mode", *["setup"] * (len(set(ways)) > 1))
+    headers = ("layer", "mode", *["setup"] * has_setups)
     cells = [
         (*name, *_outcome(r), comparison.notes_on(r)) for name, r in zip(names, rows, strict=True)
     ]

@@ -15,9 +15,13 @@ _AMD_DRIVER = Path("/dev/kfd")
 _AMD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
-def has_nvidia_gpu() -> bool:
+def nvidia_listing() -> bytes:
     tool = shutil.which("nvidia-smi")
-    return bool(tool and b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True).stdout)
+    return subprocess.run([tool, "-L"], capture_output=True).stdout if tool else b""
+
+
+def has_nvidia_gpu() -> bool:
+    return b"GPU 0" in nvidia_listing()
 
 
 def _has_amd_gpu() -> bool:

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from layermark.analysis.comparison import COMPARISON_COLUMNS, Comparison
-from layermark.analysis.folder import Results
+from layermark.analysis.folder import Results, write_optional
 from layermark.analysis.table import to_csv
 from layermark.core.case import digest
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten
-from layermark.measure.records import write_atomically
 from layermark.workloads.sources import find_file
 from layermark.workloads.yaml_nodes import Node
 
@@ -39,8 +38,5 @@ class Baseline:
 
 
 def write_comparison(comparison: Comparison | None, folder: Path) -> None:
-    path = folder / "comparison.csv"
-    if comparison:
-        write_atomically(path, to_csv(comparison.rows, COMPARISON_COLUMNS))
-    else:
-        path.unlink(missing_ok=True)
+    rows = comparison.rows if comparison else []
+    write_optional(folder / "comparison.csv", rows, COMPARISON_COLUMNS)

@@ -1,8 +1,6 @@
 """Where jobs run, and how much of that this process can know."""
 
 import logging
-import shutil
-import subprocess
 from functools import cache, partial
 
 from layermark.backends.host import usable_cores
@@ -10,7 +8,7 @@ from layermark.backends.native import override_variable
 from layermark.core.case import Placement, digest
 from layermark.core.errors import BadInput, warn
 from layermark.measure.process import probe
-from layermark.measure.selection import automatic_backend, gpu_backend
+from layermark.measure.selection import automatic_backend, gpu_backend, nvidia_listing
 from layermark.measure.store import Store
 from layermark.pipeline.environments import environment_of, fingerprint
 from layermark.workloads.config import Config
@@ -79,6 +77,4 @@ class Site:
 
 def _listed_gpus() -> int:
     """One too many does no harm: its job waits for a card's lock."""
-    tool = shutil.which("nvidia-smi")
-    listing = subprocess.run([tool, "-L"], capture_output=True).stdout if tool else b""
-    return max(1, sum(line.startswith(b"GPU ") for line in listing.splitlines()))
+    return max(1, sum(line.startswith(b"GPU ") for line in nvidia_listing().splitlines()))

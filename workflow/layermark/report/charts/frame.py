@@ -83,7 +83,7 @@ def _inches_of(line: str) -> float:
 
 
 def panel_grid(
-    titles: Sequence[str], width: float, keys: Sequence[Artist], height: float = 1.35, **shared: Any
+    titles: Sequence[str], width: float, keys: Sequence[Artist], height: float = 1.35
 ) -> tuple[Figure, list[Axes]]:
     """A lone panel has no title: the caption says what it is."""
     most = max(1, int(width / _PANEL_INCHES))
@@ -94,8 +94,7 @@ def panel_grid(
     figure = figure_with_legend(width, 0.3 + rows * (height + LINE_INCHES * lines_in(texts)), keys)
     panels: list[Axes] = []
     for number, text in enumerate(texts, 1):
-        links = {name: panels[0] for name, is_shared in shared.items() if is_shared and panels}
-        panels.append(figure.add_subplot(rows, columns, number, title=text, **links))
+        panels.append(figure.add_subplot(rows, columns, number, title=text))
         panels[-1].grid(True)
     return figure, panels
 

@@ -13,8 +13,9 @@ from layermark.report.captions import conditions, left_out, omissions
 from layermark.report.charts.bars import Bar, bar_chart
 from layermark.report.charts.frame import Value
 from layermark.report.exhibit import Plot, Wish
+from layermark.report.figures._contrasted import speedup_of
 from layermark.report.figures.network_time import batch_name
-from layermark.report.numbers import TIMES, format_time, ratio_of, supported, time_unit
+from layermark.report.numbers import TIMES, format_time, supported, time_unit
 from layermark.report.style import ranked_looks
 
 _MOST_BARS, _MOST_WORKLOADS = 20, 6
@@ -42,9 +43,8 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         for each, row in zip(own, _totals(own, names[0], is_whole), strict=True):
             total = Value(row["total_us"], row["ci_low_us"], row["ci_high_us"]).over(size)
             note = format_time(row["total_us"]) + " + ?" * bool(each.gaps and not is_whole)
-            if row["speedup"]:
-                ratio = Speedup(row["speedup"], row["speedup_low"], row["speedup_high"])
-                centre, interval = supported(ratio_of(ratio))
+            if ratio := speedup_of(row):
+                centre, interval = supported(ratio)
                 note += f"\n{centre}{TIMES}" + f" ({interval})" * bool(interval)
             bars.append(Bar(title, "", {each.workload: total.centre}, note, total))
             numbers.append(row)

@@ -25,6 +25,7 @@ from layermark.report.picking import (
     at_largest_batch,
     in_mode_order,
     mode_of,
+    picked,
     setup_looks,
     single_layers,
     slowest_that_fit,
@@ -78,7 +79,7 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
         + f" {conditions(survey, both_sides(compared))}"
     )
-    numbers = [{name: row[name] for name in RATIO_NUMBERS} for row in rows] + means
+    numbers = picked(rows, RATIO_NUMBERS) + means
     return Plot(_TITLES.get(axis, f"Speed-up by {axis}"), caption, numbers, figure)
 
 
