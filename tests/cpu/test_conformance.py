@@ -8,28 +8,10 @@ from layermark.backends import backend_type
 from layermark.core.axes import Layout, Precision
 from layermark.core.result import Status
 from layermark.layers import examples, network_examples
+from tests.cpu.refusals import numpy_refusal, onednn_refusal
 from tests.in_process import assert_conforms, measure
 
 EXAMPLES = [*examples(), *network_examples()]
-
-
-def numpy_refusal(layer, mode, precision):
-    return "have no tf32" if precision is Precision.TF32 else None
-
-
-def onednn_refusal(layer, mode, precision):
-    match layer.kind:
-        case _ if precision is Precision.TF32:
-            return "tf32"
-        case "batchnorm" if mode.is_backward and not layer.save_intermediates:
-            return "needs the statistics"
-        case "lrn" if layer.local_size % 2 == 0:
-            return "even local_size"
-        case "pooling" if layer.overhangs:
-            return "overhang of ceil"
-        case "softmax" if layer.softmax_algo == "fast":
-            return "always subtracts the maximum"
-    return None
 
 
 @pytest.mark.parametrize("layer", EXAMPLES, ids=str)

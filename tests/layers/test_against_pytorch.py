@@ -47,6 +47,12 @@ def pooling(layer, t, training):
     average = in_rank_of(layer, "avg_pool")
     if layer.pool_mode == "max":
         return in_rank_of(layer, "max_pool")(F.pad(x, pads(layer), value=-np.inf), *window)
+    if layer.pool_mode in ("l2", "l2_sum"):
+        norms, of_ones = (
+            in_rank_of(layer, "lp_pool")(F.pad(each, pads(layer)), 2, *window)
+            for each in (x, torch.ones_like(x))
+        )
+        return norms if layer.pool_mode == "l2_sum" else norms / of_ones
     if layer.pad_mode == "ceil":
         return average(x, *window, each_axis(layer, "pad"), ceil_mode=True)
     means, real_share = (average(F.pad(each, pads(layer)), *window) for each in (x, x**0))
@@ -69,6 +75,23 @@ def activation(layer, t, training):
         "tanh": torch.tanh,
         "clipped_relu": lambda x: F.hardtanh(x, 0, layer.coef or 6),
         "soft_relu": F.softplus,
+        "elu": lambda x: F.elu(x, layer.coef or 1),
+        "selu": F.selu,
+        "leaky_relu": F.leaky_relu,
+        "threshold_relu": lambda x: F.threshold(x, 1, 0),
+        "relu1": F.hardtanh,
+        # PyTorch's own gradient has a slope that is rounded to float32.
+        "hardsigmoid": lambda x: F.hardsigmoid(x).detach() + (z := F.relu6(x + 3) / 6) - z.detach(),
+        "softsign": F.softsign,
+        "gelu": F.gelu,
+        "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+        "silu": F.silu,
+        "abs": torch.abs,
+        "linear": lambda x: layer.coef * x + layer.offset,
+        "square": torch.square,
+        "pow": lambda x: x.pow(layer.coef or 2),
+        "exp": torch.exp,
+        "log": torch.log,
     }[layer.activation_mode](t["x"])
 
 
@@ -86,7 +109,9 @@ def matmul(layer, t, training):
 def softmax(layer, t, training):
     function = F.log_softmax if layer.softmax_algo == "log" else F.softmax
     x = t["x"].flatten(1) if layer.softmax_mode == "instance" else t["x"]
-    return function(x, dim=1).reshape(layer.input_shape)
+    return function(x, dim={"height": -2, "width": -1}.get(layer.softmax_mode, 1)).reshape(
+        layer.input_shape
+    )
 
 
 def batchnorm(layer, t, training):
@@ -110,6 +135,79 @@ def bypass(layer, t, training):
     return t["x"].clone()
 
 
+def layernorm(layer, t, training):
+    if layer.layernorm_mode == "rms":
+        return F.rms_norm(t["x"], t["x"].shape[1:], t["scale"][0], layer.epsilon)
+    return F.layer_norm(t["x"], t["x"].shape[1:], t["scale"][0], t["shift"][0], layer.epsilon)
+
+
+def instancenorm(layer, t, training):
+    affine = {"weight": t["scale"].view(-1), "bias": t["shift"].view(-1)}
+    return F.instance_norm(t["x"], **affine, eps=layer.epsilon)
+
+
+def operands(t):
+    return [t[name] for name in sorted(t) if name.startswith("x")]
+
+
+def eltwise(layer, t, training):
+    return getattr(torch.stack(operands(t)), layer.eltwise_mode.replace("max", "amax"))(0)
+
+
+def reduce(layer, t, training):
+    x, letters = t["x"], layer.shape_keys if layer.axes == "all" else layer.axes
+    over = [layer.shape_keys.index(letter) for letter in letters]
+    if layer.reduce_mode == "prod":
+        for axis in over:
+            x = x.prod(axis, keepdim=True)
+        return x
+    if layer.reduce_mode in ("abs_sum", "square_sum"):
+        power = 1 if layer.reduce_mode == "abs_sum" else 2
+        return torch.linalg.vector_norm(x, power, over, keepdim=True) ** power
+    name = {"max": "amax", "min": "amin"}.get(layer.reduce_mode, layer.reduce_mode)
+    return getattr(x, name)(over, keepdim=True)
+
+
+def concat(layer, t, training):
+    return torch.cat(operands(t), layer.shape_keys.index(layer.axis))
+
+
+def split(layer, t, training):
+    axis = layer.shape_keys.index(layer.axis)
+    if layer.sizes:
+        return t["x"].split([int(size) for size in layer.sizes.split("+")], axis)
+    return t["x"].tensor_split(layer.num_parts, axis)
+
+
+def pad(layer, t, training):
+    x = t["x"]
+    if layer.pad_mode == "constant":
+        return F.pad(x, pads(layer), value=layer.pad_value)
+    if layer.pad_mode != "symmetric":
+        return F.pad(x, pads(layer), layer.pad_mode.replace("edge", "replicate"))
+    for axis, (before, after) in enumerate(np.reshape(pads(layer), (-1, 2)), 1):
+        mirror, size = x.flip(-axis), x.shape[-axis]
+        x = torch.cat([mirror, x, mirror], -axis).narrow(
+            -axis, size - before, before + size + after
+        )
+    return x
+
+
+def resize(layer, t, training):
+    mode = {"nearest": "nearest-exact", "bilinear": "trilinear" if layer.d else "bilinear"}
+    return F.interpolate(t["x"], each_axis(layer, "output_size"), mode=mode[layer.resize_mode])
+
+
+def cross_entropy(layer, t, training):
+    labels = t["labels"] if layer.label_mode == "dense" else t["labels"][:, 0].long()
+    return F.cross_entropy(t["x"], labels, reduction=layer.reduce_mode).reshape(layer.output_shape)
+
+
+def attention(layer, t, training):
+    qkv = t["x"], t["k"], t["v"]
+    return F.scaled_dot_product_attention(*qkv, is_causal=layer.causal, enable_gqa=True)
+
+
 @pytest.mark.parametrize(
     "case", [Case(layer, mode) for layer in examples() for mode in layer.modes], ids=lambda c: c.id
 )
@@ -121,10 +219,12 @@ def test_the_reference_agrees(case):
     ours = layer.reference(np, case.mode, {name: inputs[name] for name in case.inputs})
 
     theirs = {name: torch.tensor(array, requires_grad=True) for name, array in inputs.items()}
-    theirs["y"] = globals()[layer.kind](layer, theirs, case.mode is not Mode.INFERENCE)
+    ys = globals()[layer.kind](layer, theirs, case.mode is not Mode.INFERENCE)
+    ys = {f"y{at or ''}": y for at, y in enumerate(ys if isinstance(ys, tuple) else [ys])}
+    theirs |= ys
     assert theirs["y"].shape == layer.output_shape
     if case.mode.is_backward:
-        theirs["y"].backward(theirs["dy"])
+        torch.autograd.backward(list(ys.values()), [theirs[f"d{name}"] for name in ys])
         theirs = {f"d{name}": theirs[name].grad for name in inputs}
 
     assert {n: a.shape for n, a in ours.items()} == {n: s.shape for n, s in case.outputs.items()}

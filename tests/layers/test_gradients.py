@@ -19,8 +19,8 @@ def test_each_gradient_predicts_a_small_step(case):
     inputs = {name: array.astype(np.float64) for name, array in inputs.items()}
 
     def loss(name, offset):
-        moved = inputs | {name: inputs[name] + offset}
-        return (layer.reference(np, Mode.FORWARD, moved)["y"] * inputs["dy"]).sum()
+        outputs = layer.reference(np, Mode.FORWARD, inputs | {name: inputs[name] + offset})
+        return sum((y * inputs[f"d{n}"]).sum() for n, y in outputs.items() if f"d{n}" in inputs)
 
     gradients = layer.reference(np, case.mode, inputs)
     assert gradients.keys() == case.outputs.keys()

@@ -64,8 +64,16 @@ def beta_of_one(run, output):
     output += before
 
 
-@pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
-@pytest.mark.parametrize(("layer", "mode"), PASSES, ids=str)
+# bf16 has the widest limits, and `forward` and `inference` seldom differ.
+@pytest.mark.parametrize(
+    ("layer", "mode", "precision"),
+    [
+        (layer, mode, precision)
+        for layer, mode in PASSES
+        for precision in (["f16"] if mode is Mode.INFERENCE else ["f32", "bf16"])
+    ],
+    ids=str,
+)
 def test_a_fault_in_any_output_is_wrong(layer, mode, precision):
     assert measure(Planted(), layer, mode, precision).status is Status.OK
     for output in layer.outputs(mode):
@@ -136,6 +144,14 @@ def test_a_flipped_filter_is_wrong(layer, mode, precision):
         ("lrn", "lrn lrn_mode=within_channel"),
         ("activation activation_mode=clipped_relu", "activation"),
         ("softmax", "softmax softmax_mode=instance"),
+        ("softmax softmax_mode=height", "softmax softmax_mode=width"),
+        ("activation activation_mode=gelu", "activation activation_mode=gelu_tanh"),
+        ("activation activation_mode=leaky_relu", "activation"),
+        ("layernorm", "layernorm epsilon=0.001"),
+        ("attention causal=true", "attention"),
+        ("pad pad=2 pad_mode=reflect", "pad pad=2 pad_mode=symmetric"),
+        ("resize resize_mode=bilinear", "resize"),
+        ("pooling kernel_size=2 pool_mode=l2", "pooling kernel_size=2 pool_mode=l2_sum"),
         ("batchnorm", "batchnorm epsilon=0.001"),
         ("dropout", "dropout dropout_probability=0"),
         (

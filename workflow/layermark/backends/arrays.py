@@ -6,26 +6,40 @@ from typing import cast
 
 import numpy as np
 
+from layermark.backends.blocking import blocked_shape, read_blocks, write_blocks
 from layermark.backends.kernel import Kernel, Request
-from layermark.core.axes import Precision
+from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array, ArrayModule, Spec
 
 
 @dataclass(frozen=True)
-class _Output:
+class _Tensor:
     array: Array
     xp: ArrayModule
     to_host: Callable[[Array], Array]
+    blocked_channels: int | None = None
+
+    @property
+    def values(self) -> Array:
+        if self.blocked_channels:
+            return read_blocks(self.xp, self.array, self.blocked_channels)
+        return self.array
+
+    def store(self, values: Array) -> None:
+        if self.blocked_channels:
+            write_blocks(self.xp, self.array, values)
+        else:
+            self.array[...] = values
 
     def poison(self) -> None:
         self.array[...] = np.nan
 
     def read(self) -> Array:
-        return self.to_host(self.array)
+        return self.to_host(self.values)
 
     def write(self, array: Array) -> None:
-        self.array[...] = self.xp.asarray(array)
+        self.store(self.xp.asarray(array))
 
 
 def reference_kernel(
@@ -38,23 +52,30 @@ def reference_kernel(
     if request.options.workspace_limit is not None:
         raise Unsupported("plain arrays allocate as they go, and cannot keep to a workspace limit")
 
-    def allocate(spec: Spec) -> Array:
-        order = case.stored_layout.order(len(spec.shape))
-        stored = xp.empty([spec.shape[axis] for axis in order], spec.dtype(case.precision))
-        return stored.transpose(tuple(map(order.index, range(len(order)))))
+    def allocate(spec: Spec) -> _Tensor:
+        layout, dtype = case.layout_of(spec), spec.dtype(case.precision)
+        if layout is Layout.NC1HWC0:
+            return _Tensor(xp.zeros(blocked_shape(spec.shape), dtype), xp, to_host, spec.shape[1])
+        order = layout.order(len(spec.shape))
+        stored = xp.empty([spec.shape[axis] for axis in order], dtype)
+        return _Tensor(stored.transpose(tuple(map(order.index, range(len(order))))), xp, to_host)
 
-    arrays = {name: cast(_Output, tensor).array for name, tensor in request.shared.items()}
+    tensors = cast(dict[str, _Tensor], dict(request.shared))
     for name, spec in (case.outputs | case.inputs).items():
-        if name not in arrays:
-            arrays[name] = allocate(spec)
+        if name not in tensors:
+            tensors[name] = allocate(spec)
             if name in request.inputs:
-                arrays[name][...] = xp.asarray(request.inputs[name])
-    inputs = {name: arrays[name] for name in request.inputs}
+                tensors[name].write(request.inputs[name])
+    inputs = {name: tensors[name] for name in request.inputs}
+    # Sums of integers are exact in float64, where BLAS can do them.
+    working = np.float64 if case.precision is Precision.INT8 else np.float32
+    reference = case.definition.reference
 
     def run() -> None:
-        given = {name: array.astype(np.float32, copy=False) for name, array in inputs.items()}
-        for name, values in case.layer.reference(xp, case.mode, given).items():
-            arrays[name][...] = values
+        given = {name: each.values.astype(working, copy=False) for name, each in inputs.items()}
+        for name, values in reference(xp, case.mode, given).items():
+            tensors[name].store(values)
 
-    outputs = {name: _Output(arrays[name], xp, to_host) for name in case.outputs}
-    return Kernel(run, outputs, implementation="reference", capturable=False)
+    outputs = {name: tensors[name] for name in case.outputs}
+    flags = ("reorders",) if case.stored_layout is Layout.NC1HWC0 else ()
+    return Kernel(run, outputs, "reference", flags=flags, capturable=False)

@@ -10,6 +10,7 @@ from layermark.backends.device import Launch
 from layermark.backends.gpu import Gpu
 from layermark.backends.kernel import Request
 from layermark.core.axes import Layout, Precision
+from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array, Role, Shape, Spec
 
 
@@ -56,6 +57,8 @@ class GpuTensors(dict[str, GpuTensor]):
     def __init__(self, gpu: Gpu, request: Request) -> None:
         self._gpu, self._request, case = gpu, request, request.case
         self.layout = case.stored_layout
+        if self.layout is Layout.NC1HWC0:
+            raise Unsupported("this library has no nc1hwc0")
         if self.layout is Layout.ANY:  # tensor cores want channels last
             self.layout = Layout.NCHW if case.precision is Precision.F32 else Layout.NHWC
         shared = cast(dict[str, GpuTensor], request.shared)

@@ -32,6 +32,9 @@ def doctor(
     minutes: Annotated[
         int, typer.Option(min=1, max=1440, help="The most that --full may take.")
     ] = 5,
+    exhaustive: Annotated[
+        bool, typer.Option("--exhaustive", help="As --full, with each precision in each layout.")
+    ] = False,
 ) -> None:
     """Say which backends work on this machine, and why the others do not."""
     probe_once, working = cache(probe), []
@@ -46,14 +49,14 @@ def doctor(
         for path in filter(None, (library["path"] for library in stack["libraries"].values())):
             print(f"    {path}")
     print(f"auto means {automatic_backend(probe_once, None)}")
-    if not full:
+    if not (full or exhaustive):
         return
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot be made: {error.strerror}", Place(str(out))) from None
     # The GPU's backends last, so that they have the time that the others leave.
-    results = check_conformance(working[::-1], tell, minutes)
+    results = check_conformance(working[::-1], tell, minutes, exhaustive)
     write_atomically(out / "conformance.csv", to_csv(results.rows, _FINDINGS))
     results.write_machine(out)
     _show_support(results, working)

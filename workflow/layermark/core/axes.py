@@ -10,6 +10,8 @@ import numpy as np
 # Only bf16 needs it, and it takes longer to import than all the rest of a worker.
 _ml_dtypes = partial(import_module, "ml_dtypes")
 
+CHANNEL_BLOCK = 16
+
 
 def float_limits(dtype: np.dtype[Any]) -> Any:
     """As `numpy.finfo`, for bf16 too."""
@@ -29,26 +31,28 @@ class Mode(StrEnum):
 
 
 class Precision(StrEnum):
-    """How tensors are stored and multiplied. Sums are kept in float32 in all of them."""
+    """How tensors are stored and multiplied. Sums are kept in float32, or in int32."""
 
     F32 = "f32"
     TF32 = "tf32"
     F16 = "f16"
     BF16 = "bf16"
+    INT8 = "int8"
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        stored: type = np.float16 if self is Precision.F16 else np.float32
+        stored = {"f16": np.float16, "int8": np.int8}.get(self, np.float32)
         return np.dtype(_ml_dtypes().bfloat16 if self is Precision.BF16 else stored)
 
 
 class Layout(StrEnum):
     NCHW = "nchw"
     NHWC = "nhwc"
+    NC1HWC0 = "nc1hwc0"  # channels in blocks of `CHANNEL_BLOCK`, the last one padded with zeros
     ANY = "any"
 
     def order(self, rank: int) -> tuple[int, ...]:
-        """A tensor's axes from the outermost in memory to the innermost."""
+        """A tensor's axes from the outermost in memory to the innermost, blocks aside."""
         if self is Layout.NHWC and rank > 2:
             return (0, *range(2, rank), 1)
         return tuple(range(rank))

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 from layermark.core.axes import Layout, Mode, Precision
-from layermark.core.layer import Layer
-from layermark.core.tensors import Input, Output
+from layermark.core.errors import Unsupported
+from layermark.core.layer import Definition, Layer
+from layermark.core.tensors import Input, Output, Role, Spec
 
 Placement = tuple[str, str]  # a backend and a device
 
@@ -25,6 +26,10 @@ class Case:
     precision: Precision = Precision.F32
     layout: Layout = Layout.NCHW
 
+    def __post_init__(self) -> None:
+        if self.precision is not Precision.INT8:  # keys that do nothing make no other case
+            object.__setattr__(self, "layer", self.layer.without_int8_keys())
+
     @cached_property
     def id(self) -> str:
         """The same on every machine and in every release."""
@@ -38,13 +43,27 @@ class Case:
         """That which a backend gives its tensors."""
         return Layout.NCHW if self.layer.is_row_major else self.layout
 
+    def layout_of(self, spec: Spec) -> Layout:
+        """Only data is ever blocked."""
+        layout = spec.fixed_layout or self.stored_layout
+        return Layout.NCHW if layout is Layout.NC1HWC0 and spec.role is not Role.DATA else layout
+
+    @property
+    def definition(self) -> Definition:
+        is_quantised = self.precision is Precision.INT8 and not self.mode.is_backward
+        return (is_quantised and self.layer.in_int8) or self.layer
+
+    def check_defined(self) -> None:
+        if self.precision is Precision.INT8 and self.definition is self.layer:
+            raise Unsupported("int8 is for inference, in convolution and fully connected")
+
     @property
     def inputs(self) -> dict[str, Input]:
-        return self.layer.inputs(self.mode)
+        return self.definition.inputs(self.mode)
 
     @property
     def outputs(self) -> dict[str, Output]:
-        return self.layer.outputs(self.mode)
+        return self.definition.outputs(self.mode)
 
     @property
     def flops(self) -> int:

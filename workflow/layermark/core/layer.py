@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, get_type_hints
+from typing import Annotated, Any, ClassVar, Protocol, Self, get_type_hints
 
 from layermark.core.axes import Mode
 from layermark.core.errors import BadInput, BadKey
-from layermark.core.tensors import Array, ArrayModule, Arrays, Input, Output, Shape
+from layermark.core.tensors import ArrayModule, Arrays, Input, Output, Shape
 from layermark.core.values import Parser, parse_key, shorten, spell, suggestion, switch, whole
 
 Count = Annotated[int, whole(1)]
@@ -36,6 +36,16 @@ def _is_of_depth(key: str) -> bool:
     return shorthand(key) != key == _on_axis(key, "d")
 
 
+class Definition(Protocol):
+    """The tensors of each pass and their reference: a layer, or its form in int8."""
+
+    def inputs(self, mode: Mode) -> dict[str, Input]: ...
+
+    def outputs(self, mode: Mode) -> dict[str, Output]: ...
+
+    def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layer(ABC):
     """One layer at one size. Each field is a key that users type, annotated with its parser.
@@ -45,7 +55,6 @@ class Layer(ABC):
     """
 
     kind: ClassVar[str]
-    independent_axis: ClassVar[int] = 0
     needs_image: ClassVar[bool] = False  # if not, h and w may both be left out
     is_row_major: ClassVar[bool] = False  # its tensors are no images, and no layout applies
     follows: ClassVar[Mapping[str, str]] = {}  # keys whose default is another key's value
@@ -64,6 +73,18 @@ class Layer(ABC):
     @property
     def has_algorithms(self) -> bool:
         return False
+
+    @property
+    def independent_axis(self) -> int | None:
+        """One along which all tensors but the weights can be cut alike, if there is one."""
+        return 0
+
+    @property
+    def in_int8(self) -> Definition | None:
+        return None
+
+    def without_int8_keys(self) -> Self:
+        return self
 
     @property
     def shape_keys(self) -> str:
@@ -107,8 +128,18 @@ class Layer(ABC):
         """The passes of simpler layers that do the same work, one after the other."""
         return []
 
-    def condition(self, mode: Mode, x: Array) -> None:  # noqa: B027 - most layers need none
-        """Move random `x`, in place, off the points where correct kernels may disagree."""
+    def condition(self, mode: Mode, inputs: Arrays) -> None:  # noqa: B027 - most need none
+        """Move random inputs, in place, off the points where correct kernels may disagree."""
+
+    def axis_named(self, key: str, letter: str) -> int:
+        if letter not in self.shape_keys:
+            raise BadKey(key, f"{key}={getattr(self, key)} needs d, the depth of a 3-D input")
+        return self.shape_keys.index(letter)
+
+    def along_axes(self, key: str) -> tuple[int, ...]:
+        """The values of a shorthand such as `pad_end`, in the order (d,) h, w."""
+        names = self.spellings()[key][-len(self.image_keys) :]
+        return tuple(getattr(self, name) for name in names)
 
     def with_batch(self, n: int) -> Self:
         return self if n == self.n else self.from_keys(self.settings() | {"n": str(n)})

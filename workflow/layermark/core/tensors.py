@@ -1,13 +1,13 @@
 """What a pass of a layer reads and writes. Shapes are in NC(D)HW order, whatever the layout."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
-from layermark.core.axes import Precision
+from layermark.core.axes import Layout, Precision
 
 Shape = tuple[int, ...]
 Array = Any  # of NumPy or of CuPy
@@ -20,6 +20,10 @@ class Role(Enum):
     WEIGHTS = auto()  # one copy serves the whole batch
     STATISTIC = auto()  # float32 in every precision
     MASK = auto()  # booleans
+    LABEL = auto()  # numbers of classes
+
+
+_TYPES: dict[Role, type] = {Role.STATISTIC: np.float32, Role.MASK: np.bool_, Role.LABEL: np.int32}
 
 
 class Arithmetic(Enum):
@@ -30,20 +34,24 @@ class Arithmetic(Enum):
     PRODUCTS = auto()  # a matrix product: the one place where tf32 applies
     CURVED = auto()  # exp, pow or division
     LOGARITHMIC = auto()  # those, and a logarithm
+    CURVED_PRODUCTS = auto()  # matrix products with a curve between them
+    ROUNDED = auto()  # to an integer
 
 
 @dataclass(frozen=True)
 class Spec:
     shape: Shape
     role: Role = Role.DATA
+    _: KW_ONLY
+    fixed_type: type | None = None  # whatever the case's precision
+    fixed_layout: Layout | None = None  # whatever the case's layout
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     def dtype(self, precision: Precision) -> np.dtype[Any]:
-        fixed: dict[Role, type] = {Role.STATISTIC: np.float32, Role.MASK: np.bool_}
-        return np.dtype(fixed.get(self.role, precision.dtype))
+        return np.dtype(self.fixed_type or _TYPES.get(self.role) or precision.dtype)
 
     def least_bytes(self, precision: Precision) -> int:
         if self.role is Role.MASK:
@@ -53,7 +61,8 @@ class Spec:
 
 @dataclass(frozen=True, kw_only=True)
 class Input(Spec):
-    scale: float = 1.0  # the largest magnitude; of a mask, the share that is true
+    # The largest magnitude. Of a mask, the share that is true; of labels, the number of classes.
+    scale: float = 1.0
     positive: bool = False
     seed: int = 0
     needed: bool = True  # False if the reference reads it, but a good kernel need not

@@ -34,6 +34,8 @@ class Network(Layer):
         "convolution n=2 c=3 d=5 h=4 w=6 num_output=4 kernel_size=2 | pooling kernel_size=2"
         " | softmax softmax_mode=instance | fully_connected num_output=3 | activation",
         "bypass n=2 c=3 h=4 w=5 | matmul num_output=6 transpose_b=true | activation",
+        "layernorm n=2 c=5 h=4 w=6 | eltwise | resize | instancenorm | concat | split axis=w"
+        " | reduce axes=hw reduce_mode=mean",
     )
 
     links: tuple[Link, ...]
@@ -86,6 +88,10 @@ class Network(Layer):
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         raise TypeError("a network is verified step by step")
+
+    def without_int8_keys(self) -> Self:
+        links = tuple(link._replace(layer=link.layer.without_int8_keys()) for link in self.links)
+        return self if links == self.links else replace(self, links=links)
 
     def with_batch(self, n: int) -> Self:
         links = (link._replace(layer=link.layer.with_batch(n)) for link in self.links)

@@ -2,17 +2,36 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 from layermark.core.axes import Mode
 from layermark.core.layer import Count, Layer, Switch
 from layermark.core.tensors import Arithmetic, Array, Arrays, Input, Output, Role, Shape
+from layermark.core.values import choice
+from layermark.layers._quantised import Quantised
 
 
 @dataclass(frozen=True, kw_only=True)
 class Weighted(Layer):
     num_output: Count
     bias: Switch = False
+    scale_mode: Annotated[str, choice("per_tensor", "per_channel")] = "per_tensor"
+    zero_points: Annotated[str, choice("none", "data", "both")] = "none"
+    requantize: Switch = True
+
+    @property
+    def in_int8(self) -> Quantised:
+        return Quantised(self)
+
+    def without_int8_keys(self) -> Self:
+        if (self.scale_mode, self.zero_points, self.requantize) == ("per_tensor", "none", True):
+            return self
+        return replace(self, scale_mode="per_tensor", zero_points="none", requantize=True)
+
+    def settled(self) -> Self:
+        """Accumulators have no scale."""
+        return self if self.requantize else replace(self, scale_mode="per_tensor")
 
     @property
     def modes(self) -> tuple[Mode, ...]:

@@ -130,11 +130,6 @@ class Windowed(Layer):
     pad_w_end: Margin
     pad_mode: Annotated[str, choice("floor", "ceil", "same", "valid")] = "floor"
 
-    def along_axes(self, key: str) -> tuple[int, ...]:
-        """The values of a shorthand such as `pad_end`, in the order (d,) h, w."""
-        names = self.spellings()[key][-len(self.image_keys) :]
-        return tuple(getattr(self, name) for name in names)
-
     @property
     def axes(self) -> tuple[Axis, ...]:
         ways = map(self.along_axes, ("kernel_size", "stride", "pad", "pad_end"))

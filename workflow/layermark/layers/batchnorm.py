@@ -11,7 +11,6 @@ from layermark.core.errors import Unsupported
 from layermark.core.layer import Layer, Switch
 from layermark.core.tensors import (
     Arithmetic,
-    Array,
     ArrayModule,
     Arrays,
     Input,
@@ -27,7 +26,6 @@ class BatchNorm(Layer):
     """The batch is normalised by its biased variance; the running variance is the unbiased one."""
 
     kind = "batchnorm"
-    independent_axis = 1
     examples = (
         "n=4 c=16 h=5 w=3",
         "n=3 c=5 h=4 w=6 exp_avg_factor=1 epsilon=0.01",
@@ -41,6 +39,10 @@ class BatchNorm(Layer):
     save_intermediates: Switch = True
     exp_avg_factor: Annotated[float, real("from 0 to 1", lambda factor: 0 <= factor <= 1)] = 0.1
     epsilon: Annotated[float, real("from 0 to 1", lambda epsilon: 0 <= epsilon <= 1)] = 1e-5
+
+    @property
+    def independent_axis(self) -> int:
+        return 1
 
     @property
     def is_spatial(self) -> bool:
@@ -90,8 +92,9 @@ class BatchNorm(Layer):
         per_element = {Mode.INFERENCE: 2, Mode.FORWARD: 6, Mode.BACKWARD_DATA: 9}
         return math.prod(self.input_shape) * per_element[mode]
 
-    def condition(self, mode: Mode, x: Array) -> None:
+    def condition(self, mode: Mode, inputs: Arrays) -> None:
         """Give every statistic a mean to subtract, and a variance that is far from zero."""
+        x = inputs["x"]
         if mode is not Mode.INFERENCE and self.population == 1:
             raise Unsupported("training needs more than one value for each statistic")
         # One of each sign comes first, in case the population is only two or three.

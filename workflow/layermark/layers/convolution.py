@@ -10,6 +10,7 @@ from layermark.core.errors import BadKey
 from layermark.core.layer import Count, Layer, Margin
 from layermark.core.tensors import Array, ArrayModule, Arrays, Input, Output, Shape
 from layermark.core.values import choice
+from layermark.layers._quantised import Quantised
 from layermark.layers._weighted import Weighted
 from layermark.layers._windows import Axis, Index, Windowed, canvas, interior, padded, steps, taps
 from layermark.layers.activation import Activation
@@ -26,18 +27,20 @@ class Convolution(Windowed, Weighted):
     kind = "convolution"
     examples = (
         "n=2 c=3 h=9 w=11 num_output=8 kernel_size=3 pad=1",
-        "n=2 c=16 h=12 w=12 num_output=32 kernel_size=3 pad=1",
-        "n=3 c=16 h=8 w=7 num_output=24 kernel_size=1 bias=true",
+        "n=2 c=16 h=12 w=12 num_output=32 kernel_size=3 pad=1 requantize=false",
+        "n=3 c=16 h=8 w=7 num_output=24 kernel_size=1 bias=true scale_mode=per_channel",
         "n=2 c=4 h=12 w=9 num_output=5 kernel_size_h=5 kernel_size_w=2 stride_h=2 pad_h=2"
         " conv_mode=convolution",
         "n=2 c=6 h=10 w=13 num_output=9 kernel_size=3 groups=3 dilation_w=2 stride_w=3 pad_w=1"
-        " bias=true",
-        "n=2 c=8 h=7 w=7 num_output=8 kernel_size=3 groups=8 pad=1",
+        " bias=true zero_points=both",
+        "n=2 c=8 h=7 w=7 num_output=8 kernel_size=3 groups=8 pad=1 zero_points=data",
         "n=1 c=5 h=4 w=4 num_output=3 kernel_size=1 pad=3 stride=2",
-        "n=2 c=3 h=8 w=10 num_output=4 kernel_size=3 stride=2 pad_mode=same",
+        "n=2 c=3 h=8 w=10 num_output=4 kernel_size=3 stride=2 pad_mode=same zero_points=data"
+        " requantize=false",
         "n=2 c=6 h=5 w=4 num_output=4 kernel_size_h=3 kernel_size_w=4 stride=2 pad=1 groups=2"
         " output_pad_h=1 conv_mode=transpose bias=true",
-        "n=2 c=16 h=7 w=6 num_output=8 kernel_size=3 pad=1 bias=true fuse=relu",
+        "n=2 c=16 h=7 w=6 num_output=8 kernel_size=3 pad=1 bias=true fuse=relu zero_points=data"
+        " scale_mode=per_channel",
         "n=2 c=3 h=6 w=9 num_output=5 kernel_size=2 stride=2 fuse=relu",
         "n=2 c=8 h=5 w=6 num_output=16 kernel_size=1 bias=true fuse=relu6",
         "n=2 c=4 d=7 h=4 w=5 num_output=6 kernel_size=2 kernel_size_w=3 stride_d=2 pad_d=1"
@@ -70,6 +73,10 @@ class Convolution(Windowed, Weighted):
             return None
         shape: dict[str, Any] = dict(zip(self.shape_keys, self.output_shape, strict=True))
         return Activation(**shape, activation_mode=_FUSED[self.fuse])
+
+    @property
+    def in_int8(self) -> Quantised:
+        return Quantised(replace(self, fuse="none"), self.fuse)
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -139,7 +146,7 @@ class Convolution(Windowed, Weighted):
                 raise BadKey(f"pad_{name}", f"the padding leaves no output along {name}")
         if self.is_transposed and self.pad_mode in ("ceil", "same"):
             raise BadKey("pad_mode", "a transposed convolution takes explicit padding only")
-        return super().settled()
+        return Weighted.settled(super().settled())
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         correlation = _Correlation(xp, self.axes, self.groups)

@@ -14,9 +14,9 @@ class FullyConnected(Weighted):
     kind = "fully_connected"
     examples = (
         "n=5 c=33 num_output=17",
-        "n=3 c=4 h=3 w=5 num_output=10 bias=true",
-        "n=1 c=256 num_output=64",
-        "n=3 c=4 d=2 h=3 w=5 num_output=7 bias=true",
+        "n=3 c=4 h=3 w=5 num_output=10 bias=true scale_mode=per_channel zero_points=data",
+        "n=1 c=256 num_output=64 requantize=false",
+        "n=3 c=4 d=2 h=3 w=5 num_output=7 bias=true zero_points=both requantize=false",
     )
 
     @property

@@ -1,15 +1,15 @@
-"""Pooling: the maximum or the average of each window."""
+"""Pooling: the maximum, the average or the L2 norm of each window."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from layermark.core.axes import Mode, float_limits
 from layermark.core.errors import BadKey, Unsupported
-from layermark.core.layer import Count
+from layermark.core.layer import Count, Switch
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
 from layermark.core.values import choice
 from layermark.layers._windows import (
@@ -23,6 +23,8 @@ from layermark.layers._windows import (
     taps,
     window_sums,
 )
+
+_MODES = ("max", "avg_exclude_padding", "avg_include_padding", "l2", "l2_sum")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,14 +46,30 @@ class Pooling(Windowed):
         "n=1 c=4 h=6 w=6 kernel_size=3 stride=2 pad=1 pool_mode=avg_include_padding pad_mode=ceil",
         "n=2 c=3 d=6 h=4 w=5 kernel_size=2 kernel_size_d=3 stride_d=2 pad_mode=ceil",
         "n=2 c=5 d=5 h=3 w=4 kernel_size=2 kernel_size_d=3 pad_d=1 pool_mode=avg_include_padding",
+        "n=2 c=5 h=7 w=8 kernel_size=3 stride=2 pad_h=1 pool_mode=l2",
+        "n=2 c=3 d=4 h=5 w=6 kernel_size=2 pool_mode=l2_sum",
+        "n=2 c=19 h=5 w=3 global_pooling=true pool_mode=avg",
     )
 
     stride_d: Count = field()
     stride_h: Count = field()
     stride_w: Count = field()
-    pool_mode: Annotated[
-        str, choice("max", "avg_exclude_padding", "avg_include_padding", avg="avg_exclude_padding")
-    ] = "max"
+    pool_mode: Annotated[str, choice(*_MODES, avg="avg_exclude_padding")] = "max"
+    global_pooling: Switch = False
+
+    @classmethod
+    def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Global pooling is a kernel of the image's size."""
+        if values.get("global_pooling"):
+            if stated := [name for name in values if name.startswith("kernel_size")]:
+                raise BadKey(stated[0], "global_pooling sets the kernel; leave kernel_size out")
+            kernel = {f"kernel_size_{axis}": values.get(axis, 1) for axis in "dhw"}
+            values = values | kernel | {"global_pooling": False}
+        return super()._completed(values)
+
+    @property
+    def is_l2(self) -> bool:
+        return self.pool_mode in ("l2", "l2_sum")
 
     @property
     def overhangs(self) -> bool:
@@ -83,29 +101,31 @@ class Pooling(Windowed):
     def inputs(self, mode: Mode) -> dict[str, Input]:
         if not mode.is_backward:
             return {"x": Input(self.input_shape)}
-        return {"x": Input(self.input_shape, needed=False), "dy": Input(self.output_shape)}
+        return {"x": Input(self.input_shape, needed=self.is_l2), "dy": Input(self.output_shape)}
 
     def outputs(self, mode: Mode) -> dict[str, Output]:
         terms = math.prod(self.window)
+        arithmetic = Arithmetic.CURVED if self.is_l2 else Arithmetic.SUMS
         if mode.is_backward:
-            return {"dx": Output(self.input_shape, arithmetic=Arithmetic.SUMS, terms=terms)}
+            return {"dx": Output(self.input_shape, arithmetic=arithmetic, terms=terms)}
         if self.pool_mode == "max":
             return {"y": Output(self.output_shape, arithmetic=Arithmetic.EXACT)}
         typical = terms**-0.5 / 2
-        y = Output(self.output_shape, arithmetic=Arithmetic.SUMS, terms=terms, typical=typical)
-        return {"y": y}
+        return {"y": Output(self.output_shape, arithmetic=arithmetic, terms=terms, typical=typical)}
 
     def flops(self, mode: Mode) -> int:
         one_per_output = mode.is_backward and self.pool_mode == "max"
-        return math.prod(self.output_shape) * (1 if one_per_output else math.prod(self.window))
+        per_output = 1 if one_per_output else math.prod(self.window) * (2 if self.is_l2 else 1)
+        return math.prod(self.output_shape) * per_output
 
-    def condition(self, mode: Mode, x: Array) -> None:
+    def condition(self, mode: Mode, inputs: Arrays) -> None:
         """Leave no ties in any window: which of two maxima gets the gradient is not defined.
 
         Each element's bit pattern is lowered to a residue that is unique within a window.
         """
         if self.pool_mode != "max" or not mode.is_backward:
             return
+        x = inputs["x"]
         sides = tuple(min(axis.kernel, axis.size) for axis in self.axes)
         cells = math.prod(sides)
         if cells > 8 << float_limits(x.dtype).nmant:
@@ -117,6 +137,12 @@ class Pooling(Windowed):
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         x, axes = given["x"], self.axes
+        if self.is_l2:
+            counts = self._counts(xp, x) if self.pool_mode == "l2" else 1
+            y = xp.sqrt(window_sums(xp, x * x, axes) / counts)
+            if mode.is_backward:  # y is zero only where a window is all padding
+                return {"dx": x * spread(xp, given["dy"] / xp.where(y == 0, 1, y * counts), axes)}
+            return {"y": y}
         if self.pool_mode != "max":
             counts = self._counts(xp, x)
             if mode.is_backward:
@@ -136,7 +162,7 @@ class Pooling(Windowed):
     def _counts(self, xp: ArrayModule, x: Array) -> Array:
         """The divisor of each window's average."""
         counted = xp.ones(x.shape[2:], x.dtype)
-        if self.pool_mode == "avg_exclude_padding":
+        if self.pool_mode != "avg_include_padding":
             return xp.maximum(window_sums(xp, counted, self.axes), 1)
         stated = super().axes
         axes = [

@@ -1,4 +1,4 @@
-"""Softmax, or its logarithm, over the channels or over each whole image."""
+"""Softmax, or its logarithm, over one axis or over each whole image."""
 
 import math
 from dataclasses import dataclass
@@ -23,14 +23,18 @@ class Softmax(Layer):
         "n=2 c=2 h=4 w=9 softmax_algo=log",
         "n=2 c=3 h=4 w=2 softmax_algo=log softmax_mode=instance",
         "n=2 c=5 d=3 h=2 w=4",
+        "n=2 c=3 h=7 w=5 softmax_mode=height",
+        "n=2 c=3 d=2 h=4 w=9 softmax_mode=width softmax_algo=log",
     )
 
     softmax_algo: Annotated[str, choice("accurate", "fast", "log")] = "accurate"
-    softmax_mode: Annotated[str, choice("channel", "instance")] = "channel"
+    softmax_mode: Annotated[str, choice("channel", "instance", "height", "width")] = "channel"
 
     @property
     def summed_axes(self) -> tuple[int, ...]:
-        return (1,) if self.softmax_mode == "channel" else (1, *self.image_axes)
+        if self.softmax_mode == "instance":
+            return (1, *self.image_axes)
+        return (self.shape_keys.index(self.softmax_mode[0]),)
 
     @property
     def classes(self) -> int:

@@ -15,8 +15,7 @@ _BLOCK = 1 << 16  # elements made at a time, to stay in cache
 def make_inputs(case: Case) -> Arrays:
     """The same values in every round and on every machine."""
     inputs = {name: _random(name, spec, case.precision) for name, spec in case.inputs.items()}
-    if "x" in inputs:
-        case.layer.condition(case.mode, inputs["x"])
+    case.layer.condition(case.mode, inputs)
     return inputs
 
 
@@ -29,7 +28,11 @@ def _random(name: str, spec: Input, precision: Precision) -> Array:
         if spec.role is Role.MASK:
             block[:] = uniform < spec.scale
             continue
+        if spec.role is Role.LABEL:
+            block[:] = generator.integers(int(spec.scale), size=len(block))
+            continue
         if not spec.positive:
             uniform = 2 * uniform - 1
-        block[:] = spec.scale * ((1 - _SMALLEST) * uniform + np.copysign(_SMALLEST, uniform))
+        scaled = spec.scale * ((1 - _SMALLEST) * uniform + np.copysign(_SMALLEST, uniform))
+        block[:] = np.rint(scaled) if values.dtype.kind == "i" else scaled
     return values.reshape(spec.shape)

@@ -64,6 +64,7 @@ def list_implementations(backend: Backend, run: Run) -> list[str] | Result:
 
 
 def _request(backend: Backend, run: Run, cleanup: ExitStack, pinned: str | None) -> Request:
+    run.case.check_defined()
     check_memory(backend, run.case)
     return Request(run.case, run.options, make_inputs(run.case), cleanup, pinned)
 

@@ -49,6 +49,7 @@ def measure_network(
     if_correct: Callable[[Launch], None],
 ) -> Result:
     assert isinstance(run.case.layer, Network)
+    run.case.check_defined()
     steps = run.case.layer.steps(run.case.mode)
     pins = earlier.implementation.split(STEP_SEPARATOR) if earlier else [None] * len(steps)
     verified = [digest.partition("/") for digest in earlier.verified] if earlier else []

@@ -8,6 +8,11 @@ from layermark.core.tensors import Arithmetic, Output
 
 ELEMENT_FACTOR = 4  # one element may be this many times further off than the whole, in L2
 
+# The scale is applied in float32, so a value near the middle of two integers may go either way.
+ROUNDING_STEPS = 1
+
+_WITH_PRODUCTS = (Arithmetic.PRODUCTS, Arithmetic.CURVED_PRODUCTS)
+_WITH_CURVES = (Arithmetic.CURVED, Arithmetic.LOGARITHMIC, Arithmetic.CURVED_PRODUCTS)
 _ACCUMULATION = 2.0**-24  # sums are kept in float32
 _TF32_PRODUCT = 2 * 2.0**-11  # both factors lose all but ten bits
 
@@ -26,12 +31,12 @@ _ALLOWANCES = {
 
 def relative_limit(case: Case, output: Output, implementation: str) -> float:
     """The limit on |error| / |reference| over a whole output, in the L2 norm."""
-    if output.arithmetic is Arithmetic.EXACT:
+    if output.arithmetic in (Arithmetic.EXACT, Arithmetic.ROUNDED):
         return 0.0
     storage = float(float_limits(output.dtype(case.precision)).eps) / 2
-    is_tf32 = case.precision is Precision.TF32 and output.arithmetic is Arithmetic.PRODUCTS
+    is_tf32 = case.precision is Precision.TF32 and output.arithmetic in _WITH_PRODUCTS
     rounding = storage + is_tf32 * _TF32_PRODUCT + math.sqrt(output.terms) * _ACCUMULATION
     rounding += _LOGARITHM * (output.arithmetic is Arithmetic.LOGARITHMIC)
-    slack = _CURVED if output.arithmetic in (Arithmetic.CURVED, Arithmetic.LOGARITHMIC) else 1
+    slack = _CURVED if output.arithmetic in _WITH_CURVES else 1
     slack *= math.prod(factor for word, factor in _ALLOWANCES.items() if word in implementation)
     return 2 * slack * rounding

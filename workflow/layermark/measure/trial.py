@@ -123,20 +123,27 @@ def _exercise(
     """The outputs of the first call and of the last timed one. Both start as NaN."""
     rewritten = [name for name in kernel.outputs if name not in request.inputs]
 
-    def poison() -> None:
+    def poison(extreme: str) -> None:
         for name in rewritten:
-            kernel.outputs[name].poison()
+            spec = request.case.outputs[name]
+            if (dtype := spec.dtype(request.case.precision)).kind == "i":
+                # Integers have no NaN, and no right value is near both of their extremes.
+                kernel.outputs[name].write(
+                    np.full(spec.shape, getattr(np.iinfo(dtype), extreme), dtype)
+                )
+            else:
+                kernel.outputs[name].poison()
 
     def observe(names: list[str]) -> _Observation:
         masks = kernel.drawn_masks() if kernel.drawn_masks else {}
         return _Observation({name: kernel.outputs[name].read() for name in names}, masks)
 
-    poison()
+    poison("min")
     kernel.run()
     first = observe(list(kernel.outputs))  # what is updated in place is right only this once
     cold = request.options.cache == "cold"
     sampler = device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
-    poison()  # only now: a graph that had captured nothing must not pass for the kernel
+    poison("max")  # only now: a graph that had captured nothing must not pass for the kernel
     timing = timer(device, sampler)
     return timing, [first, observe(rewritten)]
 

@@ -12,8 +12,8 @@ from layermark.backends.device import ON_HOST, Calculator, Device
 from layermark.core.axes import float_limits
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Array, Arrays, Role
-from layermark.measure.tolerance import ELEMENT_FACTOR, relative_limit
+from layermark.core.tensors import Arithmetic, Array, Arrays, Output, Role
+from layermark.measure.tolerance import ELEMENT_FACTOR, ROUNDING_STEPS, relative_limit
 
 # From here on a device's own calculator pays, although CuPy compiles its kernels on first use.
 _LARGE_FLOPS, _LARGE_BYTES = 10**8, 1 << 23
@@ -66,9 +66,7 @@ def _verify_on(
             if name in outputs:
                 limit = relative_limit(case, specs[name], implementation)
                 part = _Part(name, piece, outputs[name][piece])
-                worst = worst_of(
-                    worst, _compare(calculator, part, reference, limit, specs[name].typical)
-                )
+                worst = worst_of(worst, _compare(calculator, part, reference, limit, specs[name]))
             if not worst.passed:
                 break
     return worst
@@ -88,21 +86,22 @@ def _references(
     calculator: Calculator, case: Case, inputs: Arrays
 ) -> Iterator[tuple[str, tuple[slice, ...], Array]]:
     """Each output's reference, piece by piece. The weights' gradients are summed over pieces."""
-    layer, specs = case.layer, case.inputs | case.outputs
+    axis, specs = case.layer.independent_axis, case.inputs | case.outputs
     is_shared = {name: spec.role is Role.WEIGHTS for name, spec in specs.items()}
     shared = {name: calculator.widen(array) for name, array in inputs.items() if is_shared[name]}
     largest = max(spec.size for name, spec in specs.items() if not is_shared[name])
     target = max(
         [calculator.piece, *(spec.size for name, spec in specs.items() if is_shared[name])]
     )
-    length = layer.input_shape[layer.independent_axis]
+    length = 1 if axis is None else case.layer.input_shape[axis]
     count = min(length, max(1, largest // target))
     totals: Arrays = {}
     for index in range(count):
         cut = slice(length * index // count, length * (index + 1) // count)
-        piece = (*[slice(0, None)] * layer.independent_axis, cut)
+        piece = () if axis is None else (*[slice(0, None)] * axis, cut)
         given = {n: calculator.widen(a[piece]) for n, a in inputs.items() if not is_shared[n]}
-        for name, reference in layer.reference(calculator.xp, case.mode, given | shared).items():
+        references = case.definition.reference(calculator.xp, case.mode, given | shared)
+        for name, reference in references.items():
             if is_shared[name]:
                 totals[name] = totals[name] + reference if name in totals else reference
             else:
@@ -114,18 +113,20 @@ def _references(
 
 
 def _compare(
-    calculator: Calculator, part: _Part, reference: Array, limit: float, typical: float
+    calculator: Calculator, part: _Part, reference: Array, limit: float, spec: Output
 ) -> Verdict:
     xp, (name, piece, actual) = calculator.xp, part
     error = abs(calculator.widen(actual) - reference)
     if limit:
         storage, magnitude = float_limits(actual.dtype), abs(reference)
-        size = max(_rms(reference), typical)
+        size = max(_rms(reference), spec.typical)
         if 0 < size < float(storage.smallest_normal) or float(magnitude.max()) > float(storage.max):
             raise Unsupported(f"{name} leaves the range of {actual.dtype}, and cannot be verified")
         floor = limit * size + float(storage.smallest_subnormal)
         ratios = error / (ELEMENT_FACTOR * (limit * magnitude + floor))
         ratios, overall = xp.where(xp.isnan(ratios), math.inf, ratios), _rms(error) / floor
+    elif spec.arithmetic is Arithmetic.ROUNDED:
+        ratios, overall = error / ROUNDING_STEPS, 0.0
     else:
         ratios, overall = xp.where(error == 0, 0.0, math.inf), 0.0
     where = tuple(map(int, np.unravel_index(int(ratios.argmax()), ratios.shape)))

@@ -1,10 +1,13 @@
 """The conformance suite: every layer's examples, in every mode, precision and layout."""
 
 import time
+import zlib
 from collections.abc import Callable, Sequence
+from itertools import product
 
 from layermark.analysis.folder import Results
 from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.layer import Layer
 from layermark.core.regimen import Regimen
 from layermark.layers import examples, network_examples
 from layermark.pipeline.direct import measure_now
@@ -16,21 +19,35 @@ _SECONDS = 46
 _CASE_SECONDS = 9
 
 
-def conformance_matrix(backend: str) -> Matrix:
-    axes = {"modes": tuple(Mode), "precisions": tuple(Precision), "layouts": tuple(Layout)}
-    items = [Item(layer.kind, layer) for layer in (*examples(), *network_examples())]
-    return expand([Entry(items)], axes, automatic=lambda _: backend)
+def combinations(layer: Layer, every: bool = False) -> list[tuple[Precision, Layout]]:
+    """f32 in each layout, and each other precision in one that differs from example to example."""
+    precisions = [each for each in Precision if each is not Precision.INT8 or layer.in_int8]
+    layouts, turn = list(Layout), zlib.crc32(str(layer).encode())
+    return [
+        (precision, layout)
+        for (shift, precision), layout in product(enumerate(precisions), layouts)
+        if every or precision is Precision.F32 or layout is layouts[(turn + shift) % len(layouts)]
+    ]
+
+
+def conformance_matrix(backend: str, every: bool = False) -> Matrix:
+    entries = [
+        Entry([Item(layer.kind, layer)], {"precisions": (precision,), "layouts": (layout,)})
+        for layer in (*examples(), *network_examples())
+        for precision, layout in combinations(layer, every)
+    ]
+    return expand(entries, {"modes": tuple(Mode)}, automatic=lambda _: backend)
 
 
 def check_conformance(
-    backends: Sequence[str], tell: Callable[[str], None], minutes: int = 5
+    backends: Sequence[str], tell: Callable[[str], None], minutes: int = 5, every: bool = False
 ) -> Results:
     """Each backend has an even share of the time that is left. Cases not reached have no row."""
     end, parts = time.monotonic() + minutes * _SECONDS, []
     for position, backend in enumerate(backends):
         deadline = time.monotonic() + (end - time.monotonic()) / (len(backends) - position)
         regimen = Regimen(rounds=1, timeout=minutes * _CASE_SECONDS, timed=False, deadline=deadline)
-        matrix = conformance_matrix(backend)
+        matrix = conformance_matrix(backend, every)
         parts.append(measure_now(matrix, regimen, tell))
         if missed := len(matrix) - len(parts[-1].rows):
             tell(f"{backend}: {missed} of {len(matrix)} cases were not reached in time")

@@ -31,7 +31,7 @@ def _algorithm(text: str) -> str:
 
 
 _precision = choice(
-    *Precision, fp32="f32", fp16="f16", float32="f32", float16="f16", bfloat16="bf16"
+    *Precision, fp32="f32", fp16="f16", float32="f32", float16="f16", bfloat16="bf16", s8="int8"
 )
 
 PARSERS: dict[str, Parser[Any]] = {

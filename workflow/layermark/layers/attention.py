@@ -1,0 +1,107 @@
+"""Scaled dot-product attention: softmax(q k^T / sqrt(w)) v, for each of n * c heads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from layermark.core.axes import Mode
+from layermark.core.errors import BadKey
+from layermark.core.layer import Count, Layer, Switch
+from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
+
+_MOST_SCORES = 1 << 24  # held at a time, unless one group of heads has more
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Layer):
+    """The queries are x: h of them in each head, of size w. Neighbouring heads share k and v."""
+
+    kind = "attention"
+    needs_image = True
+    is_row_major = True
+    follows: ClassVar[Mapping[str, str]] = {"kv_length": "h", "kv_heads": "c"}
+    examples = (
+        "n=2 c=3 h=9 w=16",
+        "n=2 c=4 h=11 w=8 causal=true kv_heads=2",
+        "n=1 c=2 h=5 w=7 kv_length=13",
+        "n=2 c=2 h=6 w=8 kv_length=9 causal=true",
+    )
+
+    c: Count = 1
+    kv_length: Count
+    kv_heads: Count
+    causal: Switch = False
+
+    @property
+    def keys_shape(self) -> Shape:
+        return (self.n, self.kv_heads, self.kv_length, self.w)
+
+    @property
+    def scale(self) -> float:
+        return float(self.w**-0.5)
+
+    def settled(self) -> Self:
+        if self.d is not None:
+            raise BadKey("d", "attention takes no d: it has c heads, of h queries of size w")
+        if self.c % self.kv_heads:
+            raise BadKey("kv_heads", f"kv_heads={self.kv_heads} does not divide c={self.c}")
+        return self
+
+    def inputs(self, mode: Mode) -> dict[str, Input]:
+        # Scores spread by about 1.4, so that a kernel that merely averaged v would be far off.
+        given = {
+            "x": Input(self.input_shape, scale=2.0),
+            "k": Input(self.keys_shape, scale=2.0),
+            "v": Input(self.keys_shape),
+        }
+        return given | {"dy": Input(self.input_shape)} if mode.is_backward else given
+
+    def outputs(self, mode: Mode) -> dict[str, Output]:
+        def output(shape: Shape, length: int) -> Output:
+            terms, typical = self.w + length, self.kv_length**-0.5 / 2
+            return Output(
+                shape, arithmetic=Arithmetic.CURVED_PRODUCTS, terms=terms, typical=typical
+            )
+
+        by_query = output(self.input_shape, self.kv_length)
+        by_key = output(self.keys_shape, self.kv_length + self.h * self.c // self.kv_heads)
+        return {"dx": by_query, "dk": by_key, "dv": by_key} if mode.is_backward else {"y": by_query}
+
+    def flops(self, mode: Mode) -> int:
+        """Of the matrix products, without masked pairs and without computing the scores again."""
+        side = min(self.h, self.kv_length) if self.causal else 0
+        pairs = side * (side + 1) // 2 + (self.h - side) * self.kv_length
+        return (8 if mode.is_backward else 4) * self.n * self.c * pairs * self.w
+
+    def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
+        # The heads that share their keys are one taller matrix of queries.
+        groups = len(given["x"]) * self.kv_heads
+        flat = {name: array.reshape(groups, -1, self.w) for name, array in given.items()}
+        step = max(1, _MOST_SCORES // (flat["x"].shape[1] * self.kv_length))
+        results = [
+            self._attend(xp, mode, {name: array[at : at + step] for name, array in flat.items()})
+            for at in range(0, groups, step)
+        ]
+        return {
+            name: xp.concatenate([each[name] for each in results]).reshape(-1, *spec.shape[1:])
+            for name, spec in self.outputs(mode).items()
+        }
+
+    def _attend(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
+        q, k, v = given["x"], given["k"], given["v"]
+        shares = self._shares(xp, q @ k.swapaxes(1, 2) * self.scale)
+        if not mode.is_backward:
+            return {"y": shares @ v}
+        by_share = given["dy"] @ v.swapaxes(1, 2)
+        by_score = self.scale * shares * (by_share - (by_share * shares).sum(axis=2, keepdims=True))
+        dk, dv = by_score.swapaxes(1, 2) @ q, shares.swapaxes(1, 2) @ given["dy"]
+        return {"dx": by_score @ k, "dk": dk, "dv": dv}
+
+    def _shares(self, xp: ArrayModule, scores: Array) -> Array:
+        if self.causal:  # query i sees the keys up to i
+            queries = xp.arange(scores.shape[1]).reshape(-1, 1) % self.h
+            scores = xp.where(xp.arange(self.kv_length) <= queries, scores, -np.inf)
+        powers = xp.exp(scores - scores.max(axis=2, keepdims=True))
+        return powers / powers.sum(axis=2, keepdims=True)
