@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from layermark.core.errors import BadInput
-from layermark.layers import KINDS
+from layermark.layers import examples
 from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
 from layermark.workloads.config import load_config
 from layermark.workloads.matrix import expand
@@ -38,9 +38,8 @@ def batches(matrix):
 def test_the_shipped_config_has_dnnmarks_layers_both_ways_at_several_batch_sizes(matrix_of):
     matrix = matrix_of(SHIPPED)
     passes = {(run.case.layer.kind, run.case.mode.is_backward) for run in matrix}
-    assert passes == {
-        (kind, backward) for kind in set(KINDS) - {"matmul"} for backward in (False, True)
-    }
+    kinds = "convolution pooling lrn activation fully_connected softmax batchnorm dropout bypass"
+    assert passes == {(kind, backward) for kind in kinds.split() for backward in (False, True)}
     assert batches(matrix) == [1, 4, 16]
 
 
@@ -78,6 +77,28 @@ def test_equal_cases_are_one_run_with_every_name(matrix_of):
     text = "modes: forward\nlayers: [{type: bypass, c: 2, name: no}, bypass c=2 h=1 w=1 name=010]"
     (items,) = matrix_of(text).values()
     assert [item.name for item in items] == ["no", "010"]
+
+
+def test_conversions_are_rows_of_their_own_that_count_for_nothing(matrix_of):
+    text = "modes: inference\nlayouts: [nchw, nc1hwc0, any]\n"
+    text += f"layers: [{{{CONVOLUTION}, kernel_size: 3, name: stem}}]\n"
+    plain, matrix = matrix_of(text), matrix_of(text + "conversions: true")
+    added = {
+        (str(run.case.layer), run.case.layout, item.name, item.count)
+        for run in matrix.keys() - plain.keys()
+        for item in matrix[run]
+    }
+    assert added == {
+        ("bypass n=1 c=3 h=9 w=9 from_layout=nchw", "nc1hwc0", "x of stem to nc1hwc0", 0),
+        ("bypass n=1 c=4 h=7 w=7 from_layout=nc1hwc0", "nchw", "y of stem to nchw", 0),
+    }
+
+
+@pytest.mark.parametrize("layer", examples(), ids=str)
+def test_every_layer_has_conversions_unless_it_has_no_layout(matrix_of, layer):
+    matrix = matrix_of(f"conversions: true\nlayouts: nhwc\nlayers: ['{layer}']")
+    has_none = layer.is_row_major or layer.kind == "bypass"
+    assert any(run.case.layout == "nchw" for run in matrix) != has_none
 
 
 def test_a_first_layer_has_no_data_gradient(matrix_of):

@@ -28,6 +28,7 @@ def bench(
     timeout: float = Regimen.timeout,
     run_mode: str | None = None,
     dims: Mapping[str, int] | None = None,
+    conversions: bool = False,
     **axes: Any,
 ) -> pd.DataFrame:
     """Measure as `layermark bench` does. Each axis is one value or a list of them."""
@@ -39,7 +40,7 @@ def bench(
         flags[name] = [spell(value) for value in listed if value is not None]
     regimen = regimen_of(rounds=rounds, timeout=timeout)
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
-    matrix = Request([os.fspath(source) for source in sources], flags, run_mode, sizes).matrix()
+    matrix = Request(map(os.fspath, sources), flags, run_mode, sizes, conversions).matrix()
     return _frame(measure_now(matrix, regimen, tell=lambda _: None).rows)
 
 

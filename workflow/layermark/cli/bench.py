@@ -42,8 +42,8 @@ def bench(
     mode: Annotated[
         Axis, axis("inference, forward, backward_data, backward_weights or backward.")
     ] = None,
-    precision: Annotated[Axis, axis("f32 (default), tf32, f16 or bf16.")] = None,
-    layout: Annotated[Axis, axis("nchw (default), nhwc or any.")] = None,
+    precision: Annotated[Axis, axis("f32 (default), tf32, f16, bf16 or int8.")] = None,
+    layout: Annotated[Axis, axis("nchw (default), nhwc, nc1hwc0 or any.")] = None,
     batch_size: Annotated[Axis, axis("Replaces the source's n.")] = None,
     threads: Annotated[Axis, axis("For CPU backends; all cores by default.")] = None,
     cache: Annotated[Axis, axis("hot (a CPU's default) or cold (a GPU's).")] = None,
@@ -59,6 +59,9 @@ def bench(
         ),
     ] = None,
     dim: Dim = None,
+    conversions: Annotated[
+        bool, typer.Option("--conversions", help="Add rows for converting from nchw and back.")
+    ] = False,
     rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = _ROUNDS,
     timeout: Annotated[str, typer.Option(help="Seconds for one round of one case.")] = _TIMEOUT,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows of results.csv.")] = False,
@@ -77,7 +80,7 @@ def bench(
     regimen = regimen_of(rounds=rounds, timeout=timeout)
     if profile and as_csv:
         raise BadInput("--profile takes no time, so it has no rows for --csv")
-    request = Request(sources, flags, run_mode, dims_of(dim))
+    request = Request(sources, flags, run_mode, dims_of(dim), conversions)
     if profile:
         run = only_run(request.matrix(modes=("forward",)))
         raise typer.Exit(1 if _profile(run, regimen.timeout).is_failure else 0)

@@ -34,6 +34,7 @@ class Request:
         flags: Mapping[str, Sequence[str]],
         run_mode: str | None = None,
         dims: Dims | None = None,
+        conversions: bool = False,
     ) -> None:
         self._axes = {}
         for flag, texts in flags.items():
@@ -43,7 +44,10 @@ class Request:
         run_mode = run_mode and parse_key("run_mode", run_mode, RUN_MODE)
         self._automatic = cache(partial(automatic_backend, probe))
         self._workloads = [read_source(source, dims=dims) for source in sources]
-        self.entries = [Entry(with_network(w.items, run_mode), self._axes) for w in self._workloads]
+        self.entries = [
+            Entry(with_network(workload.items, run_mode), self._axes, conversions=conversions)
+            for workload in self._workloads
+        ]
 
     def matrix(self, **defaults: tuple[str, ...]) -> Matrix:
         return expand(self.entries, defaults, self._automatic)

@@ -21,6 +21,8 @@ _BACKENDS = {
     "cupy": ("#CC79A7", "D"),
     "cudnn_graph": ("#56B4E9", "v"),
     "miopen": ("#D55E00", "P"),
+    "libxsmm": ("#661100", "X"),
+    "torch": ("#EE3377", (4, 1, 0)),
 }
 _SPARE = (
     *(("#CC6677", "<"), ("#000000", ">"), ("#999933", "p"), ("#AA4499", "d")),
@@ -35,6 +37,9 @@ _KINDS = {
     "batchnorm": ("#66CCEE", "P", "----"),
     "matmul": ("#332288", "<", "||||"),
     "softmax": ("#EE7733", ">", "++++"),
+    "attention": ("#44AA99", "*", "oo"),
+    "layernorm": ("#882255", "d", "//"),
+    "eltwise": ("#999933", "X", "\\\\"),
 }
 OTHER = "other"
 _OTHER_LOOK = ("#BBBBBB", "p", "")
@@ -99,5 +104,5 @@ def ranked_looks(names: Iterable[str]) -> dict[str, Look]:
     return {name: _look(_OTHER_LOOK if name == OTHER else next(looks)) for name in names}
 
 
-def _look(values: tuple[str, ...]) -> Look:
+def _look(values: tuple[object, ...]) -> Look:
     return dict(zip(("color", "marker", "hatch"), values, strict=False))

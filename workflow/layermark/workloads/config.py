@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ SETTINGS: dict[str, Parser[Any]] = {
     "rounds": whole(1, 1000),
     "timeout": real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800),
     "ceilings": lambda text: None if text.lower() == "auto" else switch(text),
+    "conversions": switch,
 }
 SECTIONS = ("layers", "libraries", "environments", "baseline", "figures")
 
@@ -64,6 +65,8 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
         raise BadInput("has no `layers`", Place(str(source), 1))
     entries = read_entries(nodes["layers"])
     settings = {key: nodes[key].value(parser) for key, parser in SETTINGS.items() if key in nodes}
+    if settings.pop("conversions", False):
+        entries = [replace(entry, conversions=True) for entry in entries]
     libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}
     environments = nodes["environments"].mapping() if "environments" in nodes else {}
     refuse_unknown(environments, "environments", NAMES)

@@ -16,6 +16,7 @@ from layermark.core.errors import BadInput, Place, warn
 from layermark.core.layer import Layer
 from layermark.layers._network import Network
 from layermark.workloads.axes import DEFAULTS, Axes
+from layermark.workloads.conversions import conversions_of
 from layermark.workloads.item import Item, passes_of
 from layermark.workloads.setups import Automatic, setups_of
 
@@ -34,6 +35,7 @@ class Entry:
     place: Place | None = None
     workload: str = ""  # if its items are one source's: a name that no other entry has
     skipped: int = 0  # operations of that source that are no item
+    conversions: bool = False  # whether those between layouts get rows too
 
 
 class Use(NamedTuple):
@@ -68,6 +70,9 @@ def expand(
     matrix: Matrix = {}
     for use in uses_of(entries, axes, automatic, cores):
         matrix.setdefault(use.run, []).append(use.item)
+        if use.entry.conversions:
+            for run, item in conversions_of(use.run, use.item.name):
+                matrix.setdefault(run, []).append(item)
     if not matrix:
         raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
     return dict(_with_parts(matrix))

@@ -29,6 +29,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         for each in found
         for old, new in each.shared
         for row in (old, new)
+        if row["precision"] != Precision.INT8  # its check knows nothing of quantisation's error
     }
     rows = [row for row in sides.values() if row["relative_error"]]
     if len(precisions := distinct(rows, "precision")) < 2:
