@@ -13,12 +13,13 @@ JITTER = (0.99, 0.995, 1.0, 1.005, 1.01)
 
 
 def row(time, layer="softmax n=1 c=10", backend="onednn", precision="f32", **options):
-    """`time` is a median in microseconds, the rounds' medians, or a status."""
+    """`time` is a median in microseconds, the rounds' medians or their samples, or a status."""
     case = Case(parse_layer(layer), Mode.FORWARD, Precision(precision))
     run = Run(case, backend, replace(Options("cpu", "hot", 2), **options))
     if isinstance(time, str):
         result = Result(Status(time), "made up")
     else:
         rounds = time if isinstance(time, list) else [time * factor for factor in JITTER]
-        result = Result(Status.OK, rounds=tuple((each,) for each in rounds), implementation="k")
+        samples = (each if isinstance(each, tuple) else (each,) for each in rounds)
+        result = Result(Status.OK, rounds=tuple(samples), implementation="k")
     return make_row(run, [Item(case.layer.kind, case.layer)], result, "a CPU")

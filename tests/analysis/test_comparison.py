@@ -1,9 +1,13 @@
+import random
+import re
+import statistics
+
 import pytest
 
 from layermark.analysis.comparison import Comparison
 from layermark.analysis.folder import Results
 from layermark.api import compare
-from tests.analysis.made_up import row
+from tests.analysis.made_up import JITTER, row
 from tests.analysis.test_stored import FORMAT_2
 from tests.study import CHECKOUT, rows_of
 
@@ -39,6 +43,38 @@ def test_each_case_has_a_speedup_and_a_verdict():
         (None, "missing", None, "ok"),
         (None, "missing", 100, ""),
     ]
+
+
+def test_a_change_in_the_medians_alone_is_not_believed_in_either_direction():
+    calm = row([(99.0 * j, 100.0 * j, 101.0 * j) for j in JITTER])
+    disturbed = row([(99.0 * j, 130.0 * j, 150.0 * j) for j in JITTER])
+    slower = row([(129.0 * j, 130.0 * j, 131.0 * j) for j in JITTER])
+    for old, new in ((calm, disturbed), (disturbed, calm)):
+        comparison = Comparison(Results([old], ()), Results([new], ()))
+        assert comparison.rows[0]["verdict"] == "inconclusive"
+        assert "1 changed in the median but not" in comparison.summary()[-1]
+    assert compared([calm], [slower], "verdict") == [("slower",)]
+    assert compared([calm | {"min_over_median": ""}], [disturbed], "verdict") == [("slower",)]
+
+
+def test_the_rounds_that_are_advised_do_settle_most_cases():
+    noise = random.Random(0)
+
+    def comparison(rounds):
+        def side():
+            times = ([noise.lognormvariate(5, 0.04) for _ in range(rounds)] for _ in range(60))
+            return Results([row(each, layer(c)) for c, each in enumerate(times, 1)], ())
+
+        return Comparison(side(), side())
+
+    def share_of_same(of):
+        return statistics.mean(each["verdict"] == "same" for each in of.rows)
+
+    first = comparison(5)
+    advised = int(re.search(r"about (\d+) rounds", first.summary()[-1])[1])
+    assert share_of_same(first) < 0.2
+    assert share_of_same(comparison(advised)) > 0.8
+    assert share_of_same(comparison(advised // 4)) < 0.8
 
 
 def test_a_backend_or_an_option_that_is_constant_on_each_side_does_not_part_them():

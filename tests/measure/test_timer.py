@@ -37,14 +37,14 @@ def timed(monkeypatch):
 
 
 def test_the_warm_up_is_left_out_and_a_steady_kernel_stops_early(timed):
-    timing, seconds = timed(itertools.chain([5000] * 8, itertools.repeat(1000)))
+    timing, seconds = timed(itertools.chain([5000] * 3, itertools.repeat(1000)))
     assert (set(timing.samples_us), timing.flags) == ({1000}, ())
-    assert seconds < 0.1
+    assert seconds < 0.12
 
 
 def test_an_unsteady_kernel_is_sampled_up_to_the_cap_and_keeps_its_outliers(timed):
     timing, _ = timed(itertools.cycle([1000, 2000, 3000, 1500, 9000]))
-    assert sum(timing.samples_us) == pytest.approx(250_000, rel=0.05)
+    assert sum(timing.samples_us) == pytest.approx(120_000, rel=0.1)
     assert max(timing.samples_us) == 9000
 
 

@@ -40,7 +40,8 @@ def bench(
         flags[name] = [spell(value) for value in listed if value is not None]
     regimen = regimen_of(rounds=rounds, timeout=timeout)
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
-    matrix = Request(map(os.fspath, sources), flags, run_mode, sizes, conversions).matrix()
+    names = [os.fspath(source) for source in sources]
+    matrix = Request(names, flags, run_mode, sizes, conversions).matrix()
     return _frame(measure_now(matrix, regimen, tell=lambda _: None).rows)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from layermark.analysis.advice import advice
 from layermark.analysis.folder import Results
 from layermark.analysis.matching import Pair, matched
 from layermark.analysis.rows import fastest, grouped, key_of, with_kernel
@@ -98,9 +99,7 @@ class Comparison:
             lines.append(f"Changed throughout: {'; '.join(self.shared_changes)}.")
         if single := sum(bool(row["speedup"]) and not row["speedup_low"] for row in self.rows):
             lines.append(f"{single:,} cannot be judged, having one round on a side: use 4 or more.")
-        elif any(row["verdict"] == Verdict.INCONCLUSIVE for row in self.rows):
-            lines.append("More rounds, or a quieter machine, would settle the inconclusive.")
-        return lines
+        return [*lines, *advice(self.pairs + self._pairs_of_kernels, self.tolerance)]
 
     def changes(self, pair: Pair) -> list[str]:
         old, new = pair
@@ -121,12 +120,11 @@ class Comparison:
         for name, side in (("old", pair.old), ("new", pair.new)):
             row[f"{name}_us"] = side and side["median_us"]
             row[f"{name}_status"] = side["status"] if side else ""
-        speedup = pair.speedup
-        verdict = speedup.verdict(self.tolerance) if speedup else Verdict.MISSING
+        verdict = pair.verdict(self.tolerance)
         changes = "; ".join(change.replace(";", ",") for change in self.changes(pair))
         return (
             row
-            | speedup_columns(speedup)
+            | speedup_columns(pair.speedup)
             | {"verdict": verdict.value, "changes": changes, "is_lost": _is_lost(pair)}
         )
 

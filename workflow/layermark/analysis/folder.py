@@ -13,7 +13,7 @@ from layermark.analysis.table import (
     Row,
     from_csv,
     make_row,
-    spell_round_medians,
+    round_columns,
     sum_of_times,
     to_csv,
 )
@@ -124,8 +124,8 @@ class Results:
             _optional(path / "workloads.csv", USAGE_COLUMNS),
             _optional(path / "counters.csv", COUNTER_COLUMNS),
         )
-        if machine["format"] < 3:
-            return replace(results, rows=_with_round_medians(results.rows, path))
+        if machine["format"] < 4:
+            return replace(results, rows=_with_rounds(results.rows, path))
         return results
 
     def write(self, folder: Path) -> None:
@@ -149,14 +149,16 @@ class Results:
         return [row for row in (*self.rows, *self.ceilings) if Status(row["status"]).is_failure]
 
 
-def _with_round_medians(rows: Iterable[Row], folder: Path) -> list[Row]:
-    """Before format 3 they were only in the samples."""
-    medians = {
+def _with_rounds(rows: Iterable[Row], folder: Path) -> list[Row]:
+    """Earlier formats have in their samples alone what their table lacks about each round."""
+    stored = {
         (path.parent.name, path.stem.rpartition("-")[0], result["measured_at"]): (
-            spell_round_medians(result["rounds"])
+            round_columns(result["rounds"])
         )
         for path in folder.glob("cases/*/*.json")
         if (result := read_versioned(path).get("result"))
     }
-    keys = ((row, (row["backend"], row["case"], row["measured_at"])) for row in rows)
-    return [row | {"round_medians_us": medians.get(key, "")} for row, key in keys]
+    found = (
+        (row, stored.get((row["backend"], row["case"], row["measured_at"]), {})) for row in rows
+    )
+    return [row | {name: row[name] or cell for name, cell in own.items()} for row, own in found]

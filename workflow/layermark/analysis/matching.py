@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from layermark.analysis.rows import Key, distinct, grouped, key_of
-from layermark.analysis.speedup import Speedup
-from layermark.analysis.table import OPTIONS, Row, round_medians
+from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
+from layermark.analysis.table import OPTIONS, Row, round_medians, round_minima
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,17 @@ class Pair:
         if old == new and both[0]["measured_at"] == both[1]["measured_at"]:
             return Speedup(1, 1, 1)  # one measurement, on both sides
         return Speedup.between(old, new)
+
+    def verdict(self, tolerance: float = TOLERANCE) -> Verdict:
+        """A change must show in the rounds' minima too: a busy neighbour moves the medians more."""
+        if not (self.speedup and self.times):
+            return Verdict.MISSING
+        verdict = self.speedup.verdict(tolerance)
+        if verdict in (Verdict.FASTER, Verdict.SLOWER):
+            old, new = map(round_minima, self.times)
+            if old and new and Speedup.between(old, new).verdict(tolerance) is not verdict:
+                return Verdict.INCONCLUSIVE
+        return verdict
 
     @property
     def gap(self) -> str:

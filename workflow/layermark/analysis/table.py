@@ -1,6 +1,7 @@
 """The rows of results.csv."""
 
 import math
+import operator
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
@@ -29,7 +30,7 @@ COLUMNS: Mapping[str, type] = {
     **{"error_ratio": float, "repro": str, "source": str, "device_name": str, "measured_at": str},
     **{"sum_of_parts_us": float, "deterministic": bool, **dict.fromkeys(_READINGS, float)},
     **{"other_processes": int, "throttle_reasons": str},
-    **{"round_medians_us": str, "relative_error": float},
+    **{"round_medians_us": str, "relative_error": float, "min_over_median": str},
 }
 OPTIONS = tuple(option.name for option in fields(Options))
 RUN_COLUMNS = ("case", "backend", *OPTIONS)
@@ -48,7 +49,7 @@ _NEVER_EMPTY = (
     "bytes",
 )
 _STATUS = choice(*Status)
-_TIME = real("a time", lambda time: time >= 0)
+_TIME = real("zero or more", lambda time: time >= 0)
 _MISREAD = "was it edited, or saved by a spreadsheet that reads a point as a thousands mark?"
 
 
@@ -79,11 +80,11 @@ def make_row(run: Run, items: Sequence[Item], result: Result, device_name: str) 
         "device_name": device_name,
         "measured_at": result.measured_at,
         "deterministic": result.deterministic,
-        "round_medians_us": spell_round_medians(result.rounds),
         "relative_error": rounded(result.relative_error, 3),
     }
     return (
         row
+        | round_columns(result.rounds)
         | _conditions(result.conditions)
         | (_times(run, result) if result.status is Status.OK else {})
     )
@@ -103,8 +104,13 @@ def _times(run: Run, result: Result) -> Row:
     return {name: rounded(value, 6) for name, value in times.items()} | {"flags": flags}
 
 
-def spell_round_medians(rounds: Iterable[Sequence[float]]) -> str:
-    return ";".join(f"{statistics.median(samples):.6g}" for samples in rounds)
+def round_columns(rounds: Sequence[Sequence[float]]) -> Row:
+    medians = list(map(statistics.median, rounds))
+    shares = (min(samples) / (m or 1) for samples, m in zip(rounds, medians, strict=True))
+    return {
+        "round_medians_us": ";".join(f"{median:.6g}" for median in medians),
+        "min_over_median": ";".join(f"{share:.4g}" for share in shares),
+    }
 
 
 def _conditions(rounds: Sequence[Conditions]) -> Row:
@@ -166,6 +172,8 @@ def _checked(row: Row) -> Row:
     for (name, value), slack in zip(witnesses.items(), (0.001, 0.6), strict=True):
         if value and not math.isclose(median, value, rel_tol=slack, abs_tol=0.5):
             raise BadInput(f"median_us is {median:g}, but by {name} it is {value:g}; {_MISREAD}")
+    if any(share > 1 for share in _listed("min_over_median", row["min_over_median"])):
+        raise BadInput(f"min_over_median is above 1; {_MISREAD}")
     times = [row[name] for name in ("ci_low_us", "median_us", "ci_high_us")]
     if None not in times and times != sorted(times):
         raise BadInput(f"median_us is outside its interval; {_MISREAD}")
@@ -174,13 +182,19 @@ def _checked(row: Row) -> Row:
 
 def round_medians(row: Row) -> list[float]:
     """Of a row with a time. Without its samples, a row of format 1 or 2 counts as one round."""
-    return list(_times_in(row["round_medians_us"])) or [row["median_us"]]
+    return list(_listed("round_medians_us", row["round_medians_us"])) or [row["median_us"]]
+
+
+def round_minima(row: Row) -> list[float]:
+    """Empty for a row of an earlier format, without its samples."""
+    medians, shares = round_medians(row), _listed("min_over_median", row["min_over_median"])
+    return list(map(operator.mul, medians, shares)) if len(shares) == len(medians) else []
 
 
 @lru_cache(1 << 16)
-def _times_in(cell: str) -> tuple[float, ...]:
+def _listed(column: str, cell: str) -> tuple[float, ...]:
     texts = filter(None, cell.replace(",", ".").split(";"))
-    return tuple(filter(None, (parse_key("round_medians_us", text, _TIME) for text in texts)))
+    return tuple(filter(None, (parse_key(column, text, _TIME) for text in texts)))
 
 
 def run_columns(run: Run) -> Row:

@@ -59,6 +59,14 @@ class Calculator(NamedTuple):
 ON_HOST = Calculator(np, lambda array: array.astype(np.float64), 1 << 18)
 
 
+class Budget(NamedTuple):
+    """The seconds of one round of one case."""
+
+    warm_up: float
+    least_sampling: float
+    most_sampling: float
+
+
 class RaceRules(NamedTuple):
     trial_seconds: float
     cuts: tuple[float, ...]  # after each heat, how many times the best a candidate may have taken
@@ -66,7 +74,7 @@ class RaceRules(NamedTuple):
 
 class Device(ABC):
     kind: ClassVar[str]
-    warm_up_seconds: ClassVar[float]
+    budget: ClassVar[Budget]
     default_cache: ClassVar[str]
     race_rules: ClassVar[RaceRules]
 

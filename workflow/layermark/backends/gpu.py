@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from layermark.backends.base import Library
-from layermark.backends.device import MARKED_RANGE, Calculator, Device, Launch, RaceRules, Sampler
+from layermark.backends.device import (
+    MARKED_RANGE,
+    Budget,
+    Calculator,
+    Device,
+    Launch,
+    RaceRules,
+    Sampler,
+)
 from layermark.backends.gpu_platforms import CUDA, ROCM, Platform
 from layermark.backends.gpu_timing import Launched, Queue
 from layermark.core.errors import Unavailable
@@ -22,7 +30,7 @@ _PIECE = 1 << 23  # elements of a reference at a time; its temporaries take some
 
 class Gpu(Device):
     kind = "gpu"
-    warm_up_seconds = 0.15
+    budget = Budget(warm_up=0.15, least_sampling=0.02, most_sampling=0.25)
     default_cache = "cold"
     race_rules = RaceRules(trial_seconds=0.005, cuts=(2, 1.1, 1.03, 1.005))
 

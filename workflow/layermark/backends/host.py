@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from layermark.backends.device import Device, Launch, RaceRules, Sample, Sampler, do_nothing
+from layermark.backends.device import Budget, Device, Launch, RaceRules, Sample, Sampler, do_nothing
 from layermark.core.tensors import Array
 
 CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
@@ -75,7 +75,8 @@ class _Stopwatch(Sampler):
 
 class Host(Device):
     kind = "cpu"
-    warm_up_seconds = 0.05
+    # Times settle within 20 ms. Rounds differ far more than samples do, so each is kept short.
+    budget = Budget(warm_up=0.02, least_sampling=0.06, most_sampling=0.12)
     default_cache = "hot"
     # A busy machine can slow one trial severalfold. A later candidate must win clearly, or noise
     # would pick another one each run.

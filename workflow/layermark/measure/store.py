@@ -21,7 +21,7 @@ from layermark.measure.records import (
 )
 from layermark.measure.stack import identity, software
 
-FORMAT = 3
+FORMAT = 4
 
 
 def read_versioned(path: Path) -> Record:

@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from layermark.backends.device import Device, Sample, Sampler
+from layermark.backends.device import Budget, Device, Sample, Sampler
 from layermark.core.result import Conditions, known_median
 
 _LEAST_SAMPLES = 10
 _MOST_SAMPLES = 1000
-_LEAST_SECONDS = 0.02
-_MOST_SECONDS = 0.25
+_LONG_US = 250_000  # a call that takes longer is its own warm-up
 _TIGHT = 0.005  # half the width of the median's 95% interval, relative to the median
 _CONTENDED = 0.05  # of the time, spent waiting for a core that another process holds
 _SHORT_US = 10  # below this, making the call or the events is a large share of the time
@@ -37,13 +36,12 @@ def time_kernel(device: Device, sampler: Sampler) -> Timing:
     others = device.other_processes()
     started, displaced = time.perf_counter(), device.seconds_displaced()
     samples = sampler.take(1)
-    # A call that outlasts the cap is its own warm-up.
-    if samples[0].microseconds < _MOST_SECONDS * 1e6:
+    if samples[0].microseconds < _LONG_US:
         calls = 1
-        while (spent := time.perf_counter() - started) < device.warm_up_seconds:
-            calls += len(sampler.take(_next_batch(calls, spent, device.warm_up_seconds)))
+        while (spent := time.perf_counter() - started) < device.budget.warm_up:
+            calls += len(sampler.take(_next_batch(calls, spent, device.budget.warm_up)))
         started, displaced = time.perf_counter(), device.seconds_displaced()
-        samples = _sample(sampler)
+        samples = _sample(sampler, device.budget)
     displaced = (device.seconds_displaced() - displaced) / (time.perf_counter() - started)
     conditions = _conditions(sampler, samples, others or device.other_processes())
     median = statistics.median(sample.microseconds for sample in samples)
@@ -78,13 +76,13 @@ def _conditions(sampler: Sampler, samples: list[Sample], others: int | None) -> 
     )
 
 
-def _sample(sampler: Sampler) -> list[Sample]:
-    started = time.perf_counter()
+def _sample(sampler: Sampler, budget: Budget) -> list[Sample]:
+    started, least, most = time.perf_counter(), budget.least_sampling, budget.most_sampling
     samples = sampler.take(1)
-    while len(samples) < _MOST_SAMPLES and (spent := time.perf_counter() - started) < _MOST_SECONDS:
-        if spent >= _LEAST_SECONDS and _is_tight([sample.microseconds for sample in samples]):
+    while len(samples) < _MOST_SAMPLES and (spent := time.perf_counter() - started) < most:
+        if spent >= least and _is_tight([sample.microseconds for sample in samples]):
             break
-        count = min(_next_batch(len(samples), spent, _MOST_SECONDS), _MOST_SAMPLES - len(samples))
+        count = min(_next_batch(len(samples), spent, most), _MOST_SAMPLES - len(samples))
         samples += sampler.take(count)
     return samples
 

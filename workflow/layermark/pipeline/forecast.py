@@ -26,7 +26,7 @@ class _Pace(NamedTuple):
 # The CPU's agree with runs on two cores. The GPU's follow from the timer's limits and from
 # a data-centre card's order of magnitude, and have not been held against a run.
 _PACES = {
-    "cpu": _Pace(0.5, 0.25, 0.05, 1e11, 1e10, 2e10, 1e8, 1 << 30),
+    "cpu": _Pace(0.5, 0.13, 0.05, 1e11, 1e10, 2e10, 1e8, 1 << 30),
     "gpu": _Pace(5.0, 0.35, 1.5, 1e13, 5e11, 1e12, 1e9, 4 << 30),
 }
 _HANDLING_BYTES = 3e8  # a second: making inputs, and reading and hashing outputs

@@ -99,7 +99,7 @@ def _speedups(survey: Survey) -> Iterator[str]:
     for found in list(by_axis)[:_MOST_SPEEDUPS]:
         each = max(found, key=lambda contrast: len(contrast.shared))
         is_open = each.mean.verdict(tolerance=0) not in (Verdict.FASTER, Verdict.SLOWER)
-        verdicts = (speedup.verdict() for pair in each.pairs if (speedup := pair.speedup))
+        verdicts = (pair.verdict() for pair in each.pairs)
         clear = tally(f"clearly {v}" for v in verdicts if v in (Verdict.FASTER, Verdict.SLOWER))
         yield (
             f"The speed-up of {each.subject} over {each.base}"
