@@ -1,0 +1,122 @@
+"""Writes docs/support.md: python -m tests.support_table
+
+Its cells come from the refusals that the conformance tests hold each backend to.
+"""
+
+from inspect import get_annotations
+from itertools import product
+
+from layermark.core.axes import Layout, Precision
+from layermark.core.case import Case
+from layermark.layers import KINDS, examples
+from tests.cpu.refusals import numpy_refusal, onednn_refusal
+from tests.cuda.refusals import cudnn_refusal, cupy_refusal
+from tests.cudnn_graph.refusals import refusal as cudnn_graph_refusal
+from tests.in_process import expected_refusal
+from tests.libxsmm.refusals import libxsmm_refusal
+from tests.miopen.refusals import miopen_refusal
+from tests.study import CHECKOUT
+from tests.torch_backend.refusals import torch_refusal
+
+PAGE = CHECKOUT / "docs/support.md"
+RUN = {
+    "numpy": numpy_refusal,
+    "onednn": onednn_refusal,
+    "libxsmm": libxsmm_refusal,
+    "torch": torch_refusal,
+}
+NOT_RUN = {
+    "cupy": cupy_refusal,
+    "cudnn": cudnn_refusal,
+    "cudnn_graph": cudnn_graph_refusal,
+    "miopen": miopen_refusal,
+}
+REFUSALS = RUN | NOT_RUN
+
+_INTRODUCTION = """# Support
+
+`python -m tests.support_table` writes this page from what the conformance tests require of each backend.
+`onednn` is 3.2, and `torch` is on the CPU. **A backend marked † has not run on hardware**: its cells
+have passed on a test double alone. `layermark doctor --full` tells the same for your machine, with reasons.
+
+| Cell | Meaning |
+|---|---|
+| yes | Every pass of every example, in some precision and layout |
+| forward | The same, but no backward pass |
+| some | Not every shape, option or pass: see [Backends](backends.md) |
+| - | `unsupported` |
+"""
+
+
+def _cases():
+    every = product(examples(), Precision, Layout)
+    cases = (Case(layer, mode, *axes) for layer, *axes in every for mode in layer.modes)
+    return [case for case in cases if not expected_refusal(lambda _: None, case) and _defined(case)]
+
+
+def _defined(case):
+    return case.precision is not Precision.INT8 or case.layer.in_int8
+
+
+def _cell(refusal, cases):
+    asked = {(case.layer, case.mode) for case in cases}
+    done = {(case.layer, case.mode) for case in cases if not refusal(case)}
+    if done == asked:
+        return "yes"
+    if done == {(layer, mode) for layer, mode in asked if not mode.is_backward}:
+        return "forward"
+    return "some" if done else "-"
+
+
+def _cells(cases):
+    return tuple(_cell(refusal, cases) for refusal in REFUSALS.values())
+
+
+def _variant(layer):
+    keys = (key for key in get_annotations(type(layer)) if key.endswith("_mode"))
+    return next((getattr(layer, key) for key in keys), "")
+
+
+def _layer_rows(cases):
+    for kind in KINDS:
+        own = [c for c in cases if c.layer.kind == kind and c.precision is not Precision.INT8]
+        alike = {}
+        for variant in dict.fromkeys(_variant(case.layer) for case in own):
+            cells = _cells([case for case in own if _variant(case.layer) == variant])
+            alike.setdefault(cells, []).append(variant)
+        for cells, variants in alike.items():
+            named = f": {', '.join(variants)}" * (len(alike) > 1)
+            yield f"`{kind}`{named}", *cells
+        if in_int8 := [c for c in cases if c.layer.kind == kind and c.precision is Precision.INT8]:
+            yield f"`{kind}` in int8", *_cells(in_int8)
+
+
+def _axis_rows(cases):
+    groups = {f"`{each}`": [c for c in cases if c.precision is each] for each in Precision}
+    groups |= {f"`{each}`": [c for c in cases if c.layout is each] for each in Layout}
+    groups["3-D"] = [case for case in cases if case.layer.d]
+    for name, own in groups.items():
+        kinds = ({c.layer.kind for c in own if not refusal(c)} for refusal in REFUSALS.values())
+        yield name, *(len(each) or "-" for each in kinds)
+
+
+def _table(first, rows):
+    headers = [first, *(f"`{name}`" + " †" * (name in NOT_RUN) for name in REFUSALS)]
+    lines = [headers, ["---"] * len(headers), *rows]
+    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
+
+
+def page():
+    cases = _cases()
+    return "\n".join(
+        [
+            _INTRODUCTION,
+            _table("Layer", _layer_rows(cases)),
+            f"How many of the {len(KINDS)} types of layer have a case in each precision and layout:\n",
+            _table("", _axis_rows(cases)),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
