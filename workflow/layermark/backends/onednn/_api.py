@@ -47,9 +47,21 @@ _PRIMITIVES = {
     "softmax_backward": f"{_KIND}, {_THREE}, int, {_HINT}",
     "batch_normalization_forward": f"{_PASS}, {_TWO}, float, unsigned",
     "batch_normalization_backward": f"{_PASS}, {_THREE}, float, unsigned, {_HINT}",
+    "layer_normalization_forward": f"{_PASS}, {_THREE}, float, unsigned",
+    "layer_normalization_backward": f"{_PASS}, {_FOUR}, float, unsigned, {_HINT}",
+    "group_normalization_forward": f"{_PASS}, {_TWO}, int64_t, float, unsigned",
+    "group_normalization_backward": f"{_PASS}, {_THREE}, int64_t, float, unsigned, {_HINT}",
+    "resampling_forward": f"{_PASS}, {_KIND}, float *, {_TWO}",
+    "resampling_backward": f"{_KIND}, float *, {_TWO}, {_HINT}",
+    "reduction": f"{_KIND}, {_TWO}, float, float",
+    "concat": f"{_MEMORY}, int, int, {_MEMORY} *",
+    "sum": f"{_MEMORY}, int, float *, {_MEMORY} *",
     "binary": f"{_KIND}, {_THREE}",
     "matmul": _FOUR,
 }
+
+# The version that brought what 3.2 lacks. A function is looked up only when it is called.
+SINCE = {"dnnl_group_normalization": (3, 3), "dnnl_rms_norm": (3, 9)}
 
 _CREATORS = "".join(
     f"""dnnl_status_t dnnl_{name}_primitive_desc_create(
@@ -79,6 +91,7 @@ DNNL = Api(
 
     dnnl_status_t dnnl_memory_desc_create_with_tag(
         {_MEMORY} *, int, int64_t *, dnnl_data_type_t, dnnl_format_tag_t);
+    dnnl_status_t dnnl_memory_desc_create_submemory({_MEMORY} *, {_MEMORY}, int64_t *, int64_t *);
     dnnl_status_t dnnl_memory_desc_query({_MEMORY}, dnnl_query_t, void *);
     size_t dnnl_memory_desc_get_size({_MEMORY});
     int dnnl_memory_desc_equal({_TWO});
@@ -92,8 +105,11 @@ DNNL = Api(
     dnnl_status_t dnnl_primitive_attr_set_scratchpad_mode(
         dnnl_primitive_attr_t, dnnl_scratchpad_mode_t);
     dnnl_status_t dnnl_primitive_attr_set_post_ops(dnnl_primitive_attr_t, dnnl_post_ops_t);
+    dnnl_status_t dnnl_primitive_attr_set_scales_mask(dnnl_primitive_attr_t, int, int);
+    dnnl_status_t dnnl_primitive_attr_set_zero_points_mask(dnnl_primitive_attr_t, int, int);
     dnnl_status_t dnnl_post_ops_create(dnnl_post_ops_t *);
     dnnl_status_t dnnl_post_ops_append_eltwise(dnnl_post_ops_t, {_KIND}, float, float);
+    dnnl_status_t dnnl_post_ops_append_binary(dnnl_post_ops_t, {_KIND}, {_MEMORY});
 
     {_CREATORS}
     dnnl_status_t dnnl_reorder_primitive_desc_create(dnnl_primitive_desc_t *,
@@ -116,7 +132,14 @@ DNNL = Api(
         },
         "dnnl_engine_kind_t": {"dnnl_cpu": 1},
         "dnnl_stream_flags_t": {"dnnl_stream_in_order": 1},
-        "dnnl_data_type_t": {"dnnl_f16": 1, "dnnl_bf16": 2, "dnnl_f32": 3, "dnnl_u8": 6},
+        "dnnl_data_type_t": {
+            "dnnl_f16": 1,
+            "dnnl_bf16": 2,
+            "dnnl_f32": 3,
+            "dnnl_s32": 4,
+            "dnnl_s8": 5,
+            "dnnl_u8": 6,
+        },
         "dnnl_format_tag_t": {
             "dnnl_format_tag_any": 1,
             "dnnl_a": 2,
@@ -152,22 +175,46 @@ DNNL = Api(
             "dnnl_use_global_stats": 1,
             "dnnl_use_scale": 2,
             "dnnl_use_shift": 4,
+            "dnnl_rms_norm": 0x20,
         },
         "dnnl_alg_kind_t": {
             "dnnl_convolution_direct": 0x1,
             "dnnl_deconvolution_direct": 0xA,
             "dnnl_eltwise_relu": 0x20,
             "dnnl_eltwise_tanh": 0x21,
+            "dnnl_eltwise_elu": 0x22,
+            "dnnl_eltwise_square": 0x23,
+            "dnnl_eltwise_abs": 0x24,
             "dnnl_eltwise_linear": 0x26,
             "dnnl_eltwise_soft_relu": 0x27,
+            "dnnl_eltwise_hardsigmoid": 0x28,
             "dnnl_eltwise_logistic": 0x29,
+            "dnnl_eltwise_exp": 0x2A,
+            "dnnl_eltwise_gelu_tanh": 0x2B,
+            "dnnl_eltwise_swish": 0x2C,
+            "dnnl_eltwise_log": 0x2D,
             "dnnl_eltwise_clip_v2": 0x2F,
+            "dnnl_eltwise_pow": 0x30,
+            "dnnl_eltwise_gelu_erf": 0x31,
             "dnnl_pooling_max": 0x1FF,
             "dnnl_pooling_avg_include_padding": 0x2FF,
             "dnnl_pooling_avg_exclude_padding": 0x3FF,
             "dnnl_lrn_across_channels": 0xAFF,
             "dnnl_lrn_within_channel": 0xBFF,
+            "dnnl_binary_add": 0x1FFF0,
             "dnnl_binary_mul": 0x1FFF1,
+            "dnnl_binary_max": 0x1FFF2,
+            "dnnl_binary_min": 0x1FFF3,
+            "dnnl_binary_gt": 0x1FFF7,
+            "dnnl_binary_le": 0x1FFF8,
+            "dnnl_resampling_nearest": 0x2FFF0,
+            "dnnl_resampling_linear": 0x2FFF1,
+            "dnnl_reduction_max": 0x2FFF2,
+            "dnnl_reduction_min": 0x2FFF3,
+            "dnnl_reduction_sum": 0x2FFF4,
+            "dnnl_reduction_mul": 0x2FFF5,
+            "dnnl_reduction_mean": 0x2FFF6,
+            "dnnl_reduction_norm_lp_power_p_sum": 0x2FFFA,
             "dnnl_softmax_accurate": 0x30000,
             "dnnl_softmax_log": 0x30001,
         },
@@ -193,5 +240,9 @@ DNNL = Api(
         "DNNL_ARG_DIFF_BIAS": 169,
         "DNNL_ARG_DIFF_SCALE": 255,
         "DNNL_ARG_DIFF_SHIFT": 256,
+        "DNNL_ARG_MULTIPLE_SRC": 1024,
+        "DNNL_ARG_ATTR_SCALES": 4096,
+        "DNNL_ARG_ATTR_ZERO_POINTS": 8192,
+        "DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE": 32768,
     },
 )

@@ -7,8 +7,9 @@ from types import ModuleType
 
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.onednn._engine import Engine
-from layermark.backends.onednn._plan import ALL_ALIKE, ROWS_ALIKE, Plan, Planner
-from layermark.backends.onednn._primitive import Primitive
+from layermark.backends.onednn._plan import Plan, Steps
+from layermark.backends.onednn._planner import ALL_ALIKE, ROWS_ALIKE, TAGS, Planner
+from layermark.backends.onednn._program import Program
 from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
 
@@ -16,36 +17,41 @@ from layermark.core.errors import Unsupported
 def candidates_of(engine: Engine, module: ModuleType, request: Request) -> list[Candidate]:
     case = request.case
     layout = case.stored_layout
-    tags = module.tags(case.layer) if layout is Layout.ANY else (layout.value,)
+    tags = module.tags(case.layer) if layout is Layout.ANY else (TAGS[layout],)
     if tags in (ALL_ALIKE, ROWS_ALIKE) and not request.shared:
         tags = tags[:1]
     found: dict[str, Candidate] = {}
+    refusal = Unsupported(f"oneDNN has no {case.precision} kernel for this case on this CPU")
 
-    def build(plan: Plan, position: int, label: str, tag: str, cleanup: ExitStack) -> Kernel:
-        primitive = Primitive(engine, plan, cleanup)
+    def build(
+        plan: Plan | Steps, position: int, label: str, tag: str, cleanup: ExitStack
+    ) -> Kernel:
+        program = Program(engine, plan, request, cleanup)
         for _ in range(position):
-            primitive.advance()
-        return primitive.kernel(request, label, tag, cleanup)
+            program.advance()
+        return program.kernel(label, tag)
 
     for tag in tags:
-        plan = module.plan(case.layer, Planner(engine, case, tag, request.cleanup))
-        for position, primitive in enumerate(
-            _implementations(engine, plan, case.layer.has_algorithms)
-        ):
-            label = primitive.name + (f" {tag}" if len(tags) > 1 else "")
+        try:
+            plan = module.plan(case.layer, Planner(engine, case, tag, request.cleanup))
+        except Unsupported as error:  # another layout may do
+            refusal = error
+            continue
+        for position, program in enumerate(_implementations(engine, plan, request)):
+            label = program.name + (f" {tag}" if len(tags) > 1 else "")
             label += f" #{position + 1}" if label in found else ""
-            traits = (primitive.name, primitive.workspace_bytes, primitive.is_reference)
+            traits = (program.name, program.workspace_bytes, program.is_reference)
             found[label] = Candidate(label, partial(build, plan, position, label, tag), *traits)
     if not found:
-        raise Unsupported(f"oneDNN has no {case.precision} kernel for this case on this CPU")
+        raise refusal
     return list(found.values())
 
 
-def _implementations(engine: Engine, plan: Plan, every: bool) -> Iterator[Primitive]:
-    """One primitive, which moves on to the library's next choice between the steps."""
+def _implementations(engine: Engine, plan: Plan | Steps, request: Request) -> Iterator[Program]:
+    """One program, which moves on to the library's next choice between the steps."""
     with suppress(Unsupported), ExitStack() as cleanup:
-        primitive = Primitive(engine, plan, cleanup)
-        yield primitive
-        while every:
-            primitive.advance()
-            yield primitive
+        program = Program(engine, plan, request, cleanup)
+        yield program
+        while request.case.layer.has_algorithms:
+            program.advance()
+            yield program

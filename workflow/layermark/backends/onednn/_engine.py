@@ -10,12 +10,20 @@ import numpy as np
 from layermark.backends.device import Launch, in_turn
 from layermark.backends.host import usable_cores
 from layermark.backends.native import OUT, NativeLibrary, load
-from layermark.backends.onednn._api import DNNL, Argument, Version
+from layermark.backends.onednn._api import DNNL, SINCE, Argument, Version
 from layermark.core.errors import Unavailable, Unsupported
 from layermark.core.tensors import Shape
 
 _ADVICE = "On x86-64 Linux, `pip install onednn-cpu-gomp` and the system's libgomp provide it"
-_DATA_TYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "bool": "u8"}
+_DATA_TYPES = {
+    "float32": "f32",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "bool": "u8",
+    "uint8": "u8",
+    "int8": "s8",
+    "int32": "s32",
+}
 
 
 class Engine:
@@ -25,6 +33,7 @@ class Engine:
         self.version = f"{version.major}.{version.minor}.{version.patch}"
         if version.major != 3:
             raise Unavailable(f"{self.dnnl.path} is oneDNN {self.version}, and 3.x is needed")
+        self.release = (version.major, version.minor)
         self._runtime: int = version.cpu_runtime
         try:
             self.handle: int = self.dnnl("dnnl_engine_create", OUT, "dnnl_cpu", 0)
@@ -40,6 +49,11 @@ class Engine:
         if self._runtime != DNNL.macros["DNNL_RUNTIME_OMP"] and threads != fixed:
             raise Unsupported(f"this build of oneDNN runs only with threads={fixed}")
 
+    def require(self, symbol: str, feature: str) -> None:
+        if self.release < (needed := SINCE[symbol]):
+            version = ".".join(map(str, needed))
+            raise Unsupported(f"{feature} needs oneDNN {version}, and this is {self.version}")
+
     def create(self, kind: str, function: str, *arguments: object, cleanup: ExitStack) -> int:
         handle: int = self.dnnl(function, OUT, *arguments)
         cleanup.callback(self.dnnl, f"dnnl_{kind}_destroy", handle)
@@ -54,6 +68,9 @@ class Engine:
             "memory_desc", "dnnl_memory_desc_create_with_tag", *arguments, cleanup=cleanup
         )
 
+    def size(self, descriptor: int) -> int:
+        return int(self.dnnl("dnnl_memory_desc_get_size", descriptor))
+
     def shape(self, descriptor: int) -> Shape:
         rank, sizes = ctypes.c_int(), ctypes.POINTER(ctypes.c_int64)()
         self.dnnl("dnnl_memory_desc_query", descriptor, "dnnl_query_ndims_s32", ctypes.byref(rank))
@@ -63,7 +80,7 @@ class Engine:
     def launcher(self, primitive: int, memories: Mapping[str, int], cleanup: ExitStack) -> Launch:
         """Runs a described primitive to its end, on memories named as in DNNL_ARG_*."""
         compiled = self.create("primitive", "dnnl_primitive_create", primitive, cleanup=cleanup)
-        pairs = [Argument(DNNL.macros[f"DNNL_ARG_{role}"], at) for role, at in memories.items()]
+        pairs = [Argument(argument_number(role), at) for role, at in memories.items()]
         arguments = (Argument * len(pairs))(*pairs)
         execute = self.dnnl.bind(
             "dnnl_primitive_execute", compiled, self._stream, len(pairs), arguments
@@ -71,6 +88,12 @@ class Engine:
         if self._runtime == DNNL.macros["DNNL_RUNTIME_OMP"]:
             return execute  # which returns only when it is done
         return in_turn(execute, self.dnnl.bind("dnnl_stream_wait", self._stream))
+
+
+def argument_number(role: str) -> int:
+    """Of a role such as SRC or MULTIPLE_SRC+2."""
+    terms = role.split("+")
+    return sum(int(each) if each.isdigit() else DNNL.macros[f"DNNL_ARG_{each}"] for each in terms)
 
 
 def _failure(function: str, status: int) -> Exception:

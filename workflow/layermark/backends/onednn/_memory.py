@@ -16,6 +16,8 @@ from layermark.core.tensors import Array, Shape
 # A view of a layer's array whose elements, in row-major order, are those of oneDNN's tensor.
 View = Callable[[Array], Array]
 
+BLOCKS = {"nChw16c": 16, "nChw8c": 8}  # the channels that a tag keeps together
+
 _ALLOCATE = -1  # DNNL_MEMORY_ALLOCATE
 
 
@@ -23,12 +25,19 @@ def unchanged(array: Array) -> Array:
     return array
 
 
+def in_stored_order(array: Array, tag: str) -> Array:
+    """A view of images whose axes are in the order of `tag`. The channels fill their blocks."""
+    n, c, *image = array.shape
+    block = c if tag == "nhwc" else BLOCKS.get(tag, 1)
+    return np.moveaxis(array.reshape(n, c // block, block, *image), 2, -1)
+
+
 class Memory:
     def __init__(
         self, engine: Engine, descriptor: int, cleanup: ExitStack, address: int = _ALLOCATE
     ) -> None:
         self.engine, self.descriptor = engine, descriptor
-        self.size_bytes: int = engine.dnnl("dnnl_memory_desc_get_size", descriptor)
+        self.size_bytes = engine.size(descriptor)
         arguments = (descriptor, engine.handle, address)
         self.handle = engine.create("memory", "dnnl_memory_create", *arguments, cleanup=cleanup)
 
@@ -72,6 +81,8 @@ class Memory:
         return engine.launcher(reorder, {"SRC": self.handle, "DST": target.handle}, cleanup)
 
     def seen_as(self, descriptor: int, cleanup: ExitStack) -> Self:
+        if self.engine.dnnl("dnnl_memory_desc_equal", descriptor, self.descriptor):
+            return self
         address = self.engine.dnnl("dnnl_memory_get_data_handle", self.handle, OUT)
         return type(self)(self.engine, descriptor, cleanup, address)
 
@@ -106,7 +117,7 @@ class Output:
         def as_images(descriptor: int, tag: str) -> int:
             if engine.shape(descriptor) == self.shape:
                 return descriptor
-            order = "nhwc" if tag == "nhwc" else "nchw"  # that of the elements in a row
+            order = "nchw" if tag == "any" else tag  # that of the elements in a row
             return engine.describe(self.shape, self.dtype, order, cleanup)
 
         ours, theirs = as_images(self.memory.descriptor, self.tag), as_images(descriptor, tag)

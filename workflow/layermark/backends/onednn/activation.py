@@ -1,6 +1,7 @@
 """Activation: oneDNN's eltwise."""
 
-from layermark.backends.onednn._plan import ALL_ALIKE, Plan, Planner
+from layermark.backends.onednn._plan import Plan, Unary
+from layermark.backends.onednn._planner import ALL_ALIKE, Planner
 from layermark.layers.activation import Activation
 
 
@@ -8,19 +9,18 @@ def tags(layer: Activation) -> tuple[str, ...]:
     return ALL_ALIKE
 
 
-def eltwise(layer: Activation) -> tuple[str, float, float]:
-    """The function, its alpha and its beta."""
+def unary(layer: Activation) -> Unary:
     return {
-        "relu": ("dnnl_eltwise_relu", 0, 0),
-        "sigmoid": ("dnnl_eltwise_logistic", 0, 0),
-        "tanh": ("dnnl_eltwise_tanh", 0, 0),
-        "clipped_relu": ("dnnl_eltwise_clip_v2", 0, layer.coefficient),
-        "soft_relu": ("dnnl_eltwise_soft_relu", 1, 0),
+        "relu": Unary("relu"),
+        "sigmoid": Unary("logistic"),
+        "tanh": Unary("tanh"),
+        "clipped_relu": Unary("clip_v2", 0, layer.coefficient),
+        "soft_relu": Unary("soft_relu", 1),
     }[layer.activation_mode]
 
 
 def plan(layer: Activation, planner: Planner) -> Plan:
-    kind, *alpha_beta = eltwise(layer)
+    kind, *alpha_beta = unary(layer).arguments
     data = planner.memory(layer.input_shape)
     forward = Plan("eltwise_forward", (*planner.forward_pass, kind, data, data, *alpha_beta))
     return planner.either(forward, "eltwise_backward", kind, data, data, data, *alpha_beta)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from layermark.backends.onednn._api import DNNL
-from layermark.backends.onednn._plan import ROWS_ALIKE, WORTH_TRYING, Plan, Planner
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import ROWS_ALIKE, WORTH_TRYING, Planner
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.layers.batchnorm import BatchNorm
@@ -22,7 +23,7 @@ def plan(layer: BatchNorm, planner: Planner) -> Plan:
         data, views = planner.memory(layer.input_shape), {}
     else:
         data = planner.rows(layer.input_shape)
-        views = planner.as_rows([*planner.case.inputs, *planner.case.outputs])
+        views = planner.as_rows()
     flags = _FLAGS["dnnl_use_scale"] | _FLAGS["dnnl_use_shift"]
     names = {"VARIANCE": "inverse_std"}
     if planner.mode is Mode.INFERENCE:

@@ -1,6 +1,7 @@
 """Bypass: a reorder between equal layouts, which is a copy on all threads."""
 
-from layermark.backends.onednn._plan import ALL_ALIKE, Plan, Planner
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import ALL_ALIKE, Planner
 from layermark.layers.bypass import Bypass
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from layermark.backends.onednn._plan import LIBRARY_CHOOSES, Plan, Planner, padding
-from layermark.backends.onednn.activation import eltwise
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import LIBRARY_CHOOSES, Planner, padding
+from layermark.backends.onednn.activation import unary
 from layermark.core.tensors import Array
 from layermark.layers.convolution import Convolution
 
@@ -33,4 +34,4 @@ def plan(layer: Convolution, planner: Planner) -> Plan:
         after = [a - b for a, b in zip(after, layer.along_axes("output_pad"), strict=True)]
     geometry = ([axis.stride for axis in layer.axes], dilations, before, after)
     plain = planner.weighted(family, tensors, [f"dnnl_{family}_direct"], geometry, by_group)
-    return replace(plain, then=eltwise(layer.activation)) if layer.activation else plain
+    return replace(plain, then=[unary(layer.activation)]) if layer.activation else plain

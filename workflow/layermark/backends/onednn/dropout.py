@@ -1,6 +1,7 @@
 """Dropout as a product with a given mask: only oneDNN's reference kernels can draw one."""
 
-from layermark.backends.onednn._plan import ALL_ALIKE, Plan, Planner
+from layermark.backends.onednn._plan import Binary, Plan, Unary
+from layermark.backends.onednn._planner import ALL_ALIKE, Planner
 from layermark.core.axes import Mode
 from layermark.layers.dropout import Dropout
 
@@ -12,7 +13,6 @@ def tags(layer: Dropout) -> tuple[str, ...]:
 def plan(layer: Dropout, planner: Planner) -> Plan:
     if planner.mode is Mode.INFERENCE:
         return planner.copy()
-    data, mask = planner.memory(layer.input_shape), planner.memory(layer.input_shape, dtype=bool)
-    arguments = (planner.engine, "dnnl_binary_mul", data, mask, data)
-    scale = ("dnnl_eltwise_linear", 1 / layer.keep_rate, 0)
-    return Plan("binary", arguments, names=planner.one_way, then=scale)
+    source, result = planner.ends
+    masked = Binary("mul", "mask", planner.memory(layer.input_shape, dtype=bool))
+    return planner.chain(result, source, masked, Unary("linear", 1 / layer.keep_rate))

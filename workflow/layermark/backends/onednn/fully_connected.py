@@ -1,6 +1,7 @@
 """Fully connected: oneDNN's inner product."""
 
-from layermark.backends.onednn._plan import LIBRARY_CHOOSES, Plan, Planner
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import LIBRARY_CHOOSES, Planner
 from layermark.layers.fully_connected import FullyConnected
 
 

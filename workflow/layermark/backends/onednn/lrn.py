@@ -1,6 +1,7 @@
 """Local response normalisation."""
 
-from layermark.backends.onednn._plan import WORTH_TRYING, Plan, Planner
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import WORTH_TRYING, Planner
 from layermark.core.errors import Unsupported
 from layermark.layers.lrn import Lrn
 

@@ -1,6 +1,7 @@
 """Matmul. Both operands are data, so oneDNN may not repack the second one beforehand."""
 
-from layermark.backends.onednn._plan import Plan, Planner
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import Planner
 from layermark.layers.matmul import Matmul
 
 

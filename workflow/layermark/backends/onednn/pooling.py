@@ -1,6 +1,7 @@
 """Pooling."""
 
-from layermark.backends.onednn._plan import WORTH_TRYING, Plan, Planner, padding
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import WORTH_TRYING, Planner, padding
 from layermark.core.errors import Unsupported
 from layermark.layers.pooling import Pooling
 

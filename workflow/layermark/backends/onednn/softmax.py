@@ -2,7 +2,8 @@
 
 import math
 
-from layermark.backends.onednn._plan import ROWS_ALIKE, WORTH_TRYING, Plan, Planner
+from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._planner import ROWS_ALIKE, WORTH_TRYING, Planner
 from layermark.core.errors import Unsupported
 from layermark.layers.softmax import Softmax
 
@@ -19,7 +20,7 @@ def plan(layer: Softmax, planner: Planner) -> Plan:
     if layer.softmax_algo == "fast":
         raise Unsupported("oneDNN always subtracts the maximum, which is softmax_algo=accurate")
     if _spans_image(layer):
-        data, views = planner.rows(layer.input_shape), planner.as_rows(("x", "y", "dy", "dx"))
+        data, views = planner.rows(layer.input_shape), planner.as_rows()
     else:
         data, views = planner.memory(layer.input_shape), {}
     kind, axis = f"dnnl_softmax_{layer.softmax_algo}", 1
