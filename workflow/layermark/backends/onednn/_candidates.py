@@ -33,7 +33,9 @@ def candidates_of(engine: Engine, module: ModuleType, request: Request) -> list[
 
     for tag in tags:
         try:
-            plan = module.plan(case.layer, Planner(engine, case, tag, request.cleanup))
+            plan = module.plan(
+                case.layer, Planner(engine, case, request.inputs, tag, request.cleanup)
+            )
         except Unsupported as error:  # another layout may do
             refusal = error
             continue

@@ -1,8 +1,8 @@
 """How a layer's file states its primitives. A plan holds descriptors, and allocates nothing."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from layermark.backends.onednn._memory import View
 from layermark.core.tensors import Array
@@ -50,8 +50,11 @@ class Plan:
     finish: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)  # on reading
     then: Sequence[Unary | Binary] = ()  # post-ops
     quantizers: Sequence[Quantizer] = ()
-    # Parameters that oneDNN wants in a form of its own, each made from the case's inputs.
-    derived: Mapping[str, Callable[[Mapping[str, Array]], Array]] = field(default_factory=dict)
+    constants: Mapping[str, Array] = field(default_factory=dict)
+
+    def given(self, **constants: Array) -> Self:
+        """With tensors that the case lacks, or that oneDNN wants in a form of its own."""
+        return replace(self, constants={**self.constants, **constants})
 
 
 @dataclass(frozen=True)

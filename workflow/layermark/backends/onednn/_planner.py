@@ -1,23 +1,24 @@
 """What the layers' files make their plans with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from layermark.backends.onednn._api import DNNL
 from layermark.backends.onednn._engine import Engine
 from layermark.backends.onednn._memory import BLOCKS, View, in_stored_order
 from layermark.backends.onednn._plan import Binary, Plan, Unary
-from layermark.core.axes import Mode
+from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Shape
+from layermark.core.tensors import Arrays, Shape
 from layermark.layers._windows import Axis
 
-TAGS = {"nchw": "nchw", "nhwc": "nhwc", "nc1hwc0": "nChw16c"}  # of our layouts
+TAGS = {Layout.NCHW: "nchw", Layout.NHWC: "nhwc", Layout.NC1HWC0: "nChw16c"}
 
 # What each layer's `tags` may offer for the layout `any`.
 LIBRARY_CHOOSES = ("any",)
@@ -33,6 +34,7 @@ class Planner:
 
     library: Engine
     case: Case
+    inputs: Arrays
     tag: str
     cleanup: ExitStack
 
@@ -45,6 +47,10 @@ class Planner:
         return self.case.mode
 
     @property
+    def is_int8(self) -> bool:
+        return self.case.precision is Precision.INT8
+
+    @property
     def forward_pass(self) -> tuple[int, str]:
         """The first two arguments of every forward primitive."""
         return (
@@ -55,6 +61,10 @@ class Planner:
     def memory(self, shape: Shape, tag: str | None = None, dtype: Any = None) -> int:
         stored = np.dtype(dtype or self.case.precision.dtype)
         return self.library.describe(shape, stored, tag or self.tag, self.cleanup)
+
+    def window(self, whole: int, shape: Shape, corner: Sequence[int]) -> int:
+        arguments = ("dnnl_memory_desc_create_submemory", whole, shape, corner)
+        return self.library.create("memory_desc", *arguments, cleanup=self.cleanup)
 
     def pads(self, channels: int) -> bool:
         """Whether this layout fills up the last block of so many channels with zeros."""
@@ -98,10 +108,11 @@ class Planner:
         arguments = (source[1], self.engine, target[1], self.engine)
         return Plan("reorder", arguments, names={"SRC": source[0], "DST": target[0]})
 
-    def copy(self) -> Plan:
-        data = self.memory(self.case.layer.input_shape)
-        source, target = self.ends
-        return self.reorder((source, data), (target, data))
+    def copy(self, x_tag: str | None = None) -> Plan:
+        x, y = (self.memory(self.case.layer.input_shape, tag) for tag in (x_tag, self.tag))
+        if self.mode.is_backward:
+            return self.reorder(("dy", y), ("dx", x))
+        return self.reorder(("x", x), ("y", y))
 
     def chain(self, result: str, start: str, first: Binary, *then: Unary | Binary) -> Plan:
         """Functions of each element of `start`, in one pass: a primitive and its post-ops."""
@@ -114,6 +125,14 @@ class Planner:
     def ends(self) -> tuple[str, str]:
         """What the pass reads, and what it writes."""
         return ("dy", "dx") if self.mode.is_backward else ("x", "y")
+
+
+def several_sources(names: Iterable[str]) -> dict[str, str]:
+    return {f"MULTIPLE_SRC+{position}": name for position, name in enumerate(names)}
+
+
+def normalisation_flags(*names: str) -> int:
+    return sum(DNNL.enums["dnnl_normalization_flags_t"][f"dnnl_{name}"] for name in names)
 
 
 def padding(axes: Sequence[Axis]) -> tuple[list[int], ...]:

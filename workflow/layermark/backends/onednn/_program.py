@@ -106,8 +106,5 @@ class Program:
         return {lacking[role]: left[primitive.forward.operands[role].name] for role in needed}
 
     def _fill(self, memory: Memory, name: str, plan: Plan) -> None:
-        inputs = self._request.inputs
-        if name in plan.derived:
-            memory.write(plan.derived[name](inputs))
-        elif name in inputs:
-            memory.write(plan.views.get(name, unchanged)(inputs[name]))
+        if name in (values := {**self._request.inputs, **plan.constants}):
+            memory.write(plan.views.get(name, unchanged)(values[name]))

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from layermark.backends.onednn._api import DNNL
 from layermark.backends.onednn._plan import Plan
-from layermark.backends.onednn._planner import ROWS_ALIKE, WORTH_TRYING, Planner
+from layermark.backends.onednn._planner import (
+    ROWS_ALIKE,
+    WORTH_TRYING,
+    Planner,
+    normalisation_flags,
+)
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.layers.batchnorm import BatchNorm
-
-_FLAGS = DNNL.enums["dnnl_normalization_flags_t"]
 
 
 def tags(layer: BatchNorm) -> tuple[str, ...]:
@@ -24,10 +26,10 @@ def plan(layer: BatchNorm, planner: Planner) -> Plan:
     else:
         data = planner.rows(layer.input_shape)
         views = planner.as_rows()
-    flags = _FLAGS["dnnl_use_scale"] | _FLAGS["dnnl_use_shift"]
+    flags = normalisation_flags("use_scale", "use_shift")
     names = {"VARIANCE": "inverse_std"}
     if planner.mode is Mode.INFERENCE:
-        flags |= _FLAGS["dnnl_use_global_stats"]
+        flags |= normalisation_flags("use_global_stats")
         names = {"MEAN": "running_mean", "VARIANCE": "running_variance"}
     forward = Plan(
         "batch_normalization_forward",

@@ -1,7 +1,14 @@
-"""Fully connected: oneDNN's inner product."""
+"""Fully connected: oneDNN's inner product, wherever that can do it."""
 
+from dataclasses import asdict
+
+import numpy as np
+
+from layermark.backends.onednn import convolution
+from layermark.backends.onednn._int8 import quantised, types
 from layermark.backends.onednn._plan import Plan
 from layermark.backends.onednn._planner import LIBRARY_CHOOSES, Planner
+from layermark.layers.convolution import Convolution
 from layermark.layers.fully_connected import FullyConnected
 
 
@@ -10,11 +17,38 @@ def tags(layer: FullyConnected) -> tuple[str, ...]:
 
 
 def plan(layer: FullyConnected, planner: Planner) -> Plan:
+    if planner.pads(layer.c) or planner.pads(layer.num_output):
+        return _as_convolution(layer, planner)
+    if layer.zero_points != "none":
+        return _as_matmul(layer, planner)
+    x_type, b_type, y_type = types(layer, planner)
     is_flat = layer.features == layer.c
     tensors = (
-        planner.rows(layer.input_shape) if is_flat else planner.memory(layer.input_shape),
+        (planner.rows if is_flat else planner.memory)(layer.input_shape, dtype=x_type),
         planner.memory(layer.weights_shape[: 2 if is_flat else None], "any"),
-        planner.memory((layer.num_output,), "plain") if layer.bias else None,
-        planner.rows(layer.output_shape),
+        planner.memory((layer.num_output,), "plain", b_type) if layer.bias else None,
+        planner.rows(layer.output_shape, y_type),
     )
-    return planner.weighted("inner_product", tensors)
+    plain = planner.weighted("inner_product", tensors)
+    return quantised(layer, planner, plain, 0b1) if planner.is_int8 else plain
+
+
+def _as_convolution(layer: FullyConnected, planner: Planner) -> Plan:
+    """Of the primitives that multiply, it alone pads a block of channels."""
+    keys = asdict(layer)
+    kernel = {f"kernel_size_{axis}": keys[axis] or 1 for axis in "dhw"}
+    return convolution.plan(Convolution(**keys, **kernel), planner)
+
+
+def _as_matmul(layer: FullyConnected, planner: Planner) -> Plan:
+    """The inner product has no zero points."""
+    x_type, b_type, y_type = types(layer, planner)
+    tensors = (
+        planner.rows(layer.input_shape, x_type),
+        planner.memory((layer.features, layer.num_output), "any"),
+        planner.memory((1, layer.num_output), "plain", b_type) if layer.bias else None,
+        planner.rows(layer.output_shape, y_type),
+    )
+    as_row = planner.as_rows()["x"]
+    views = {"x": as_row, "w": lambda weights: np.moveaxis(as_row(weights), 0, -1)}
+    return quantised(layer, planner, Plan("matmul", (planner.engine, *tensors), views=views), 0b10)

@@ -11,6 +11,8 @@ def tags(layer: Pooling) -> tuple[str, ...]:
 
 
 def plan(layer: Pooling, planner: Planner) -> Plan:
+    if layer.is_l2:
+        raise Unsupported("oneDNN has no L2 pooling")
     if layer.overhangs:
         raise Unsupported("oneDNN cannot count the padding yet leave out the overhang of ceil")
     if layer.has_empty_window:

@@ -19,10 +19,11 @@ def tags(layer: Softmax) -> tuple[str, ...]:
 def plan(layer: Softmax, planner: Planner) -> Plan:
     if layer.softmax_algo == "fast":
         raise Unsupported("oneDNN always subtracts the maximum, which is softmax_algo=accurate")
-    if _spans_image(layer):
-        data, views = planner.rows(layer.input_shape), planner.as_rows()
+    has_one_axis = layer.classes == layer.input_shape[axis := layer.summed_axes[0]]
+    if _spans_image(layer) and not (has_one_axis and planner.pads(layer.c)):
+        data, views, axis = planner.rows(layer.input_shape), planner.as_rows(), 1
     else:
         data, views = planner.memory(layer.input_shape), {}
-    kind, axis = f"dnnl_softmax_{layer.softmax_algo}", 1
+    kind = f"dnnl_softmax_{layer.softmax_algo}"
     forward = Plan("softmax_forward", (*planner.forward_pass, kind, data, data, axis), views=views)
     return planner.either(forward, "softmax_backward", kind, data, data, data, axis)
