@@ -1,23 +1,54 @@
 """The examples that the CPU's backends do not have."""
 
-from layermark.core.axes import Precision
+from layermark.core.axes import CHANNEL_BLOCK, Layout, Mode, Precision
+
+INSTALLED_ONEDNN = (3, 2)
 
 
 def numpy_refusal(case):
     return "have no tf32" if case.precision is Precision.TF32 else None
 
 
-def onednn_refusal(case):
+def onednn_refusal(case, release=INSTALLED_ONEDNN):
+    """On a CPU that has the case's precision."""
     layer, mode = case.layer, case.mode
+
+    def pads(channels):
+        return case.layout is Layout.NC1HWC0 and channels % CHANNEL_BLOCK != 0
+
     match layer.kind:
         case _ if case.precision is Precision.TF32:
             return "tf32"
+        case "pad" | "cross_entropy":
+            return f"has no {layer.kind}"
         case "batchnorm" if mode.is_backward and not layer.save_intermediates:
             return "needs the statistics"
         case "lrn" if layer.local_size % 2 == 0:
             return "even local_size"
+        case "pooling" if layer.is_l2:
+            return "no L2 pooling"
         case "pooling" if layer.overhangs:
             return "overhang of ceil"
         case "softmax" if layer.softmax_algo == "fast":
             return "always subtracts the maximum"
-    return None
+        case "instancenorm" if release < (3, 3):
+            return "needs oneDNN 3.3"
+        case "layernorm" if not layer.is_centred and release < (3, 9):
+            return "needs oneDNN 3.9"
+        case "reduce" if layer.reduce_mode == "logsumexp":
+            return "has no logsumexp"
+        case "reduce" if mode.is_backward:
+            return "no backward pass"
+        case "concat" | "split" if (layer.kind == "concat") == (mode is Mode.BACKWARD_DATA):
+            is_inside = layer.axis == "c" and any(map(pads, layer.part_sizes[:-1]))
+            return "inside a block" if is_inside else None
+    return "padding of the last block" if pads(layer.c) and _takes_whole_images(layer) else None
+
+
+def _takes_whole_images(layer):
+    match layer.kind:
+        case "batchnorm":
+            return not layer.is_spatial
+        case "softmax":
+            return layer.softmax_mode == "instance"
+    return layer.kind == "layernorm"
