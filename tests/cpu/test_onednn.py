@@ -1,12 +1,12 @@
 """What is particular to oneDNN: its headers, and its choice of kernels."""
 
 import shutil
-import sys
-from pathlib import Path
+from dataclasses import replace
+from importlib.metadata import distributions, files
 
 import pytest
 
-from layermark.backends.onednn._api import DNNL
+from layermark.backends.onednn._api import DNNL, SINCE
 from layermark.core.result import Status
 from tests.headers import compile_errors
 from tests.in_process import measure
@@ -15,11 +15,30 @@ CONVOLUTION = "convolution n=2 c=32 h=14 w=14 num_output=32 kernel_size=3 pad=1"
 PASSES = ["forward", "backward_data", "backward_weights"]
 
 
-def test_the_table_agrees_with_the_header():
-    include = Path(sys.prefix, "include")
-    if not (shutil.which("g++") and (include / "dnnl.h").exists()):
-        pytest.skip("needs g++ and the wheel onednn-devel-cpu-gomp")
-    assert compile_errors(DNNL, ["dnnl.h"], [include]) == ""
+def headers_of(wheel):
+    """The folder of the dnnl.h that a wheel installs."""
+    if not (shutil.which("g++") and any(distributions(name=wheel))):
+        pytest.skip(f"needs g++ and the wheel {wheel}")
+    return next(file for file in files(wheel) if file.match("include/dnnl.h")).locate().parent
+
+
+def test_the_table_agrees_with_the_later_header_that_pytorch_ships():
+    assert compile_errors(DNNL, ["dnnl.h"], [headers_of("torch")]) == ""
+
+
+def test_but_for_what_came_later_the_table_agrees_with_the_oldest_header():
+    def is_old(text):
+        return not any(symbol in text for symbol in SINCE)
+
+    old = replace(
+        DNNL,
+        declarations=";".join(filter(is_old, DNNL.declarations.split(";"))),
+        enums={
+            enum: {name: value for name, value in members.items() if is_old(name)}
+            for enum, members in DNNL.enums.items()
+        },
+    )
+    assert compile_errors(old, ["dnnl.h"], [headers_of("onednn-devel-cpu-gomp")]) == ""
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc", "any"])
