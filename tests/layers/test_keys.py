@@ -65,6 +65,14 @@ def test_case_ids_are_pinned(text):
          " pad=1 pad_d_end=0 dilation_d=1 output_pad_d=0"),
         ("pooling d=6 kernel_size=3 stride=1 pad=1",
          "pooling d=6 kernel_size=3 stride=1 pad_mode=same"),
+        ("pooling kernel_size=8", "pooling global_pooling=true stride=1 pad=0 pad_mode=same"),
+        ("resize", "resize output_size=16"),
+        ("resize scale_factor=3 output_size_h=4", "resize output_size_h=4 output_size_w=24"),
+        ("split num_parts=3", "split sizes=2+1+1 num_parts=3"),
+        ("concat axis=n", "concat axis=n sizes=2+2"),
+        ("reduce", "reduce axes=WHCN"),
+        ("pad pad=1 pad_mode=edge", "pad pad=1 pad_mode=replicate pad_value=3"),
+        ("attention", "attention kv_length=8 kv_heads=4"),
     ],
 )  # fmt: skip
 def test_two_spellings_of_a_layer_are_one_case(one, other):
@@ -158,6 +166,38 @@ def test_every_pass_of_a_convolution_costs_two_flops_a_multiply_add(mode):
         ("softmax n=2 c=3 h=4", "needs w"),
         ("softmax n=2 c=3 C=4", "given twice"),
         ("softmax n=1e9 c=1e9", "past the limit"),
+        (f"attention {IMAGE} kv_heads=3", "kv_heads=3 does not divide c=4"),
+        (f"attention {IMAGE} kv_heads=8", "kv_heads=8 does not divide c=4"),
+        (f"attention {VOLUME}", "takes no d"),
+        ("attention n=8 c=8 h=1 w=64 kv_length=2e9", "past the limit"),
+        ("attention n=1 h=2e9 w=64", "past the limit"),
+        (f"concat {IMAGE} axis=d", "axis=d needs d"),
+        (f"concat {IMAGE} axis=1", "choose from n, c, d, h, w"),
+        (f"concat {IMAGE} sizes=3+4", "begin with the first input's, c=4"),
+        (f"concat {IMAGE} sizes=4", "2 to 64 parts"),
+        (f"concat {IMAGE} sizes=4{'+1' * 64}", "2 to 64 parts"),
+        (f"concat {IMAGE} sizes=4+0", "at least 1"),
+        (f"concat {IMAGE} sizes=4+1+1 num_parts=2", "leave num_parts out"),
+        ("concat n=1e4 c=1 sizes=1+2e9", "past the limit"),
+        (f"split {IMAGE} sizes=1+2", "does not add up to c=4"),
+        (f"split {IMAGE} axis=n num_parts=3", "n=2 cannot be split into 3"),
+        (f"eltwise {IMAGE} num_inputs=1", "at least 2"),
+        (f"eltwise {IMAGE} num_inputs=1e6", "at most 64"),
+        (f"reduce {IMAGE} axes=dh", "axes=dh needs d"),
+        (f"reduce {IMAGE} axes=2,3", "letters of ncdhw"),
+        (f"pad {IMAGE} pad_w_end=8 pad_mode=reflect", "pad w=8 by at most 7"),
+        (f"pad {IMAGE} pad=9 pad_mode=symmetric", "pad h=8 by at most 8"),
+        (f"pad {IMAGE} pad=1e9", "past the limit"),
+        (f"resize {IMAGE} scale_factor=0.1", "leaves no output along h"),
+        (f"resize {IMAGE} scale_factor=3 output_size=5", "leave scale_factor out"),
+        (f"resize {IMAGE} output_size_d=2", "output_size_d=2 needs d"),
+        ("resize n=1 c=1 h=2e9 w=1", "output_size_h: must be at most"),
+        (f"pooling {IMAGE} global_pooling=true kernel_size=2", "leave kernel_size out"),
+        (f"pooling {IMAGE} global_pooling=true pad_w_end=1", "leave pad out"),
+        (f"activation {IMAGE} activation_mode=pow coef=9", "at most 8"),
+        (f"layernorm {IMAGE} epsilon=-1", "must be from 0"),
+        ("instancenorm n=2 c=4", "needs h, w"),
+        (f"bypass {IMAGE} from_layout=any", "choose from same, nchw"),
     ],
 )
 def test_nonsense_is_refused_with_its_cause(text, words):
@@ -168,7 +208,7 @@ def test_nonsense_is_refused_with_its_cause(text, words):
 @given(st.sampled_from(examples()), st.data())
 def test_any_keys_give_a_layer_that_parses_back_or_a_refusal(base, data):
     keys = st.sampled_from(list(base.spellings()))
-    words = st.sampled_from(["ceil", "same", "transpose", "avg_include_padding", "log", "0.5"])
+    words = st.sampled_from(["ceil", "same", "transpose", "avg_include_padding", "log", "0.5", "d", "2+3", "2e9"])
     changes = data.draw(st.dictionaries(keys, st.integers(-1, 9).map(str) | words | st.text()))
     try:
         layer = base.from_keys(base.settings() | changes)

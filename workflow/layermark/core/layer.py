@@ -1,5 +1,6 @@
 """What every layer has: keys, shapes, the tensors of each pass, and a reference."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -34,6 +35,11 @@ def _on_axis(key: str, axis: str) -> str:
 @cache
 def _is_of_depth(key: str) -> bool:
     return shorthand(key) != key == _on_axis(key, "d")
+
+
+def check_sizes(*shapes: Shape) -> None:
+    if (largest := max(map(math.prod, shapes))) > MOST_ELEMENTS:
+        raise BadInput(f"a tensor of {largest:.3g} elements is past the limit of 2^40")
 
 
 class Definition(Protocol):
@@ -182,9 +188,7 @@ class Layer(ABC):
             if "d" in keys or name == key or not _is_of_depth(name)
         }
         layer = cls(**cls._completed(values)).settled()
-        largest = max(Input(layer.input_shape).size, Input(layer.output_shape).size)
-        if largest > MOST_ELEMENTS:
-            raise BadInput(f"a tensor of {largest:.3g} elements is past the limit of 2^40")
+        check_sizes(layer.input_shape, layer.output_shape)
         return layer
 
     @classmethod

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from layermark.core.errors import BadInput, BadKey
 from layermark.core.layer import Layer
@@ -19,10 +19,9 @@ def numbered(stem: str, count: int) -> list[str]:
 
 
 def _sizes(text: str) -> str:
-    sizes = [whole(1)(size.strip()) for size in text.split("+", MOST_OPERANDS - 1)]
-    if len(sizes) < 2:
-        raise BadInput("must be the sizes of two or more parts, as in 64+32")
-    return "+".join(map(str, sizes))
+    if not 2 <= len(sizes := text.split("+")) <= MOST_OPERANDS:
+        raise BadInput(f"must be the sizes of 2 to {MOST_OPERANDS} parts, as in 64+32")
+    return "+".join(str(whole(1)(size.strip())) for size in sizes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,11 +61,15 @@ class Parted(Layer):
         shape, at = self.input_shape, self.axis_index
         return (*shape[:at], size, *shape[at + 1 :])
 
+    @classmethod
+    def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if "sizes" in values and values.get("num_parts") not in (None, values["sizes"].count("+") + 1):
+            raise BadKey("num_parts", "sizes sets the number of parts; leave num_parts out")
+        return super()._completed(values)
+
     def settled(self) -> Self:
         if not self.sizes:
             return self
-        if self.num_parts not in (2, len(self.part_sizes)):
-            raise BadKey("num_parts", "sizes sets the number of parts; leave num_parts out")
         even = replace(self, num_parts=len(self.part_sizes), sizes=None)
         return even if even.part_sizes == self.part_sizes else replace(self, num_parts=2)
 

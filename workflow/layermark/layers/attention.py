@@ -8,7 +8,7 @@ import numpy as np
 
 from layermark.core.axes import Mode
 from layermark.core.errors import BadKey
-from layermark.core.layer import Count, Layer, Switch
+from layermark.core.layer import Count, Layer, Switch, check_sizes
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
 
 _MOST_SCORES = 1 << 24  # held at a time, unless one group of heads has more
@@ -47,6 +47,7 @@ class Attention(Layer):
             raise BadKey("d", "attention takes no d: it has c heads, of h queries of size w")
         if self.c % self.kv_heads:
             raise BadKey("kv_heads", f"kv_heads={self.kv_heads} does not divide c={self.c}")
+        check_sizes(self.keys_shape, (self.n, self.c, self.h, self.kv_length))  # and the scores
         return self
 
     def inputs(self, mode: Mode) -> dict[str, Input]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from layermark.core.axes import Mode, float_limits
 from layermark.core.errors import BadKey, Unsupported
-from layermark.core.layer import Count, Switch
+from layermark.core.layer import Count, Switch, shorthand
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
 from layermark.core.values import choice
 from layermark.layers._windows import (
@@ -63,6 +63,9 @@ class Pooling(Windowed):
         if values.get("global_pooling"):
             if stated := [name for name in values if name.startswith("kernel_size")]:
                 raise BadKey(stated[0], "global_pooling sets the kernel; leave kernel_size out")
+            if stated := [n for n in values if shorthand(n) in ("pad", "pad_end") and values[n]]:
+                raise BadKey(stated[0], "global_pooling has no padding; leave pad out")
+            values = {name: value for name, value in values.items() if shorthand(name) != "stride"}
             kernel = {f"kernel_size_{axis}": values.get(axis, 1) for axis in "dhw"}
             values = values | kernel | {"global_pooling": False}
         return super()._completed(values)

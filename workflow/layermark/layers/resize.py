@@ -10,7 +10,7 @@ from layermark.core.axes import Mode
 from layermark.core.errors import BadKey
 from layermark.core.layer import Layer
 from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Shape
-from layermark.core.values import choice, real, whole
+from layermark.core.values import choice, parse_key, real, whole
 from layermark.layers._resampling import Taps, resampled
 
 _Size = Annotated[int | None, whole(1)]
@@ -38,13 +38,21 @@ class Resize(Layer):
     def output_shape(self) -> Shape:
         return (self.n, self.c, *self.along_axes("output_size"))
 
+    @classmethod
+    def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        sizes = (f"output_size_{axis}" for axis in ("dhw" if "d" in values else "hw"))
+        if all(key in values for key in ("scale_factor", *sizes)):
+            raise BadKey("scale_factor", "output_size sets every axis; leave scale_factor out")
+        return super()._completed(values)
+
     def settled(self) -> Self:
         """Turns `scale_factor` into the output's sizes."""
         keys: dict[str, Any] = {"scale_factor": Resize.scale_factor}
         for name, stated in zip(self.image_keys, self.along_axes("output_size"), strict=True):
             if not (size := stated or math.floor(getattr(self, name) * self.scale_factor + 1e-9)):
                 raise BadKey("scale_factor", f"scale_factor leaves no output along {name}")
-            keys[f"output_size_{name}"] = size
+            key = f"output_size_{name}"
+            keys[key] = parse_key(key, str(size), self.parsers()[key])
         return replace(self, **keys)
 
     def inputs(self, mode: Mode) -> dict[str, Input]:
