@@ -1,7 +1,7 @@
 """A case's tensors on a GPU."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -28,6 +28,20 @@ class GpuTensor:
     def size_bytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def stored_shape(self) -> Shape:
+        """From the outermost axis in memory to the innermost."""
+        return tuple(self.shape[axis] for axis in self.layout.order(len(self.shape)))
+
+    def reshaped(self, *shape: int) -> "GpuTensor":
+        """The same memory, row-major."""
+        return replace(self, shape=shape, layout=Layout.NCHW)
+
+    def around(self, axis: int) -> "GpuTensor":
+        """The same memory in NCHW, with `axis` as its channels."""
+        stored, at = self.stored_shape, self.layout.order(len(self.shape)).index(axis)
+        return self.reshaped(math.prod(stored[:at]), stored[at], math.prod(stored[at + 1 :]), 1)
+
     def is_in(self, layout: Layout) -> bool:
         """Layouts do not differ where there is one channel, or one pixel."""
         return layout is self.layout or 1 in (self.shape[1], math.prod(self.shape[2:]))
@@ -38,11 +52,10 @@ class GpuTensor:
         self.gpu.transfer(self.address, stored.ctypes.data, self.size_bytes, direction)
 
     def read(self) -> Array:
-        order = self.layout.order(len(self.shape))
-        stored = np.empty([self.shape[axis] for axis in order], self.dtype)
+        stored = np.empty(self.stored_shape, self.dtype)
         direction = self.gpu.runtime.memcpyDeviceToHost
         self.gpu.transfer(stored.ctypes.data, self.address, self.size_bytes, direction)
-        return stored.transpose(np.argsort(order))
+        return stored.transpose(np.argsort(self.layout.order(stored.ndim)))
 
     def poison(self) -> None:
         self.fill(0xFF)
@@ -57,33 +70,46 @@ class GpuTensors(dict[str, GpuTensor]):
     def __init__(self, gpu: Gpu, request: Request) -> None:
         self._gpu, self._request, case = gpu, request, request.case
         self.layout = case.stored_layout
-        if self.layout is Layout.NC1HWC0:
+        specs = case.outputs | case.inputs
+        if Layout.NC1HWC0 in map(case.layout_of, specs.values()):
             raise Unsupported("this library has no nc1hwc0")
         if self.layout is Layout.ANY:  # tensor cores want channels last
             self.layout = Layout.NCHW if case.precision is Precision.F32 else Layout.NHWC
-        shared = cast(dict[str, GpuTensor], request.shared)
         # Each of these gets a twin in this case's layout, which the backend has to fill.
-        self.in_other_layout = {name: t for name, t in shared.items() if not t.is_in(self.layout)}
-        super().__init__({name: t for name, t in shared.items() if t.is_in(self.layout)})
-        for name, spec in (case.outputs | case.inputs).items():
+        self.in_other_layout: dict[str, GpuTensor] = {}
+        for name, tensor in cast(dict[str, GpuTensor], request.shared).items():
+            if tensor.is_in(layout := specs[name].fixed_layout or self.layout):
+                self[name] = replace(tensor, layout=layout)
+            else:
+                self.in_other_layout[name] = tensor
+        for name, spec in specs.items():
             if spec.role is not Role.MASK and name not in self:
                 self.add(name, spec)
                 if name in request.inputs:
                     self[name].write(request.inputs[name])
 
-    def add(self, name: str, spec: Spec) -> None:
+    def add(self, name: str, spec: Spec) -> GpuTensor:
         """Allocate a tensor, unless the case already has it."""
         if name not in self:
             precision = self._request.case.precision
             address = self._gpu.allocate(spec.least_bytes(precision), self._request.cleanup)
-            dtype = spec.dtype(precision)
-            self[name] = GpuTensor(self._gpu, address, spec.shape, dtype, self.layout)
+            dtype, layout = spec.dtype(precision), spec.fixed_layout or self.layout
+            self[name] = GpuTensor(self._gpu, address, spec.shape, dtype, layout)
+        return self[name]
 
     @property
     def outputs(self) -> dict[str, GpuTensor]:
         return {name: self[name] for name in self._request.case.outputs}
 
+    @property
+    def ends(self) -> tuple[GpuTensor, GpuTensor]:
+        """The data that the pass reads, and that which it writes."""
+        source, target = ("dy", "dx") if self._request.case.mode.is_backward else ("x", "y")
+        return self[source], self[target]
+
     def copier(self) -> Launch:
         """The pass of a layer that changes nothing."""
-        source, target = ("dy", "dx") if self._request.case.mode.is_backward else ("x", "y")
-        return self._gpu.copier(self[target].address, self[source].address, self[source].size_bytes)
+        source, target = self.ends
+        if not source.is_in(target.layout):
+            raise Unsupported("this backend converts no layouts")
+        return self._gpu.copier(target.address, source.address, source.size_bytes)
