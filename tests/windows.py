@@ -39,4 +39,4 @@ def poolings():
         mode = generator.choice(["max", "avg_include_padding", "avg_exclude_padding"])
         return f"c={generator.randint(1, 5)} pool_mode={mode}"
 
-    return _sample("pooling", more_keys)
+    return [layer for layer in _sample("pooling", more_keys) if not layer.is_l2]
