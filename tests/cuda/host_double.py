@@ -37,7 +37,7 @@ def _build(library):
     # As one unit, so that the large headers are read once.
     source = "".join(f'#include "{file}"\n' for file in sorted(_HERE.glob("double/*.cpp")))
     command = [
-        *("g++", "-std=c++17", "-O2", "-shared", "-fPIC", "-fno-semantic-interposition"),
+        *("g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-fno-semantic-interposition"),
         # A definition that departs from NVIDIA's declaration would become an overload.
         *("-Wall", "-Werror=missing-declarations", "-Wno-deprecated-declarations"),
         *(f"-isystem{folder}" for folder in wheels.include_dirs()),

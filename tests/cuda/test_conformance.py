@@ -12,11 +12,13 @@ from layermark.backends.device import RaceRules
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from layermark.layers import examples, network_examples
+from tests.cuda.edges import within_limits
 from tests.cuda.host_double import double_environment
 from tests.cuda.refusals import cudnn_refusal, cupy_refusal
 from tests.in_process import assert_conforms, measure
 
 CONVOLUTION = "convolution n=2 c=3 h=5 w=6 num_output=4"
+IN_FOURS = "convolution n=2 c=4 h=5 w=6 num_output=8 kernel_size=3"
 
 
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
@@ -28,6 +30,12 @@ def test_cudnn_conforms(cudnn, monkeypatch, layer):
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
 def test_cupy_conforms(machine, layer):
     assert_conforms(backend_type("cupy")(), layer, cupy_refusal)
+
+
+@within_limits
+def test_a_case_within_cudnns_limits_is_measured(cudnn, case):
+    result = measure(cudnn, *case)
+    assert result.status is Status.OK, result.reason
 
 
 @pytest.mark.parametrize("mode", ["forward", "backward_data", "backward_weights"])
@@ -60,15 +68,25 @@ def test_an_average_is_measured_if_cudnn_counts_the_same_padding(cudnn, keys, st
 
 
 @pytest.mark.parametrize(
-    ("layer", "words"),
+    ("layer", "precision", "words"),
     [
-        (f"{CONVOLUTION} kernel_size=6 pad_h_end=1", "no room for the kernel"),
-        ("pooling n=1 c=1 h=4 w=4 kernel_size=2 pad_end=2", "wholly in the padding"),
-        ("lrn n=1 c=20 local_size=17", "local_size <= 16"),
+        (f"{CONVOLUTION} kernel_size=6 pad_h_end=1", "f32", "no room for the kernel"),
+        ("pooling n=1 c=1 h=4 w=4 kernel_size=2 pad_end=2", "f32", "wholly in the padding"),
+        ("lrn n=1 c=20 local_size=17", "f32", "local_size <= 16"),
+        ("reduce n=2 c=3 axes=hw", "f32", "longer than one"),
+        ("eltwise n=2 c=3 num_inputs=9", "f16", "would round"),
+        (f"{IN_FOURS} scale_mode=per_channel", "int8", "one scale"),
+        (f"{IN_FOURS} zero_points=data", "int8", "no zero points"),
+        (f"{IN_FOURS} requantize=false", "int8", "no int32 output"),
+        (f"{IN_FOURS} dilation_w=2", "int8", "neither dilated"),
+        (f"{IN_FOURS} conv_mode=transpose", "int8", "nor transposed"),
+        (IN_FOURS, "int8", "nhwc only"),
+        ("fully_connected n=2 c=4 num_output=4 requantize=false bias=true", "int8", "no bias"),
+        ("fully_connected n=2 c=6 num_output=4 requantize=false", "int8", "multiples of 4"),
     ],
 )
-def test_what_cudnn_would_call_a_bad_parameter_is_unsupported(cudnn, layer, words):
-    result = measure(cudnn, layer)
+def test_a_case_beyond_cudnns_limits_is_unsupported(cudnn, layer, precision, words):
+    result = measure(cudnn, layer, precision=precision)
     assert result.status is Status.UNSUPPORTED
     assert words in result.reason
 

@@ -7,8 +7,10 @@ from contextlib import ExitStack
 import pytest
 
 from layermark.backends import backend_type
+from layermark.core.axes import Precision
 from layermark.core.result import Status
 from layermark.layers import examples, network_examples
+from tests.cuda.edges import within_limits
 from tests.cuda.refusals import cudnn_refusal, cupy_refusal
 from tests.in_process import assert_conforms, measure
 
@@ -33,6 +35,18 @@ def test_cudnn_conforms(real_cudnn, layer):
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
 def test_cupy_conforms(real_cupy, layer):
     assert_conforms(real_cupy, layer, cupy_refusal)
+
+
+@within_limits
+def test_a_case_within_cudnns_limits_is_measured(real_cudnn, case):
+    result = measure(real_cudnn, *case)
+    assert result.status is Status.OK, result.reason
+
+
+@pytest.mark.parametrize("layer", examples(), ids=str)
+def test_the_gpu_verifies_a_small_case_as_it_would_a_large_one(real_cupy, monkeypatch, layer):
+    monkeypatch.setattr("layermark.measure.verify._LARGE_FLOPS", 0)
+    assert_conforms(real_cupy, layer, cupy_refusal, [Precision.F16, Precision.INT8])
 
 
 @pytest.mark.parametrize("precision", ["f32", "tf32", "f16", "bf16"])

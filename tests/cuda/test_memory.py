@@ -81,5 +81,5 @@ def test_no_case_leaks_memory_or_a_descriptor(cudnn, machine, monkeypatch, preci
             measure(cudnn, layer, mode, precision, "nhwc")
             assert cudnn.device.free_bytes() == free, (layer, mode)
     created = {name: n for name, n in calls.items() if "Create" in name and "Descriptor" in name}
-    assert len(created) == 7
+    assert len(created) == 9
     assert created == {name: calls[name.replace("Create", "Destroy")] for name in created}

@@ -18,9 +18,18 @@ VOLUME = "convolution n=2 c=3 d=4 h=4 w=4 num_output=4 kernel_size=3 pad=1 bias=
 NORM = "batchnorm n=3 c=4 h=2 w=5"
 POOLING = "pooling n=1 c=2 h=6 w=6 kernel_size=3 stride=2 pad=1"
 DROPOUT = "dropout n=4 c=100"
+CONCAT = "concat n=2 c=3 h=4 w=5"
+PAD = "pad n=2 c=3 h=4 w=5 pad=1 pad_value=0.3"
+ELTWISE = "eltwise n=2 c=9 num_inputs=3"
+REDUCE = "reduce n=2 c=3 h=4 w=5 axes=hw"
+INSTANCES = "instancenorm n=2 c=3 h=4 w=5"
+QUANTISED = "convolution n=2 c=4 h=5 w=5 num_output=8 kernel_size=3 bias=true"
+ACCUMULATORS = "fully_connected n=3 c=8 num_output=4 requantize=false"
+FUSE = "cudnnConvolutionBiasActivationForward"
 BATCHED = "cublasGemmStridedBatchedEx"
 BACKWARD = {"mode": "backward_data"}
 NHWC = {"layout": "nhwc"}
+INT8 = NHWC | {"precision": "int8"}
 
 
 WRONG_NUMBERS = {
@@ -52,7 +61,7 @@ WRONG_NUMBERS = {
         *(CONVOLUTION, {}, "cudnnSetConvolutionMathType"),
         put(1, "CUDNN_TENSOR_OP_MATH"),
     ),
-    "y as the addend": (FUSED, {}, "cudnnConvolutionBiasActivationForward", copy(17, 12)),
+    "y as the addend": (FUSED, {}, FUSE, copy(17, 12)),
     "no bias": (CONVOLUTION, {}, "cudnnAddTensor", omit),
     "tf32 for f32": (PRODUCT, {}, "cublasGemmEx", put(17, "CUBLAS_COMPUTE_32F_FAST_TF32")),
     "swapped matrices": (PRODUCT, {}, "cublasGemmEx", swap(7, 10)),
@@ -86,6 +95,43 @@ WRONG_NUMBERS = {
         swap(2, 3),
     ),
     "no mask": (DROPOUT, BACKWARD, "cudnnDropoutForward", omit),
+    "elu without its coefficient": (
+        *("activation n=2 c=8 activation_mode=elu", {}, "cudnnSetActivationDescriptor"),
+        put(3, 0),
+    ),
+    "swish with another beta": (
+        *("activation n=2 c=8 activation_mode=silu", BACKWARD),
+        *("cudnnSetActivationDescriptorSwishBeta", put(1, 2)),
+    ),
+    "softmax over all that follows the height": (
+        *("softmax n=2 c=3 h=4 w=5 softmax_mode=height", {}, "cudnnSoftmaxForward"),
+        put(2, "CUDNN_SOFTMAX_MODE_INSTANCE"),
+    ),
+    "a conversion that only copies": (
+        *("bypass n=2 c=3 h=4 w=5 from_layout=nhwc", {}, "cudnnSetTensorNdDescriptorEx"),
+        put(1, "CUDNN_TENSOR_NCHW"),
+    ),
+    "a region with the part's strides": (
+        *(CONCAT, {}, "cudnnSetTensorNdDescriptor"),
+        put(4, (60, 20, 5, 1)),
+    ),
+    "no border": (PAD, {}, "cudnnSetTensor", omit),
+    "a float for a border of halves": (
+        *(PAD, {"precision": "f16"}, "cudnnSetTensor"),
+        put(3, ctypes.pointer(ctypes.c_float(0.3))),
+    ),
+    "eltwise adds to its output": (ELTWISE, {}, "cudnnOpTensor", put(8, ONE)),
+    "a mean for a sum": (
+        *(REDUCE, {}, "cudnnSetReduceTensorDescriptor"),
+        put(1, "CUDNN_REDUCE_TENSOR_AVG"),
+    ),
+    "the instances' gradients are not summed": (INSTANCES, BACKWARD, "cudnnReduceTensor", omit),
+    "no scale in int8": (QUANTISED, INT8, FUSE, put(1, ONE)),
+    "a ReLU that was not asked for": (
+        *(QUANTISED, INT8, "cudnnSetActivationDescriptor"),
+        put(1, "CUDNN_ACTIVATION_RELU"),
+    ),
+    "a float for the alpha of integers": (ACCUMULATORS, INT8, "cublasGemmEx", put(6, ONE)),
 }
 
 REFUSED_CALLS = {
@@ -96,6 +142,9 @@ REFUSED_CALLS = {
     "an overrun": (POOLING, {}, "cudnnPoolingForward", add(7, 4), "live memory"),
     "x and y swapped": (CONVOLUTION, {}, "cudnnConvolutionForward", swap(2, 11), "refuses"),
     "a short reserve": (DROPOUT, {}, "cudnnDropoutForward", add(7, -1), "too small"),
+    "a region past the end": (CONCAT, {}, "cudnnTransformTensor", add(6, 4), "live memory"),
+    "y as the second operand": (ELTWISE, {}, "cudnnOpTensor", swap(4, 7), "B is C"),
+    "a short workspace to reduce in": (REDUCE, {}, "cudnnReduceTensor", add(5, -1), "too small"),
     "a leading dimension": (PRODUCT, {}, "cublasGemmEx", add(9, 1), "INVALID_VALUE"),
     "a stride past the batch": (BATCH, {}, BATCHED, add(14, 1), "INVALID_VALUE"),
     "a 2-D window on a volume": (

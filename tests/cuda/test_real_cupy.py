@@ -119,6 +119,7 @@ def test_every_name_in_the_source_is_real(real):
         "backends/gpu*.py",
         "measure/verify.py",
         "backends/arrays.py",
+        "backends/blocking.py",
         "backends/cu*/*.py",
     )
     used = {name for each in patterns for file in PACKAGE.glob(each) for name in names_used(file)}

@@ -69,7 +69,8 @@ def test_convolution_shapes_agree(bench, layout):
     for layer in convolutions():
         laid, shape = bench(layer, layout), (ctypes.c_int * len(layer.shape_keys))()
         source, result = "yx" if layer.is_transposed else "xy"
-        described = (convolution._describe(layer, laid), laid.data(source)[0], laid.filter("w")[0])
+        weights, _ = laid.filter(laid.tensors["w"])
+        described = (convolution._describe(layer, laid), laid.data(source)[0], weights)
         laid.cudnn("cudnnGetConvolutionNdForwardOutputDim", *described, len(shape), shape)
         assert tuple(shape) == laid.tensors[result].shape, layer
 
@@ -107,7 +108,7 @@ def test_a_descriptor_has_the_strides_and_the_size_of_what_we_store(
     [("local_size", 16, 17), ("k", 1e-5, 0.99e-5), ("beta", 0.01, 0.0099)],
 )
 def test_our_limits_on_lrn_are_the_librarys(bench, monkeypatch, key, last_allowed, first_refused):
-    monkeypatch.setattr(Bench, "unweighted", lambda _, family, descriptor, mode, in_2d: descriptor)
+    monkeypatch.setattr(Bench, "unweighted", lambda _, family, descriptor, mode, view: descriptor)
     allowed = parse_layer(f"lrn n=1 c=20 {key}={last_allowed}")
     refused, laid = replace(allowed, **{key: first_refused}), bench(allowed)
     descriptor = lrn.prepare(allowed, laid)

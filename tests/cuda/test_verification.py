@@ -1,11 +1,13 @@
 """Large cases are verified on the GPU, by the same rules."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
 from layermark.backends.gpu import Gpu
 from layermark.backends.host import Host
-from layermark.core.axes import Layout, Precision
+from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
 from layermark.layers import examples
 from layermark.measure import verify as verifier
@@ -18,24 +20,31 @@ def correct_outputs(case, inputs):
     """Stored with the channels last, as a GPU's outputs may be."""
     given = {name: array.astype(float) for name, array in inputs.items()}
     outputs = {}
-    for name, values in case.layer.reference(np, case.mode, given).items():
+    for name, values in case.definition.reference(np, case.mode, given).items():
         order = Layout.NHWC.order(values.ndim)
         stored = values.transpose(order).astype(case.outputs[name].dtype(case.precision), "C")
         outputs[name] = stored.transpose(np.argsort(order))
     return outputs
 
 
-@pytest.mark.parametrize("precision", [Precision.F32, Precision.BF16])
+def cases_of(layer):
+    plain = product(layer.modes, [Precision.F32, Precision.BF16])
+    quantised = [(Mode.INFERENCE, Precision.INT8)] if layer.in_int8 else []
+    return [Case(layer, *axes) for axes in (*plain, *quantised)]
+
+
 @pytest.mark.parametrize("layer", examples(), ids=str)
-def test_the_gpu_gives_the_verdict_of_the_host(machine, monkeypatch, layer, precision):
+def test_the_gpu_gives_the_verdict_of_the_host(machine, monkeypatch, layer):
     monkeypatch.setattr(verifier, "_LARGE_FLOPS", 0)
     gpu = Gpu(0)
-    for case in (Case(layer, mode, precision) for mode in layer.modes):
+    for case in cases_of(layer):
         inputs = make_inputs(case)
         outputs = correct_outputs(case, inputs)
         spoilt = next(iter(outputs.values()))
-        for value, passes in ((spoilt.flat[-2], True), (1e4, False), (np.nan, False)):
-            spoilt.flat[-2] = value
+        at = max(0, spoilt.size - 2)
+        right = spoilt.flat[at]
+        for value in (right, *([right ^ 4] if spoilt.dtype.kind == "i" else [1e4, np.nan])):
+            spoilt.flat[at], passes = value, value is right
             machine.queued.clear()
             here, there = (verifier.verify(d, case, inputs, outputs) for d in (Host(), gpu))
             assert (there.passed, "kernel" in machine.queued) == (passes, True)

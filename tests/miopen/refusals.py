@@ -1,28 +1,37 @@
 """The examples that the backend does not have, on the host double and on hardware alike."""
 
-from functools import partial
-
 from layermark.core.axes import Layout, Mode, Precision
-from tests.in_process import assert_conforms
+from tests.cuda.refusals import is_blocked
+
+_LAYERS = (
+    *("activation", "batchnorm", "bypass", "convolution", "dropout", "fully_connected", "lrn"),
+    *("matmul", "pooling", "softmax"),
+)
+_ACTIVATIONS = (
+    *("relu", "sigmoid", "tanh", "clipped_relu", "soft_relu"),
+    *("abs", "leaky_relu", "elu", "pow"),
+)
 
 
-def assert_miopen_conforms(backend, layer):
-    for layout in Layout:
-        assert_conforms(backend, layer, partial(refusal, layout=layout), layouts=[layout])
-
-
-def refusal(layer, mode, precision, layout):
+def miopen_refusal(case):
     """Words of the reason why it does not have this case, if it does not."""
-    keys, bf16 = layer.settings(), precision is Precision.BF16
-    if precision is Precision.TF32:
-        return "has no tf32"
+    layer, mode, bf16 = case.layer, case.mode, case.precision is Precision.BF16
     match layer.kind:
         case "network":
-            reasons = (refusal(*part, precision, layout) for part in layer.parts(mode))
-            return next(filter(None, reasons), None)
+            return None
+        case _ if case.precision in (Precision.TF32, Precision.INT8):
+            return f"has no {case.precision}"
+        case kind if kind not in _LAYERS:
+            return f"has no {kind}"
+        case _ if is_blocked(case):
+            return "has no nc1hwc0"
+        case "activation" if layer.activation_mode not in _ACTIVATIONS:
+            return f"has no {layer.activation_mode}"
+        case "activation" if layer.activation_mode == "pow" and mode.is_backward:
+            return "leaves out dy"
         case "convolution" if layer.activation:
             return "fusion plans"
-        case "convolution" if "pad_h_end" in keys:
+        case "convolution" if "pad_h_end" in layer.settings():
             return "pads both ends alike"
         case "convolution" | "fully_connected" if (
             bf16 and layer.bias and mode is not Mode.BACKWARD_DATA
@@ -32,9 +41,11 @@ def refusal(layer, mode, precision, layout):
             return "has no bf16"
         case "lrn" if layer.d and not layer.is_across_channels:
             return "within a channel is 2-D"
+        case "pooling" if layer.is_l2:
+            return "has no l2"
         case "pooling" if layer.overhangs:
             return "divides by the whole window"
-        case "lrn" | "pooling" if layout is Layout.NHWC:
+        case "lrn" | "pooling" if case.layout is Layout.NHWC:
             return "for nchw only"
         case "activation" | "lrn" | "pooling" | "softmax" if bf16:
             return "miopenStatusNotImplemented"

@@ -10,7 +10,7 @@ from layermark.layers import examples, network_examples
 from tests.cuda.host_double import library_variables
 from tests.cuda.refusals import cupy_refusal
 from tests.in_process import assert_conforms, measure
-from tests.miopen.refusals import assert_miopen_conforms
+from tests.miopen.refusals import miopen_refusal
 from tests.study import CHECKOUT, rows_of
 
 CONVOLUTION = "convolution n=2 c=3 h=5 w=6 num_output=4"
@@ -19,7 +19,7 @@ CONVOLUTION = "convolution n=2 c=3 h=5 w=6 num_output=4"
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
 def test_it_conforms(miopen, library, monkeypatch, layer):
     monkeypatch.setattr("layermark.backends.search.race", lambda field, *_: field[0])
-    assert_miopen_conforms(miopen, layer)
+    assert_conforms(miopen, layer, miopen_refusal)
     assert [each for each in library.objects.values() if "handle" not in each.kind] == []
 
 

@@ -10,8 +10,8 @@ from tests.cuda.test_hardware import test_cupy_conforms as test_cupy_conforms
 from tests.cuda.test_hardware import (
     test_events_agree_with_the_wall_clock as test_events_agree_with_the_wall_clock,
 )
-from tests.in_process import measure
-from tests.miopen.refusals import assert_miopen_conforms
+from tests.in_process import assert_conforms, measure
+from tests.miopen.refusals import miopen_refusal
 
 pytestmark = pytest.mark.amd_gpu
 
@@ -23,7 +23,7 @@ def real_miopen():
 
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
 def test_miopen_conforms(real_miopen, layer):
-    assert_miopen_conforms(real_miopen, layer)
+    assert_conforms(real_miopen, layer, miopen_refusal)
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])

@@ -62,6 +62,18 @@ WRONG_NUMBERS = {
         *("activation n=2 c=8 activation_mode=clipped_relu", {}, "miopenSetActivationDescriptor"),
         swap(2, 3),
     ),
+    "the exponent as alpha": (
+        *("activation n=2 c=8 activation_mode=pow", {}, "miopenSetActivationDescriptor"),
+        swap(2, 4),
+    ),
+    "softmax over all that follows the height": (
+        *(f"{SOFTMAX} softmax_mode=height", {}, "miopenSoftmaxForward_V2"),
+        put(8, "MIOPEN_SOFTMAX_MODE_INSTANCE"),
+    ),
+    "a conversion that only copies": (
+        *("bypass n=2 c=3 h=4 w=5 from_layout=nhwc", {}, DESCRIBE),
+        put(2, "miopenTensorNCHW"),
+    ),
     "y and dy swapped": (SOFTMAX, BACKWARD, "miopenSoftmaxBackward_V2", swap(3, 5)),
     "no y for softmax": (SOFTMAX, BACKWARD, "miopenSoftmaxForward_V2", omit),
     "no saved statistics": (NORM, BACKWARD, TRAIN, omit),
@@ -122,7 +134,7 @@ def test_the_call_is_refused(miopen, library, plant, mistake):
 @pytest.mark.parametrize(("layer", "axes"), [(SOFTMAX, {}), (CONVOLUTION, WEIGHTS)])
 def test_channels_last_cannot_be_told_by_strides(miopen, monkeypatch, layer, axes):
     def by_strides():
-        monkeypatch.setattr(Bench, "by_channel", Bench.data)
+        monkeypatch.setattr(Bench, "by_channel", lambda bench, name, axis=1: bench.data(name))
 
     assert status_after(miopen, by_strides, layer, axes | NHWC) is Status.WRONG
 

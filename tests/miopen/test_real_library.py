@@ -4,7 +4,7 @@ import ctypes
 import re
 import subprocess
 from contextlib import ExitStack
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -23,9 +23,10 @@ from layermark.core.errors import Unsupported
 from layermark.layers import examples, parse_layer
 from layermark.measure.inputs import make_inputs
 from layermark.workloads.axes import PARSERS
+from tests.in_process import conformance_cases
 from tests.miopen.debian import LIBRARIES, hip_options
 from tests.miopen.double.convolution import SOLVERS
-from tests.miopen.refusals import refusal
+from tests.miopen.refusals import miopen_refusal
 from tests.windows import convolutions, poolings
 
 pytestmark = pytest.mark.rocm
@@ -100,10 +101,10 @@ def launch_each(backend, launches, case, pinned=None):
     return kernels
 
 
-def lacked_before_rocm_7(backend, layer, mode, _, layout):
+def lacked_before_rocm_7(backend, case):
     """Where MIOpen is built without Composable Kernel, as Debian's is."""
-    is_spatial = layer.kind == "batchnorm" and layer.is_spatial
-    lacks = is_spatial and (mode, layout) == (Mode.INFERENCE, Layout.NHWC)
+    is_spatial = case.layer.kind == "batchnorm" and case.layer.is_spatial
+    lacks = is_spatial and (case.mode, case.layout) == (Mode.INFERENCE, Layout.NHWC)
     return lacks and backend.libraries["miopen"].version.startswith("3.4.") and "NotImplemented"
 
 
@@ -111,14 +112,14 @@ def lacked_before_rocm_7(backend, layer, mode, _, layout):
 def test_miopen_launches_what_the_double_computes_and_refuses_the_rest(real, launches, layer):
     real._native.rocblas._handle = ctypes.CDLL(None)  # its products go to no_device.cpp
     surprises = []
-    for axes in product(layer.modes, Precision, Layout):
-        words = refusal(layer, *axes) or lacked_before_rocm_7(real, layer, *axes)
+    for case in conformance_cases(layer):
+        words = miopen_refusal(case) or lacked_before_rocm_7(real, case)
         try:
-            kernels = launch_each(real, launches, Case(layer, *axes))
+            kernels = launch_each(real, launches, case)
             fits = not words and kernels and (all(kernels.values()) or "hipMemcpyAsync" in kernels)
         except (Unsupported, RuntimeError) as error:
             kernels, fits = error, isinstance(error, Unsupported) and words and words in str(error)
-        surprises += [] if fits else [f"{' '.join(axes)}: {kernels!r}"]
+        surprises += [] if fits else [f"{case.id}: {kernels!r}"]
     assert not surprises, "\n".join(surprises)
 
 
@@ -137,9 +138,9 @@ def test_the_find_step_adds_solvers_that_a_later_round_can_name(real, launches, 
 def test_a_reorder_is_launched(real, bench, launches, precision):
     layer = parse_layer("bypass n=2 c=3 d=4 h=5 w=6")
     laid = bench(layer, Layout.NHWC, precision)
-    laid.tensors.in_other_layout["x"] = bench(layer, Layout.NCHW, precision).tensors["y"]
+    source = bench(layer, Layout.NCHW, precision).tensors["y"]
     launches.clear()
-    laid.reorder("x")()
+    laid.transform(source, laid.tensors["x"])()
     assert launches == [("SubTensorOpWithTransform3d", STREAM)]  # n, c and the image
 
 

@@ -73,7 +73,14 @@ struct Convolution {
         require(x.rank == rank + 2 && w.rank == x.rank && y.rank == x.rank, "the ranks differ");
         require(y.shape == expected, "y has the wrong shape");
         require(x.type == w.type && x.type == y.type, "the types of x, w and y differ");
-        support(compute == CUDNN_DATA_FLOAT, "sums in another type than float");
+        support(compute == (is_int8() ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT), "the type of sums");
+    }
+
+    bool is_int8() const { return x.type == CUDNN_DATA_INT8; }
+
+    bool suits_int8() const {
+        bool is_plain = pass == FORWARD && x.rank == 4 && dilation[0] * dilation[1] == 1;
+        return is_plain && !x.is_nchw() && x.shape[1] % 4 == 0 && y.shape[1] % 4 == 0;
     }
 
     Convolution &at(const void *x_data, const void *w_data, const void *y_data) {
@@ -84,6 +91,8 @@ struct Convolution {
     const Tensor &result() const { return pass == FORWARD ? y : pass == BACKWARD_DATA ? x : w; }
 
     bool suits(const Algorithm &algorithm) const {
+        if (is_int8())
+            return suits_int8() && algorithm.id <= CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
         bool dense = stride[0] * stride[1] * dilation[0] * dilation[1] == 1;
         bool transforms = dense && x.rank == 4 && x.type != CUDNN_DATA_BFLOAT16;
         if (algorithm.reach == UNIT_STRIDE_NCHW) return transforms && x.is_nchw();
@@ -110,20 +119,23 @@ struct Convolution {
         return (algorithm.workspace_mib << 20) * boost(algorithm);
     }
 
-    // Every triple of elements that one product joins.
+    // The offsets in x, w and y of every triple of elements that one product joins.
     template <class Visit>
     void each_product(Visit visit) const {
         int inputs = w.shape[1], outputs = w.shape[0] / groups;
         each(y.shape, [&](Index out) {
-            each({1, inputs, w.shape[2], w.shape[3], w.shape[4]}, [&](Index tap) {
-                Index in = {out[0], out[1] / outputs * inputs + tap[1]};
+            size_t o = y.offset(out);
+            each({1, 1, w.shape[2], w.shape[3], w.shape[4]}, [&](Index tap) {
+                Index in = {out[0], out[1] / outputs * inputs};
                 for (int axis : {2, 3, 4}) {
                     int a = axis - 2, flipped = w.shape[axis] - 1 - tap[axis];
                     int step = mode == CUDNN_CONVOLUTION ? flipped : tap[axis];
                     in[axis] = out[axis] * stride[a] - pad[a] + step * dilation[a];
                     if (in[axis] < 0 || in[axis] >= x.shape[axis]) return;
                 }
-                visit(in, Index{out[1], tap[1], tap[2], tap[3], tap[4]}, out);
+                size_t i = x.offset(in), t = w.offset({out[1], 0, tap[2], tap[3], tap[4]});
+                for (int c = 0; c < inputs; ++c)
+                    visit(i + c * x.strides[1], t + c * w.strides[1], o);
             });
         });
     }
@@ -144,8 +156,7 @@ struct Convolution {
         use_scratch(scratch, scratch_bytes, workspace(chosen));
         auto xs = factors(x), ws = factors(w), ys = factors(y);
         std::vector<float> sums(result().size());
-        each_product([&](Index in, Index tap, Index out) {
-            size_t i = x.offset(in), t = w.offset(tap), o = y.offset(out);
+        each_product([&](size_t i, size_t t, size_t o) {
             if (pass == FORWARD) sums[o] += xs[i] * ws[t];
             if (pass == BACKWARD_DATA) sums[i] += ys[o] * ws[t];
             if (pass == BACKWARD_FILTER) sums[t] += xs[i] * ys[o];
@@ -248,17 +259,18 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
         cudnnNanPropagation_t nans;
         double ceiling;
         must(cudnnGetActivationDescriptor(activation, &function, &nans, &ceiling));
-        support(function == CUDNN_ACTIVATION_RELU, "another activation than ReLU");
+        bool rectifies = function == CUDNN_ACTIVATION_RELU;
+        support(rectifies || function == CUDNN_ACTIVATION_IDENTITY, "the activation");
         support(id != CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "this algorithm, fused");
         Convolution convolution(FORWARD, xd, wd, cd, yd);
         Tensor z = Tensor(zd).at(z_data), b = Tensor(bd).at(b_data);
         z.require_like(convolution.y);
-        require(b.type == z.type && b.rank == z.rank, "the bias has the wrong type or rank");
-        require(b.shape == z.per_channel(), "the bias does not fit");
+        support(b.type == (convolution.is_int8() ? CUDNN_DATA_FLOAT : z.type), "the bias's type");
+        require(b.rank == z.rank && b.shape == z.per_channel(), "the bias does not fit");
         Blend scales(alpha, z_scale);
         convolution.at(x, w, y).run(id, scratch, bytes, {}, [&](Index i, float sum) {
             sum = scales.alpha * sum + scales.beta * z[i] + b[i];
-            return sum < 0 ? 0 : sum;
+            return rectifies && sum < 0 ? 0 : sum;
         });
     });
 }

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -23,7 +24,8 @@ struct Handle {
     cudaStream_t stream;
 };
 
-constexpr size_t MOST_POISONED = 64 << 20;  // larger blocks are left to cost no real memory
+// Of a block: the tests' tensors are smaller, and touching all of each workspace takes long.
+constexpr size_t MOST_POISONED = 64 << 10;
 constexpr double LAUNCH_US = 20;
 
 std::map<const char *, Allocation> allocations;
@@ -57,7 +59,7 @@ void check_buffer(const void *address, size_t bytes) {
 void use_scratch(void *address, size_t given, size_t needed) {
     require(given >= needed, "the scratch space is too small");
     if (given) check_buffer(address, given);
-    if (needed) std::memset(address, 0xFF, needed);
+    if (needed) std::memset(address, 0xFF, std::min(needed, MOST_POISONED));
 }
 
 void *new_handle() {
@@ -101,7 +103,7 @@ int double_replay(void *work) { return (*static_cast<std::function<cudnnStatus_t
 void *double_allocate(size_t bytes) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     void *address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (bytes <= MOST_POISONED) std::memset(address, 0xFF, bytes);
+    std::memset(address, 0xFF, std::min(bytes, MOST_POISONED));
     allocations[static_cast<char *>(address)] = {bytes, double_device};
     return address;
 }

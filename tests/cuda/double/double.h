@@ -61,7 +61,7 @@ void each(Index extent, Visit visit) {
                     for (int k = 0; k < extent[4]; ++k) visit(Index{n, c, i, j, k});
 }
 
-// alpha and beta, which are floats for every type but double.
+// alpha and beta, which are floats unless the sums are doubles or cuBLAS's integers.
 struct Blend {
     Blend() = default;
     Blend(const void *alpha, const void *beta);
@@ -73,6 +73,7 @@ struct Tensor {
     explicit Tensor(cudnnFilterDescriptor_t descriptor);
     Tensor(cudnnDataType_t type, Index shape, Index strides);
 
+    size_t element_bytes() const;
     Tensor at(const void *address) const;
     double operator[](Index index) const;
     void put(Index index, double value, Blend blend = {}) const;
@@ -89,3 +90,7 @@ struct Tensor {
 };
 
 float to_tf32(float value);
+
+#define FORWARD_OPERANDS                                                                 \
+    const void *alpha, cudnnTensorDescriptor_t xd, const void *x_data, const void *beta, \
+        cudnnTensorDescriptor_t yd, void *y_data

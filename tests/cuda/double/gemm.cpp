@@ -1,4 +1,5 @@
 // cuBLAS's matrix products, on column-major matrices.
+#include <map>
 #include <set>
 
 #include "double.h"
@@ -6,6 +7,12 @@
 namespace {
 
 std::set<cublasHandle_t> keep_sums_in_float, have_workspace;
+
+const std::map<cudaDataType, cudnnDataType_t> TYPES = {
+    {CUDA_R_32F, CUDNN_DATA_FLOAT}, {CUDA_R_16F, CUDNN_DATA_HALF},
+    {CUDA_R_16BF, CUDNN_DATA_BFLOAT16}, {CUDA_R_8I, CUDNN_DATA_INT8},
+    {CUDA_R_32I, CUDNN_DATA_INT32},
+};
 
 cublasStatus_t as_cublas(cudnnStatus_t status) {
     cudnnGetLastErrorString(std::array<char, 1>().data(), 1);  // cuBLAS keeps no reason
@@ -16,13 +23,13 @@ cublasStatus_t as_cublas(cudnnStatus_t status) {
 // `rows` and `columns` are those after the operation.
 Tensor matrix(const void *data, cudaDataType type, cublasOperation_t operation, int rows,
               int columns, int leading, int count, int stride) {
-    support(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF, "the data type");
-    auto half = type == CUDA_R_16F ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+    support(TYPES.count(type), "the data type");
+    support(type != CUDA_R_8I || leading % 4 == 0, "a leading dimension that is no multiple of 4");
     bool plain = operation == CUBLAS_OP_N;
     require(leading >= (plain ? rows : columns), "the leading dimension is too small");
     Index strides = plain ? Index{1, leading, stride} : Index{leading, 1, stride};
     Index shape = {rows, columns, count, 1, 1};
-    return Tensor(type == CUDA_R_32F ? CUDNN_DATA_FLOAT : half, shape, strides).at(data);
+    return Tensor(TYPES.at(type), shape, strides).at(data);
 }
 
 }  // namespace
@@ -71,8 +78,11 @@ cublasStatus_t cublasGemmStridedBatchedEx(
     if (is_capturing() && !have_workspace.count(handle)) return CUBLAS_STATUS_INTERNAL_ERROR;
     return as_cublas(launch(handle, [=] {
         bool rounds = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
-        support(a_type == b_type && (c_type == a_type || c_type == CUDA_R_32F), "the mix of types");
-        support(rounds ? a_type == CUDA_R_32F : compute == CUBLAS_COMPUTE_32F, "the compute type");
+        bool is_int8 = a_type == CUDA_R_8I;
+        bool fits = is_int8 ? c_type == CUDA_R_32I : c_type == a_type || c_type == CUDA_R_32F;
+        support(a_type == b_type && fits, "the mix of types");
+        auto plain = is_int8 ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F;
+        support(rounds ? a_type == CUDA_R_32F : compute == plain, "the compute type");
         support(algorithm == CUBLAS_GEMM_DEFAULT, "the algorithm");
         Tensor a = matrix(a_data, a_type, a_operation, m, k, lda, count, a_stride);
         Tensor b = matrix(b_data, b_type, b_operation, k, n, ldb, count, b_stride);
@@ -81,8 +91,9 @@ cublasStatus_t cublasGemmStridedBatchedEx(
         int part = keep_sums_in_float.count(handle) ? k : 1;
         each(c.shape, [&](Index out) {
             Blend blend(alpha, beta);
+            if (is_int8) blend.alpha = *(const int *)alpha, blend.beta = *(const int *)beta;
             for (int first = 0; first < k; first += part, blend.beta = 1) {
-                float sum = 0;
+                double sum = 0;
                 for (int i = first; i < first + part; ++i) {
                     float left = a[{out[0], i, out[2]}], right = b[{i, out[1], out[2]}];
                     sum += rounds ? to_tf32(left) * to_tf32(right) : left * right;

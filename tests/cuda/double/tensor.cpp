@@ -1,4 +1,6 @@
 // Elements of any type and layout, found through the real descriptors.
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -27,9 +29,14 @@ Tensor::Tensor(cudnnFilterDescriptor_t descriptor) {
         strides[axis] = stride, stride *= shape[axis];
 }
 
+size_t Tensor::element_bytes() const {
+    if (type == CUDNN_DATA_HALF || type == CUDNN_DATA_BFLOAT16) return 2;
+    return type == CUDNN_DATA_INT8 ? 1 : 4;
+}
+
 Tensor Tensor::at(const void *address) const {
     size_t last = offset({shape[0] - 1, shape[1] - 1, shape[2] - 1, shape[3] - 1, shape[4] - 1});
-    check_buffer(address, (last + 1) * (type == CUDNN_DATA_FLOAT ? 4 : 2));
+    check_buffer(address, (last + 1) * element_bytes());
     Tensor placed = *this;
     placed.data = const_cast<void *>(address);
     return placed;
@@ -58,18 +65,24 @@ double Tensor::operator[](Index index) const {
     size_t i = offset(index);
     if (type == CUDNN_DATA_HALF) return __half2float(static_cast<__half *>(data)[i]);
     if (type == CUDNN_DATA_BFLOAT16) return __bfloat162float(static_cast<__nv_bfloat16 *>(data)[i]);
+    if (type == CUDNN_DATA_INT8) return static_cast<int8_t *>(data)[i];
+    if (type == CUDNN_DATA_INT32) return static_cast<int32_t *>(data)[i];
     support(type == CUDNN_DATA_FLOAT, "an unknown data type");
     return static_cast<float *>(data)[i];
 }
 
 void Tensor::put(Index index, double value, Blend blend) const {
     // With a beta of zero the old value is not read, and may be NaN.
-    float sum = blend.alpha * value + (blend.beta ? blend.beta * (*this)[index] : 0);
+    double sum = blend.alpha * value + (blend.beta ? blend.beta * (*this)[index] : 0);
     size_t i = offset(index);
     if (type == CUDNN_DATA_HALF)
         static_cast<__half *>(data)[i] = __float2half(sum);
     else if (type == CUDNN_DATA_BFLOAT16)
         static_cast<__nv_bfloat16 *>(data)[i] = __float2bfloat16(sum);
+    else if (type == CUDNN_DATA_INT8)
+        static_cast<int8_t *>(data)[i] = std::clamp(std::nearbyint(sum), -128.0, 127.0);
+    else if (type == CUDNN_DATA_INT32)
+        static_cast<int32_t *>(data)[i] = sum;
     else
         static_cast<float *>(data)[i] = sum;
 }

@@ -75,25 +75,33 @@ struct Lrn {
 
 struct Activation {
     cudnnActivationMode_t mode;
-    double ceiling;
+    double coef, beta;
 
     explicit Activation(cudnnActivationDescriptor_t descriptor) {
         cudnnNanPropagation_t nans;
-        must(cudnnGetActivationDescriptor(descriptor, &mode, &nans, &ceiling));
+        must(cudnnGetActivationDescriptor(descriptor, &mode, &nans, &coef));
+        must(cudnnGetActivationDescriptorSwishBeta(descriptor, &beta));
     }
 
     double value(double x) const {
         if (mode == CUDNN_ACTIVATION_SIGMOID) return 1 / (1 + std::exp(-x));
         if (mode == CUDNN_ACTIVATION_TANH) return std::tanh(x);
         if (mode == CUDNN_ACTIVATION_RELU) return std::max(x, 0.0);
+        if (mode == CUDNN_ACTIVATION_ELU) return x > 0 ? x : coef * std::expm1(x);
+        if (mode == CUDNN_ACTIVATION_SWISH) return x / (1 + std::exp(-beta * x));
         require(mode == CUDNN_ACTIVATION_CLIPPED_RELU, "no such function");
-        return std::clamp(x, 0.0, ceiling);
+        return std::clamp(x, 0.0, coef);
     }
 
     double slope(double x, double y) const {
         if (mode == CUDNN_ACTIVATION_SIGMOID) return y * (1 - y);
         if (mode == CUDNN_ACTIVATION_TANH) return 1 - y * y;
-        return y > 0 && (mode == CUDNN_ACTIVATION_RELU || x < ceiling);
+        if (mode == CUDNN_ACTIVATION_ELU) return y > 0 ? 1 : y + coef;
+        if (mode == CUDNN_ACTIVATION_SWISH) {
+            double share = 1 / (1 + std::exp(-beta * x));
+            return share * (1 + beta * x * (1 - share));
+        }
+        return y > 0 && (mode == CUDNN_ACTIVATION_RELU || x < coef);
     }
 };
 
@@ -115,22 +123,10 @@ void each_distribution(cudnnSoftmaxMode_t mode, Index shape,
 
 }  // namespace
 
-#define FORWARD_OPERANDS                                                                 \
-    const void *alpha, cudnnTensorDescriptor_t xd, const void *x_data, const void *beta, \
-        cudnnTensorDescriptor_t yd, void *y_data
 #define BACKWARD_OPERANDS                                                                      \
     const void *alpha, cudnnTensorDescriptor_t yd, const void *y_data,                         \
         cudnnTensorDescriptor_t dyd, const void *dy_data, cudnnTensorDescriptor_t xd,          \
         const void *x_data, const void *beta, cudnnTensorDescriptor_t dxd, void *dx_data
-
-cudnnStatus_t cudnnTransformTensor(cudnnHandle_t handle, FORWARD_OPERANDS) {
-    return launch(handle, [=] {
-        Tensor x = Tensor(xd).at(x_data), y = Tensor(yd).at(y_data);
-        require(x.rank == y.rank && x.shape == y.shape, "the shapes of x and y differ");
-        require(x_data != y_data, "x and y overlap");
-        each(x.shape, [&](Index i) { y.put(i, x[i], {alpha, beta}); });
-    });
-}
 
 cudnnStatus_t cudnnPoolingForward(
     cudnnHandle_t handle, cudnnPoolingDescriptor_t descriptor, FORWARD_OPERANDS) {
@@ -230,6 +226,7 @@ cudnnStatus_t cudnnSoftmaxForward(
     return launch(handle, [=] {
         Tensor x = Tensor(xd).at(x_data), y = Tensor(yd).at(y_data);
         x.require_like(y);
+        require(x.rank == 4 || x.is_nchw(), "NDHWC, which is reported to come out wrong");
         each_distribution(mode, x.shape, [&](const std::vector<Index> &cells) {
             double total = 0;
             for (Index i : cells) total += std::exp(x[i]);

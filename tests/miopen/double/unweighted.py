@@ -126,13 +126,20 @@ def miopenLRNBackward(number, _alpha, yd, y, dyd, dy, xd, x, _beta, dxd, dx, wor
     packed(dxd, dx)[...] = dy * base**-lrn.beta - 2 * lrn.weight * lrn.beta * x * through_base
 
 
-def miopenSetActivationDescriptor(number, mode, alpha, beta, _gamma):
+def miopenSetActivationDescriptor(number, mode, alpha, beta, gamma):
     value, slope = {
         1: (lambda x: 1 / (1 + np.exp(-x)), lambda x, y: y * (1 - y)),
         2: (lambda x: beta * np.tanh(alpha * x), lambda x, y: alpha * (beta - y * y / beta)),
         3: (lambda x: x * (x > 0), lambda x, y: x > 0),
         4: (lambda x: np.logaddexp(0, x), lambda x, y: 1 / (1 + np.exp(-x))),
+        5: (np.abs, lambda x, y: np.where(x > 0, 1, -1)),
+        6: (lambda x: np.maximum(alpha + beta * x, 0) ** gamma, None),
         7: (lambda x: np.clip(x, 0, alpha), lambda x, y: (x > 0) & (x <= alpha)),
+        8: (lambda x: np.where(x > 0, x, alpha * x), lambda x, y: np.where(x > 0, 1, alpha)),
+        9: (
+            lambda x: np.where(x > 0, x, alpha * np.expm1(x)),
+            lambda x, y: np.where(x > 0, 1, y + alpha),
+        ),
     }[mode]
     update(number, "Activation", value=value, slope=slope)
 
@@ -147,7 +154,9 @@ def miopenActivationForward(number, alpha, xd, x, beta, yd, y):
 def miopenActivationBackward(number, alpha, yd, y, dyd, dy, xd, x, beta, dxd, dx):
     require_plain(alpha, beta), require_alike(xd, yd, dyd, dxd)
     x, y, dy = (np.float64(packed(xd, each)) for each in (x, y, dy))
-    packed(dxd, dx)[...] = dy * get(number, "Activation").slope(x, y)
+    slope = get(number, "Activation").slope
+    assert slope, "the kernel of this gradient ignores dy"
+    packed(dxd, dx)[...] = dy * slope(x, y)
 
 
 def _total(values, mode):

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from layermark.backends.device import Launch, in_turn
 from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_tensors import GpuTensors
+from layermark.backends.gpu_tensors import GpuTensor, GpuTensors
 from layermark.backends.kernel import Candidate, Kernel, Request, only
 from layermark.backends.native import OUT, NativeLibrary
 from layermark.core.layer import Layer
@@ -27,13 +27,14 @@ class GpuBench(ABC):
         self._workspace_bytes = 0
 
     @abstractmethod
-    def reorder(self, name: str) -> Launch:
-        """The call that fills a tensor from the one that a network hands over in another layout."""
+    def transform(self, source: GpuTensor, target: GpuTensor) -> Launch:
+        """The call that copies a tensor into another layout."""
 
     def candidates(
         self, prepare: Callable[[Layer, Self], Kernel | Iterable[Candidate]]
     ) -> list[Candidate]:
-        reorders = [self.reorder(name) for name in self.tensors.in_other_layout]
+        handed_over = self.tensors.in_other_layout.items()
+        reorders = [self.transform(given, self.tensors[name]) for name, given in handed_over]
         for reorder in reorders:
             reorder()  # preparing a backward pass may already read its input
         prepared = prepare(self.request.case.layer, self)

@@ -9,10 +9,12 @@ from ._array import ndarray as ndarray
 __version__ = "0+host.double"
 
 
-def asarray(a):
+def asarray(a, dtype=None):
     if a.dtype.name == "bfloat16":
         raise TypeError("bf16 is not to be relied on")
-    return a if isinstance(a, ndarray) else ndarray(_np.array(a))
+    if isinstance(a, ndarray):
+        return a if dtype is None else a.astype(dtype, copy=False)
+    return ndarray(_np.array(a, dtype))
 
 
 def asnumpy(a):
@@ -20,7 +22,7 @@ def asnumpy(a):
 
 
 def empty(shape, dtype):
-    return full(shape, _np.nan, dtype)
+    return full(shape, _np.nan if _np.dtype(dtype).kind == "f" else 1, dtype)
 
 
 def full(shape, fill_value, dtype):
@@ -33,6 +35,30 @@ def zeros(shape, dtype):
 
 def ones(shape, dtype):
     return full(shape, 1, dtype)
+
+
+def zeros_like(a):
+    return _compute(_np.zeros_like, a)
+
+
+def ones_like(a):
+    return _compute(_np.ones_like, a)
+
+
+def arange(start):
+    return _compute(_np.arange, start)
+
+
+def take(a, indices, axis=None):
+    return _compute(_np.take, a, indices, axis)
+
+
+def moveaxis(a, source, destination):
+    return ndarray(_np.moveaxis(_unwrap(a), source, destination))
+
+
+def broadcast_to(array, shape):
+    return ndarray(_np.broadcast_to(_unwrap(array), shape))
 
 
 def ascontiguousarray(a):
@@ -59,17 +85,18 @@ def where(condition, x, y):
     return _compute(_np.where, condition, x, y)
 
 
-def maximum(x1, x2, /, out=None):
-    return _compute(_np.maximum, x1, x2, out=out)
-
-
-def _elementwise(function):
+def _unary(function):
     return lambda x, /: _compute(function, x)
 
 
-exp, isinf, isnan, log, log1p, sqrt, tanh = map(
-    _elementwise, (_np.exp, _np.isinf, _np.isnan, _np.log, _np.log1p, _np.sqrt, _np.tanh)
-)
+def _binary(function):
+    return lambda x1, x2, /, out=None: _compute(function, x1, x2, out=out)
+
+
+for _name in ("exp", "expm1", "isinf", "isnan", "log", "log1p", "rint", "sign", "sqrt", "tanh"):
+    globals()[_name] = _unary(getattr(_np, _name))
+for _name in ("add", "maximum", "minimum", "multiply"):
+    globals()[_name] = _binary(getattr(_np, _name))
 
 
 def get_default_memory_pool():

@@ -5,11 +5,11 @@ import numpy as np
 from ._machine import machine
 
 _KERNEL_US = 15
-_BINARY = ("add", "sub", "mul", "truediv", "pow", "matmul", "and")
+_BINARY = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "mod")
 _OPERATORS = (
     *_BINARY,
     *(f"r{name}" for name in _BINARY),
-    *("iadd", "neg", "abs", "eq", "lt", "gt", "getitem", "setitem"),
+    *("iadd", "isub", "neg", "abs", "eq", "le", "lt", "gt", "getitem", "setitem"),
 )
 
 
@@ -50,6 +50,10 @@ class ndarray:  # noqa: N801 - CuPy's name
         return self._values.size
 
     @property
+    def ndim(self):
+        return self._values.ndim
+
+    @property
     def shape(self):
         return self._values.shape
 
@@ -73,6 +77,9 @@ class ndarray:  # noqa: N801 - CuPy's name
     def swapaxes(self, axis1, axis2):
         return ndarray(self._values.swapaxes(axis1, axis2))
 
+    def prod(self, axis=None, *, keepdims=None):
+        return _compute(np.prod, self, axis, keepdims=bool(keepdims))
+
 
 def _reduction(function):
     return lambda self, axis=None, *, keepdims=False: _compute(
@@ -84,7 +91,7 @@ def _operator(function):
     return lambda *operands: _compute(function, *operands)
 
 
-for _name in ("sum", "mean", "var", "max", "argmax"):
+for _name in ("sum", "mean", "var", "min", "max", "argmax"):
     setattr(ndarray, _name, _reduction(getattr(np, _name)))
 for _name in _OPERATORS:
     setattr(ndarray, f"__{_name}__", _operator(getattr(np.ndarray, f"__{_name}__")))

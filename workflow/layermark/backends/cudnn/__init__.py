@@ -1,5 +1,7 @@
 """NVIDIA's cuDNN 9, with cuBLAS for matrix products."""
 
+from dataclasses import replace
+
 from layermark.backends.base import Backend
 from layermark.backends.cudnn._bench import Bench
 from layermark.backends.cudnn._libraries import Libraries
@@ -7,6 +9,7 @@ from layermark.backends.gpu import Gpu
 from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.kernel import Candidate, Request
 from layermark.backends.nvidia import check_card, check_case
+from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
 
 
@@ -25,7 +28,10 @@ class CuDnn(Backend):
         check_case(self.device, case)
         if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
             raise Unsupported("cuDNN's descriptors stop short of 2^31 elements")
-        return Bench(self._native, request).candidates(self.layer_module(case).prepare)
+        module = self.layer_module(case)
+        if case.layout is Layout.ANY and hasattr(module, "ONLY_LAYOUT"):
+            request = replace(request, case=replace(case, layout=module.ONLY_LAYOUT))
+        return Bench(self._native, request).candidates(module.prepare)
 
 
 BACKEND = CuDnn

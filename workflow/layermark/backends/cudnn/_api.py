@@ -52,6 +52,7 @@ class AlgorithmTrial(ctypes.Structure):
 _TENSOR = "cudnnTensorDescriptor_t"
 _FILTER = "cudnnFilterDescriptor_t"
 _CONVOLUTION = "cudnnConvolutionDescriptor_t"
+_REDUCTION = "cudnnReduceTensorDescriptor_t"
 _DATA = f"{_TENSOR}, void *"
 _WEIGHTS = f"{_FILTER}, void *"
 _SCALE = "void *"  # alpha or beta
@@ -63,7 +64,10 @@ _NORM = "cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t"
 _LIFETIMES = "".join(
     f"""cudnnStatus_t cudnnCreate{kind}Descriptor(cudnn{kind}Descriptor_t *);
         cudnnStatus_t cudnnDestroy{kind}Descriptor(cudnn{kind}Descriptor_t);"""
-    for kind in ("Tensor", "Filter", "Convolution", "Pooling", "LRN", "Activation", "Dropout")
+    for kind in (
+        *("Tensor", "Filter", "Convolution", "Pooling", "LRN", "Activation", "Dropout"),
+        *("OpTensor", "ReduceTensor"),
+    )
 )
 
 CUDNN = Api(
@@ -78,10 +82,24 @@ CUDNN = Api(
 
     cudnnStatus_t cudnnSetTensorNdDescriptorEx(
         {_TENSOR}, cudnnTensorFormat_t, cudnnDataType_t, int, int *);
+    cudnnStatus_t cudnnSetTensorNdDescriptor({_TENSOR}, cudnnDataType_t, int, int *, int *);
     cudnnStatus_t cudnnSetFilterNdDescriptor(
         {_FILTER}, cudnnDataType_t, cudnnTensorFormat_t, int, int *);
     cudnnStatus_t cudnnTransformTensor(cudnnHandle_t, {_FORWARD});
     cudnnStatus_t cudnnAddTensor(cudnnHandle_t, {_FORWARD});
+    cudnnStatus_t cudnnSetTensor(cudnnHandle_t, {_DATA}, void *);
+
+    cudnnStatus_t cudnnSetOpTensorDescriptor(
+        cudnnOpTensorDescriptor_t, cudnnOpTensorOp_t, cudnnDataType_t, cudnnNanPropagation_t);
+    cudnnStatus_t cudnnOpTensor(
+        cudnnHandle_t, cudnnOpTensorDescriptor_t, {_SCALE}, {_DATA}, {_FORWARD});
+
+    cudnnStatus_t cudnnSetReduceTensorDescriptor({_REDUCTION}, cudnnReduceTensorOp_t,
+        cudnnDataType_t, cudnnNanPropagation_t, cudnnReduceTensorIndices_t, cudnnIndicesType_t);
+    cudnnStatus_t cudnnGetReductionWorkspaceSize(
+        cudnnHandle_t, {_REDUCTION}, {_TENSOR}, {_TENSOR}, size_t *);
+    cudnnStatus_t cudnnReduceTensor(
+        cudnnHandle_t, {_REDUCTION}, {_SCRATCH}, {_SCRATCH}, {_FORWARD});
 
     cudnnStatus_t cudnnSetConvolutionNdDescriptor(
         {_CONVOLUTION}, int, int *, int *, int *, cudnnConvolutionMode_t, cudnnDataType_t);
@@ -125,6 +143,7 @@ CUDNN = Api(
 
     cudnnStatus_t cudnnSetActivationDescriptor(
         cudnnActivationDescriptor_t, cudnnActivationMode_t, cudnnNanPropagation_t, double);
+    cudnnStatus_t cudnnSetActivationDescriptorSwishBeta(cudnnActivationDescriptor_t, double);
     cudnnStatus_t cudnnActivationForward(cudnnHandle_t, cudnnActivationDescriptor_t, {_FORWARD});
     cudnnStatus_t cudnnActivationBackward(cudnnHandle_t, cudnnActivationDescriptor_t, {_BACKWARD});
 
@@ -166,7 +185,13 @@ CUDNN = Api(
     status="cudnnStatus_t",
     enums={
         "cudnnStatus_t": {"CUDNN_STATUS_NOT_SUPPORTED": 3000, "CUDNN_STATUS_INTERNAL_ERROR": 4000},
-        "cudnnDataType_t": {"CUDNN_DATA_FLOAT": 0, "CUDNN_DATA_HALF": 2, "CUDNN_DATA_BFLOAT16": 9},
+        "cudnnDataType_t": {
+            "CUDNN_DATA_FLOAT": 0,
+            "CUDNN_DATA_HALF": 2,
+            "CUDNN_DATA_INT8": 3,
+            "CUDNN_DATA_INT32": 4,
+            "CUDNN_DATA_BFLOAT16": 9,
+        },
         "cudnnTensorFormat_t": {"CUDNN_TENSOR_NCHW": 0, "CUDNN_TENSOR_NHWC": 1},
         "cudnnMathType_t": {
             "CUDNN_DEFAULT_MATH": 0,
@@ -176,6 +201,21 @@ CUDNN = Api(
         },
         "cudnnDeterminism_t": {"CUDNN_NON_DETERMINISTIC": 0},
         "cudnnNanPropagation_t": {"CUDNN_PROPAGATE_NAN": 1},
+        "cudnnOpTensorOp_t": {
+            "CUDNN_OP_TENSOR_ADD": 0,
+            "CUDNN_OP_TENSOR_MUL": 1,
+            "CUDNN_OP_TENSOR_MAX": 3,
+        },
+        "cudnnReduceTensorOp_t": {
+            "CUDNN_REDUCE_TENSOR_ADD": 0,
+            "CUDNN_REDUCE_TENSOR_MUL": 1,
+            "CUDNN_REDUCE_TENSOR_MIN": 2,
+            "CUDNN_REDUCE_TENSOR_MAX": 3,
+            "CUDNN_REDUCE_TENSOR_AVG": 5,
+            "CUDNN_REDUCE_TENSOR_NORM1": 6,
+        },
+        "cudnnReduceTensorIndices_t": {"CUDNN_REDUCE_TENSOR_NO_INDICES": 0},
+        "cudnnIndicesType_t": {"CUDNN_32BIT_INDICES": 0},
         "cudnnConvolutionMode_t": {"CUDNN_CONVOLUTION": 0, "CUDNN_CROSS_CORRELATION": 1},
         "cudnnConvolutionFwdAlgo_t": _algorithms("FWD"),
         "cudnnConvolutionBwdDataAlgo_t": _algorithms("BWD_DATA"),
@@ -191,6 +231,9 @@ CUDNN = Api(
             "CUDNN_ACTIVATION_RELU": 1,
             "CUDNN_ACTIVATION_TANH": 2,
             "CUDNN_ACTIVATION_CLIPPED_RELU": 3,
+            "CUDNN_ACTIVATION_ELU": 4,
+            "CUDNN_ACTIVATION_IDENTITY": 5,
+            "CUDNN_ACTIVATION_SWISH": 6,
         },
         "cudnnSoftmaxAlgorithm_t": {
             "CUDNN_SOFTMAX_FAST": 0,
@@ -235,8 +278,18 @@ CUBLAS = Api(
         "libraryPropertyType": {"MAJOR_VERSION": 0, "MINOR_VERSION": 1, "PATCH_LEVEL": 2},
         "cublasMath_t": {"CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION": 16},
         "cublasOperation_t": {"CUBLAS_OP_N": 0, "CUBLAS_OP_T": 1},
-        "cudaDataType": {"CUDA_R_32F": 0, "CUDA_R_16F": 2, "CUDA_R_16BF": 14},
-        "cublasComputeType_t": {"CUBLAS_COMPUTE_32F": 68, "CUBLAS_COMPUTE_32F_FAST_TF32": 77},
+        "cudaDataType": {
+            "CUDA_R_32F": 0,
+            "CUDA_R_16F": 2,
+            "CUDA_R_8I": 3,
+            "CUDA_R_32I": 10,
+            "CUDA_R_16BF": 14,
+        },
+        "cublasComputeType_t": {
+            "CUBLAS_COMPUTE_32F": 68,
+            "CUBLAS_COMPUTE_32I": 72,
+            "CUBLAS_COMPUTE_32F_FAST_TF32": 77,
+        },
         "cublasGemmAlgo_t": {"CUBLAS_GEMM_DEFAULT": -1},
     },
 )

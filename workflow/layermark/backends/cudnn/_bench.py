@@ -2,70 +2,94 @@
 
 import ctypes
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import mul
 
 from layermark.backends.cudnn._libraries import Libraries
 from layermark.backends.device import Launch
 from layermark.backends.gpu_bench import GpuBench, Operand
+from layermark.backends.gpu_tensors import GpuTensor
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.native import OUT
-from layermark.core.axes import Layout, Precision
 from layermark.core.tensors import Shape, Spec
 
 # alpha and beta are host floats for every type that we store.
 ONE = ctypes.pointer(ctypes.c_float(1))
 ZERO = ctypes.pointer(ctypes.c_float(0))
 
-_DATA_TYPES = {Precision.F16: "CUDNN_DATA_HALF", Precision.BF16: "CUDNN_DATA_BFLOAT16"}
+_DATA_TYPES = {
+    "float32": "CUDNN_DATA_FLOAT",
+    "float16": "CUDNN_DATA_HALF",
+    "bfloat16": "CUDNN_DATA_BFLOAT16",
+    "int8": "CUDNN_DATA_INT8",
+}
 
 
-def _format(layout: Layout) -> str:
-    return f"CUDNN_TENSOR_{layout.upper()}"
+def _format(tensor: GpuTensor) -> str:
+    return f"CUDNN_TENSOR_{tensor.layout.upper()}"
+
+
+def _data_type(tensor: GpuTensor) -> str:
+    return _DATA_TYPES[tensor.dtype.name]
+
+
+def in_2d(tensor: GpuTensor) -> GpuTensor:
+    """With any depth folded into the height."""
+    n, c, *rows, w = tensor.shape
+    return replace(tensor, shape=(n, c, math.prod(rows), w))
+
+
+def as_stored(tensor: GpuTensor) -> GpuTensor:
+    """In NCHW, with its axes in the order that they have in memory."""
+    return tensor.reshaped(*tensor.stored_shape)
+
+
+def as_it_is(tensor: GpuTensor) -> GpuTensor:
+    return tensor
 
 
 class Bench(GpuBench):
     def __init__(self, libraries: Libraries, request: Request) -> None:
         super().__init__(libraries.gpu, libraries.cudnn, libraries.cudnn_handle, request)
         self.libraries, self.cudnn = libraries, libraries.cudnn
-        self._data_type = _DATA_TYPES.get(self.precision, "CUDNN_DATA_FLOAT")
 
     def descriptor(self, kind: str) -> int:
         descriptor: int = self.cudnn(f"cudnnCreate{kind}Descriptor", OUT)
         self.request.cleanup.callback(self.cudnn, f"cudnnDestroy{kind}Descriptor", descriptor)
         return descriptor
 
-    def data(self, name: str) -> Operand:
-        shape = self.tensors[name].shape
-        if len(shape) == 1:  # a bias
-            shape = (1, *shape, *self.request.case.layer.unit_image)
-        return self._tensor(self.layout, shape), self.address(name)
-
-    def data_in_2d(self, name: str) -> Operand:
-        """With any depth folded into the height."""
-        n, c, *rows, w = self.tensors[name].shape
-        return self._tensor(self.layout, (n, c, math.prod(rows), w)), self.address(name)
-
-    def data_as_stored(self, name: str) -> Operand:
-        """Described as NCHW, with its axes in the order that they have in memory."""
-        shape = self.tensors[name].shape
-        dimensions = tuple(shape[axis] for axis in self.layout.order(len(shape)))
-        return self._tensor(Layout.NCHW, dimensions), self.address(name)
-
-    def _tensor(self, layout: Layout, shape: Shape) -> int:
-        descriptor = self.descriptor("Tensor")
-        settings = (_format(layout), self._data_type, len(shape), shape)
+    def operand(self, tensor: GpuTensor) -> Operand:
+        descriptor, shape = self.descriptor("Tensor"), tensor.shape
+        settings = (_format(tensor), _data_type(tensor), len(shape), shape)
         self.cudnn("cudnnSetTensorNdDescriptorEx", descriptor, *settings)
-        return descriptor
+        return descriptor, tensor.address
 
-    def filter(self, name: str) -> Operand:
-        descriptor, shape = self.descriptor("Filter"), self.tensors[name].shape
-        settings = (self._data_type, _format(self.layout), len(shape), shape)
+    def data(self, name: str) -> Operand:
+        tensor = self.tensors[name]
+        if len(tensor.shape) == 1:  # a bias
+            tensor = replace(tensor, shape=(1, *tensor.shape, *self.request.case.layer.unit_image))
+        return self.operand(tensor)
+
+    def filter(self, tensor: GpuTensor) -> Operand:
+        descriptor, shape = self.descriptor("Filter"), tensor.shape
+        settings = (_data_type(tensor), _format(tensor), len(shape), shape)
         self.cudnn("cudnnSetFilterNdDescriptor", descriptor, *settings)
-        return descriptor, self.address(name)
+        return descriptor, tensor.address
 
-    def reorder(self, name: str) -> Launch:
-        given = self.tensors.in_other_layout[name]
-        source = (self._tensor(given.layout, given.shape), given.address)
-        return self.bind("cudnnTransformTensor", ONE, *source, ZERO, *self.data(name))
+    def region(self, whole: GpuTensor, corner: Sequence[int], shape: Shape) -> Operand:
+        """The box of this shape that begins at `corner`."""
+        descriptor, order = self.descriptor("Tensor"), whole.layout.order(len(shape))
+        strides = [math.prod(whole.stored_shape[order.index(a) + 1 :]) for a in range(len(shape))]
+        settings = (_data_type(whole), len(shape), shape, strides)
+        self.cudnn("cudnnSetTensorNdDescriptor", descriptor, *settings)
+        return descriptor, whole.address + sum(map(mul, corner, strides)) * whole.dtype.itemsize
+
+    def move(self, source: Operand, target: Operand) -> Launch:
+        return self.bind("cudnnTransformTensor", ONE, *source, ZERO, *target)
+
+    def transform(self, source: GpuTensor, target: GpuTensor) -> Launch:
+        return self.move(self.operand(source), self.operand(target))
 
     def copy(self) -> Kernel:
         return self.kernel("cudaMemcpyAsync", self.tensors.copier())
@@ -77,11 +101,18 @@ class Bench(GpuBench):
         return descriptor
 
     def unweighted(
-        self, family: str, *settings: object, backward_reads_x: bool = True, in_2d: bool = False
+        self,
+        family: str,
+        *settings: object,
+        backward_reads_x: bool = True,
+        view: Callable[[GpuTensor], GpuTensor] = as_it_is,
     ) -> Kernel:
         """A layer of the pattern `{family}Forward`, `{family}Backward`, where backward needs y."""
+
+        def data(name: str) -> Operand:
+            return self.operand(view(self.tensors[name]))
+
         self.tensors.add("y", Spec(self.request.case.layer.output_shape))
-        data = self.data_in_2d if in_2d else self.data
         x, y = data("x"), data("y")
         forward = self.bind(f"{family}Forward", *settings, ONE, *x, ZERO, *y)
         if not self.mode.is_backward:

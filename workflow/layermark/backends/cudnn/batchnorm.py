@@ -1,7 +1,12 @@
 """Batch normalisation. Training uses the extended calls, which have the fast NHWC kernels."""
 
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench
+from collections.abc import Mapping
+from functools import cached_property
+
+from layermark.backends.cudnn._bench import ONE, ZERO, Bench, as_stored
 from layermark.backends.device import Launch
+from layermark.backends.gpu_bench import Operand, Scratch
+from layermark.backends.gpu_tensors import GpuTensor
 from layermark.backends.kernel import Kernel
 from layermark.core.axes import Layout, Mode
 from layermark.core.tensors import Role, Spec
@@ -12,36 +17,42 @@ _ABSENT = (None, None)
 
 
 def prepare(layer: BatchNorm, bench: Bench) -> Kernel:
-    calls = _Calls(layer, bench)
+    # A backward pass follows a real forward one, which needs all of its tensors.
+    bench.tensors.add("y", Spec(layer.output_shape))
+    for name in ("shift", "running_mean", "running_variance", "mean", "inverse_std"):
+        bench.tensors.add(name, Spec(layer.statistics_shape, Role.STATISTIC))
+    calls = Calls(layer, bench, bench.tensors)
     launch = {Mode.INFERENCE: calls.inference, Mode.FORWARD: calls.forward}
     return bench.kernel(calls.variant, launch.get(bench.mode, calls.backward)())
 
 
-class _Calls:
-    def __init__(self, layer: BatchNorm, bench: Bench) -> None:
-        self.layer, self.bench = layer, bench
+class Calls:
+    def __init__(self, layer: BatchNorm, bench: Bench, tensors: Mapping[str, GpuTensor]) -> None:
+        self.layer, self.bench, self.tensors = layer, bench, tensors
         keeps_statistics = layer.save_intermediates and bench.mode is not Mode.INFERENCE
-        persistent = layer.is_spatial and keeps_statistics and bench.layout is Layout.NHWC
+        persistent = layer.is_spatial and keeps_statistics and tensors["x"].layout is Layout.NHWC
         self.variant = "spatial_persistent" if persistent else layer.batchnorm_mode
         self.constant = f"CUDNN_BATCHNORM_{self.variant.upper()}"
 
-        # A backward pass follows a real forward one, which needs all of its tensors.
-        bench.tensors.add("y", Spec(layer.output_shape))
-        for name in ("shift", "running_mean", "running_variance", "mean", "inverse_std"):
-            bench.tensors.add(name, Spec(layer.statistics_shape, Role.STATISTIC))
-        # cuDNN describes statistics as NCHW whatever the data, and we store them as the data.
-        # With one for each activation that would matter, but the order of the axes then does not.
-        self.data = bench.data if layer.is_spatial else bench.data_as_stored
         self.x, self.y = self.data("x"), self.data("y")
         self.statistics = bench.descriptor("Tensor")
         bench.cudnn("cudnnDeriveBNTensorDescriptor", self.statistics, self.x[0], self.constant)
         self.saved = self._addresses("mean", "inverse_std") if keeps_statistics else _ABSENT
-        if bench.mode is not Mode.INFERENCE:
-            query = "cudnnGetBatchNormalizationTrainingExReserveSpaceSize"
-            self.reserve = bench.scratch(bench.ask(query, self.constant, _ALONE, None, self.x[0]))
 
-    def _addresses(self, *names: str) -> tuple[int, ...]:
-        return tuple(map(self.bench.address, names))
+    def data(self, name: str) -> Operand:
+        # cuDNN describes statistics as NCHW whatever the data, and we store them as the data.
+        # With one for each activation that would matter, but the order of the axes then does not.
+        tensor = self.tensors[name]
+        return self.bench.operand(tensor if self.layer.is_spatial else as_stored(tensor))
+
+    @cached_property
+    def reserve(self) -> Scratch:
+        query = "cudnnGetBatchNormalizationTrainingExReserveSpaceSize"
+        return self.bench.scratch(self.bench.ask(query, self.constant, _ALONE, None, self.x[0]))
+
+    def _addresses(self, *names: str) -> tuple[int | None, ...]:
+        """cuDNN keeps no running statistics where it is given none."""
+        return tuple(self.tensors[name].address if name in self.tensors else None for name in names)
 
     def inference(self) -> Launch:
         return self.bench.bind(

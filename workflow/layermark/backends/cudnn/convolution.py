@@ -1,17 +1,21 @@
 """Convolution: each of cuDNN's algorithms is a candidate, in the order of its heuristic."""
 
 import ctypes
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
+import numpy as np
+
 from layermark.backends.cudnn._api import ALGORITHMS, CUDNN, AlgorithmTrial, algorithm_constant
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench
+from layermark.backends.cudnn._bench import ZERO, Bench
 from layermark.backends.device import in_turn
 from layermark.backends.gpu_bench import Operand
+from layermark.backends.gpu_tensors import GpuTensor
 from layermark.backends.kernel import Candidate, Kernel
-from layermark.core.axes import Mode, Precision
+from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Spec
 from layermark.layers.convolution import Convolution
@@ -91,7 +95,12 @@ class _Pass:
     def _build(self, choice: _Choice, cleanup: ExitStack) -> Kernel:
         bench, size = self.bench, self._workspace_bytes(choice)  # which also sets the arithmetic
         arguments = (
-            *(ONE, *self.first, *self.second, self.descriptor),
+            *(
+                ctypes.pointer(ctypes.c_float(_scale(bench))),
+                *self.first,
+                *self.second,
+                self.descriptor,
+            ),
             algorithm_constant(self.direction, choice.algorithm),
             *(bench.gpu.allocate(size, cleanup), size, ZERO, *self.fused, *self.result),
         )
@@ -105,10 +114,18 @@ class _Pass:
 
 
 def prepare(layer: Convolution, bench: Bench) -> list[Candidate]:
+    return candidates(layer, bench, bench.tensors)
+
+
+def candidates(
+    layer: Convolution, bench: Bench, tensors: Mapping[str, GpuTensor]
+) -> list[Candidate]:
+    if bench.precision is Precision.INT8:
+        _check_int8(layer, tensors["x"].layout)
     descriptor = _describe(layer, bench)
-    weights = bench.filter("dw" if bench.mode is Mode.BACKWARD_WEIGHTS else "w")
-    upper = bench.data("dx" if bench.mode is Mode.BACKWARD_DATA else "x")
-    lower = bench.data("dy" if bench.mode.is_backward else "y")
+    weights = bench.filter(tensors["dw" if bench.mode is Mode.BACKWARD_WEIGHTS else "w"])
+    upper = bench.operand(tensors["dx" if bench.mode is Mode.BACKWARD_DATA else "x"])
+    lower = bench.operand(tensors["dy" if bench.mode.is_backward else "y"])
     # A transposed convolution is the data gradient of a plain one that runs the other way.
     x, y = (lower, upper) if layer.is_transposed else (upper, lower)
 
@@ -121,23 +138,46 @@ def prepare(layer: Convolution, bench: Bench) -> list[Candidate]:
 
     if bench.mode is Mode.BACKWARD_WEIGHTS:
         return _Pass(bench, descriptor, "BackwardFilter", "BWD_FILTER", x, y, weights).candidates()
-    fused = _fused_operands(layer, bench)
+    fused = _fused_operands(layer, bench, tensors)
     if bench.mode.is_backward != layer.is_transposed:
         return _Pass(bench, descriptor, "BackwardData", "BWD_DATA", weights, y, x).candidates()
     return _Pass(bench, descriptor, "Forward", "FWD", x, weights, y, fused).candidates()
 
 
-def _fused_operands(layer: Convolution, bench: Bench) -> tuple[int, ...]:
-    if not layer.activation:
+def _check_int8(layer: Convolution, layout: Layout) -> None:
+    if layer.zero_points != "none" or layer.scale_mode != "per_tensor" or not layer.requantize:
+        raise Unsupported("cuDNN's int8 has one scale, no zero points and no int32 output")
+    if layer.d or layer.is_transposed or any(axis.dilation > 1 for axis in layer.axes):
+        raise Unsupported("cuDNN's int8 convolution is 2-D, and neither dilated nor transposed")
+    if layer.c % 4 or layer.num_output % 4:
+        raise Unsupported("cuDNN's int8 needs its channels, in and out, in multiples of 4")
+    if layout is not Layout.NHWC:
+        raise Unsupported("cuDNN's int8 convolution is for nhwc only")
+
+
+def _scale(bench: Bench) -> float:
+    return float(bench.request.inputs["scale"][0]) if bench.precision is Precision.INT8 else 1
+
+
+def _fused_operands(
+    layer: Convolution, bench: Bench, tensors: Mapping[str, GpuTensor]
+) -> tuple[int, ...]:
+    is_int8 = bench.precision is Precision.INT8
+    if not (layer.activation or (is_int8 and layer.bias)):
         return ()
-    if layer.fuse != "relu" or layer.is_transposed:
+    if layer.fuse == "relu6" or layer.is_transposed:
         raise Unsupported("cuDNN's fused call has ReLU only, and no transposed convolution")
     # The call insists on an addend and a bias. With y as the addend, it could read our NaNs.
-    for name, shape in (("z", layer.output_shape), ("b", (layer.num_output,))):
-        if name not in bench.tensors:
-            bench.tensors.add(name, Spec(shape))
-            bench.tensors[name].fill(0)
-    return (*bench.data("z"), *bench.data("b"), bench.activation("CUDNN_ACTIVATION_RELU"))
+    layout, shape = tensors["y"].layout, (1, layer.num_output, *layer.unit_image)
+    addend = bench.tensors.add("z", Spec(layer.output_shape, fixed_layout=layout))
+    addend.fill(0)
+    # It adds the bias after the scale, and so takes that of int8 in floats.
+    bias_spec = Spec(shape, fixed_type=np.float32 if is_int8 else None, fixed_layout=layout)
+    bias = bench.tensors.add("scaled b", bias_spec)
+    given = bench.request.inputs["b"] if layer.bias else np.zeros(shape)
+    bias.write(given.reshape(shape).astype(float) * _scale(bench))
+    function = "CUDNN_ACTIVATION_RELU" if layer.activation else "CUDNN_ACTIVATION_IDENTITY"
+    return (*bench.operand(addend), *bench.operand(bias), bench.activation(function))
 
 
 def _describe(layer: Convolution, bench: Bench) -> int:
@@ -152,7 +192,7 @@ def _describe(layer: Convolution, bench: Bench) -> int:
         [axis.stride for axis in axes],
         [axis.dilation for axis in axes],
         "CUDNN_CONVOLUTION" if layer.conv_mode == "convolution" else "CUDNN_CROSS_CORRELATION",
-        "CUDNN_DATA_FLOAT",
+        "CUDNN_DATA_INT32" if bench.precision is Precision.INT8 else "CUDNN_DATA_FLOAT",
     )
     bench.cudnn("cudnnSetConvolutionGroupCount", descriptor, layer.groups)
     return descriptor

@@ -1,6 +1,6 @@
 """Local response normalisation."""
 
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import Bench, in_2d
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
 from layermark.layers.lrn import Lrn
@@ -16,4 +16,4 @@ def prepare(layer: Lrn, bench: Bench) -> Kernel:
     bench.cudnn("cudnnSetLRNDescriptor", descriptor, *settings)
     # cuDNN has no LRN in NDHWC, and the shape of the image is nothing to a window across channels.
     mode = "CUDNN_LRN_CROSS_CHANNEL_DIM1"
-    return bench.unweighted("cudnnLRNCrossChannel", descriptor, mode, in_2d=True)
+    return bench.unweighted("cudnnLRNCrossChannel", descriptor, mode, view=in_2d)

@@ -13,6 +13,8 @@ _MODES = {
 
 
 def prepare(layer: Pooling, bench: Bench) -> Kernel:
+    if layer.pool_mode not in _MODES:
+        raise Unsupported(f"cuDNN's pooling has no {layer.pool_mode}")
     if layer.pool_mode == "avg_include_padding" and not _counts_the_same_padding(layer):
         raise Unsupported("cuDNN pads both ends alike, and would divide by another count")
     if layer.has_empty_window:

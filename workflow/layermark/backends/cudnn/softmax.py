@@ -1,11 +1,17 @@
-"""Softmax."""
+"""Softmax. An axis of the image is described as the channels."""
 
-from layermark.backends.cudnn._bench import Bench
+from functools import partial
+
+from layermark.backends.cudnn._bench import Bench, in_2d
+from layermark.backends.gpu_tensors import GpuTensor
 from layermark.backends.kernel import Kernel
 from layermark.layers.softmax import Softmax
 
 
 def prepare(layer: Softmax, bench: Bench) -> Kernel:
     algorithm = f"CUDNN_SOFTMAX_{layer.softmax_algo.upper()}"
-    extent = f"CUDNN_SOFTMAX_MODE_{layer.softmax_mode.upper()}"
-    return bench.unweighted("cudnnSoftmax", algorithm, extent, backward_reads_x=False)
+    extent = f"CUDNN_SOFTMAX_MODE_{'INSTANCE' if layer.softmax_mode == 'instance' else 'CHANNEL'}"
+    axis = layer.summed_axes[0]
+    # Never 5-D: oneDNN's notes on its NVIDIA backend report wrong results in NDHWC.
+    view = partial(GpuTensor.around, axis=axis) if axis in layer.image_axes else in_2d
+    return bench.unweighted("cudnnSoftmax", algorithm, extent, backward_reads_x=False, view=view)

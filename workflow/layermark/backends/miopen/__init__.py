@@ -25,11 +25,14 @@ class MiOpen(Backend):
         case = request.case
         if case.precision is Precision.TF32:
             raise Unsupported("this backend has no tf32, which ROCm 7.0's MIOpen lacks")
+        if case.precision is Precision.INT8:
+            raise Unsupported("this backend has no int8")
         if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
             raise Unsupported("most of MIOpen's kernels stop short of 2^31 elements")
         if case.layout is Layout.ANY:  # on many cards, only naive solvers take channels last
             request = replace(request, case=replace(case, layout=Layout.NCHW))
-        return Bench(self._native, request).candidates(self.layer_module(case).prepare)
+        module = self.layer_module(case)
+        return Bench(self._native, request).candidates(module.prepare)
 
 
 BACKEND = MiOpen

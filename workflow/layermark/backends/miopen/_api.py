@@ -156,7 +156,11 @@ MIOPEN = Api(
             "miopenActivationTANH": 2,
             "miopenActivationRELU": 3,
             "miopenActivationSOFTRELU": 4,
+            "miopenActivationABS": 5,
+            "miopenActivationPOWER": 6,
             "miopenActivationCLIPPEDRELU": 7,
+            "miopenActivationLEAKYRELU": 8,
+            "miopenActivationELU": 9,
         },
         "miopenSoftmaxAlgorithm_t": {
             "MIOPEN_SOFTMAX_FAST": 0,

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from layermark.backends.device import Launch
 from layermark.backends.gpu_bench import GpuBench, Operand
+from layermark.backends.gpu_tensors import GpuTensor
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.miopen._libraries import Libraries
 from layermark.backends.native import OUT
@@ -67,15 +68,13 @@ class Bench(GpuBench):
 
     def as_stored(self, name: str) -> Operand:
         """For a call to which the order of an image's axes is nothing."""
-        shape = self.tensors[name].shape
-        return self.shaped(name, _folded(tuple(shape[a] for a in self.layout.order(len(shape)))))
+        return self.shaped(name, _folded(self.tensors[name].stored_shape))
 
-    def by_channel(self, name: str) -> Operand:
-        """For a call that tells only the channels apart. In NHWC, each pixel is an image."""
-        n, c, h, w = _folded(self.tensors[name].shape)
-        return self.shaped(
-            name, (n * h * w, c, 1, 1) if self.layout is Layout.NHWC else (n, c, h, w)
-        )
+    def by_channel(self, name: str, axis: int = 1) -> Operand:
+        """For a call that tells only the channels apart. Any `axis` can stand for them."""
+        tensor = self.tensors[name]
+        is_plain = axis == 1 and self.layout is Layout.NCHW
+        return self.shaped(name, _folded(tensor.shape) if is_plain else tensor.around(axis).shape)
 
     def in_nchw(self, name: str, *, in_2d: bool = False) -> Operand:
         tensor = self.tensors[name]
@@ -83,14 +82,11 @@ class Bench(GpuBench):
             raise Unsupported(f"MIOpen has {self.request.case.layer.kind} kernels for nchw only")
         return self.shaped(name, _folded(tensor.shape) if in_2d else tensor.shape)
 
-    def reorder(self, name: str) -> Launch:
+    def transform(self, source: GpuTensor, target: GpuTensor) -> Launch:
         # Its kernel has no bf16, but only moves the bits.
         data_type = "miopenHalf" if self.precision is Precision.BF16 else self._data_type
-        source, target = (
-            (self._tensor(tensor.layout, tensor.shape, data_type), tensor.address)
-            for tensor in (self.tensors.in_other_layout[name], self.tensors[name])
-        )
-        return self.bind("miopenTransformTensor", ONE, *source, ZERO, *target)
+        x, y = ((self._tensor(t.layout, t.shape, data_type), t.address) for t in (source, target))
+        return self.bind("miopenTransformTensor", ONE, *x, ZERO, *y)
 
     def copy(self) -> Kernel:
         return self.kernel("hipMemcpyAsync", self.tensors.copier())

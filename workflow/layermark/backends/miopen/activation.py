@@ -11,14 +11,21 @@ _FUNCTIONS = {
     "tanh": "miopenActivationTANH",
     "clipped_relu": "miopenActivationCLIPPEDRELU",
     "soft_relu": "miopenActivationSOFTRELU",
+    "abs": "miopenActivationABS",
+    "leaky_relu": "miopenActivationLEAKYRELU",
+    "elu": "miopenActivationELU",
+    "pow": "miopenActivationPOWER",  # zero for a negative base, and so neither square nor linear
 }
 
 
 def prepare(layer: Activation, bench: Bench) -> Kernel:
     if layer.activation_mode not in _FUNCTIONS:
         raise Unsupported(f"MIOpen's activation call has no {layer.activation_mode}")
-    # alpha is the ceiling of a clipped ReLU, and tanh is beta * tanh(alpha * x).
-    alpha, beta, gamma = layer.coefficient or 1, 1, 1
+    is_power = layer.activation_mode == "pow"
+    if is_power and bench.mode.is_backward:
+        raise Unsupported("MIOpen's gradient of pow leaves out dy")
+    # pow is (alpha + beta * x) ^ gamma, tanh is beta * tanh(alpha * x), and others take alpha.
+    alpha, beta, gamma = (0, 1, layer.coefficient) if is_power else (layer.coefficient or 1, 1, 1)
     descriptor, function = bench.descriptor("Activation"), _FUNCTIONS[layer.activation_mode]
     bench.miopen("miopenSetActivationDescriptor", descriptor, function, alpha, beta, gamma)
     return bench.unweighted("miopenActivation", descriptor, bench.as_stored)

@@ -1,4 +1,4 @@
-"""Bypass: a copy on the device."""
+"""Bypass: a copy on the device, or a change of layout."""
 
 from layermark.backends.kernel import Kernel
 from layermark.backends.miopen._bench import Bench
@@ -6,4 +6,7 @@ from layermark.layers.bypass import Bypass
 
 
 def prepare(layer: Bypass, bench: Bench) -> Kernel:
-    return bench.copy()
+    source, target = bench.tensors.ends
+    if source.is_in(target.layout):
+        return bench.copy()
+    return bench.kernel("miopenTransformTensor", bench.transform(source, target))

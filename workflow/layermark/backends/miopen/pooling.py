@@ -17,6 +17,8 @@ _MODES = {
 
 
 def prepare(layer: Pooling, bench: Bench) -> Kernel:
+    if layer.pool_mode not in _MODES:
+        raise Unsupported(f"MIOpen's pooling has no {layer.pool_mode}")
     if layer.overhangs:
         raise Unsupported("MIOpen divides by the whole window, also where `ceil` overhangs")
     if layer.has_empty_window:

@@ -1,0 +1,24 @@
+"""Pad with a constant: one call fills the output, and another copies x into it."""
+
+import ctypes
+
+import numpy as np
+
+from layermark.backends.cudnn._bench import Bench
+from layermark.backends.kernel import Kernel
+from layermark.core.errors import Unsupported
+from layermark.layers.pad import Pad
+
+
+def prepare(layer: Pad, bench: Bench) -> Kernel:
+    if layer.pad_mode != "constant":
+        raise Unsupported("cuDNN pads with a constant only")
+    padded = bench.tensors["dy" if bench.mode.is_backward else "y"]
+    interior = bench.region(padded, (0, 0, *layer.along_axes("pad")), layer.input_shape)
+    if bench.mode.is_backward:
+        return bench.kernel("cudnnTransformTensor", bench.move(interior, bench.data("dx")))
+    # Unlike alpha and beta, it is of the tensor's own type.
+    value = ctypes.create_string_buffer(np.array(layer.pad_value, padded.dtype).tobytes())
+    fill = bench.bind("cudnnSetTensor", *bench.operand(padded), value)
+    copy = bench.move(bench.data("x"), interior)
+    return bench.kernel("cudnnSetTensor+cudnnTransformTensor", fill, copy)
