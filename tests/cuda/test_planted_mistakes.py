@@ -2,6 +2,7 @@
 
 import ctypes
 
+import numpy as np
 import pytest
 
 from layermark.backends.cudnn._bench import ONE, Bench
@@ -116,9 +117,9 @@ WRONG_NUMBERS = {
         put(4, (60, 20, 5, 1)),
     ),
     "no border": (PAD, {}, "cudnnSetTensor", omit),
-    "a float for a border of halves": (
+    "a half for a border of halves": (
         *(PAD, {"precision": "f16"}, "cudnnSetTensor"),
-        put(3, ctypes.pointer(ctypes.c_float(0.3))),
+        put(3, ctypes.create_string_buffer(np.float16(0.3).tobytes(), 4)),
     ),
     "eltwise adds to its output": (ELTWISE, {}, "cudnnOpTensor", put(8, ONE)),
     "a mean for a sum": (

@@ -59,9 +59,11 @@ cudnnStatus_t cudnnTransformTensor(cudnnHandle_t handle, FORWARD_OPERANDS) {
 cudnnStatus_t cudnnSetTensor(
     cudnnHandle_t handle, cudnnTensorDescriptor_t yd, void *y_data, const void *value_data) {
     return launch(handle, [=] {
-        Tensor y = Tensor(yd).at(y_data), value(y.type, {1, 1, 1, 1, 1}, {});
-        value.data = const_cast<void *>(value_data);  // on the host, and of y's type
-        each(y.shape, [&](Index i) { y.put(i, value[i]); });
+        // Whatever the manual says, cuDNN 9.19 reads four bytes here for halves too. The project
+        // pantheonsim found on an RTX 3060 that they are a float.
+        float value = *static_cast<const float *>(value_data);
+        Tensor y = Tensor(yd).at(y_data);
+        each(y.shape, [&](Index i) { y.put(i, value); });
     });
 }
 

@@ -2,8 +2,6 @@
 
 import ctypes
 
-import numpy as np
-
 from layermark.backends.cudnn._bench import Bench
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
@@ -17,8 +15,8 @@ def prepare(layer: Pad, bench: Bench) -> Kernel:
     interior = bench.region(padded, (0, 0, *layer.along_axes("pad")), layer.input_shape)
     if bench.mode.is_backward:
         return bench.kernel("cudnnTransformTensor", bench.move(interior, bench.data("dx")))
-    # Unlike alpha and beta, it is of the tensor's own type.
-    value = ctypes.create_string_buffer(np.array(layer.pad_value, padded.dtype).tobytes())
+    # A float also for a tensor of halves, although the manual asks for the tensor's own type.
+    value = ctypes.pointer(ctypes.c_float(layer.pad_value))
     fill = bench.bind("cudnnSetTensor", *bench.operand(padded), value)
     copy = bench.move(bench.data("x"), interior)
     return bench.kernel("cudnnSetTensor+cudnnTransformTensor", fill, copy)
