@@ -128,6 +128,12 @@ def test_an_algorithm_that_the_fused_call_refuses_leaves_the_race(cudnn):
     assert result.status is Status.UNSUPPORTED
 
 
+@pytest.mark.parametrize(("keys", "status"), [("", Status.OK), ("bias=true", Status.UNSUPPORTED)])
+def test_a_bias_in_int8_has_one_algorithm(cudnn, keys, status):
+    layer = f"fully_connected n=2 c=8 num_output=4 {keys}"
+    assert measure(cudnn, layer, precision="int8", algorithm="implicit_gemm").status is status
+
+
 def test_an_algorithm_that_does_not_suit_is_refused_with_those_that_do(cudnn):
     result = measure(cudnn, STRIDED, algorithm="fft")
     assert result.status is Status.UNSUPPORTED

@@ -261,6 +261,8 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
         must(cudnnGetActivationDescriptor(activation, &function, &nans, &ceiling));
         bool rectifies = function == CUDNN_ACTIVATION_RELU;
         support(rectifies || function == CUDNN_ACTIVATION_IDENTITY, "the activation");
+        require(rectifies || id == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+                "the identity with another algorithm");
         support(id != CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "this algorithm, fused");
         Convolution convolution(FORWARD, xd, wd, cd, yd);
         Tensor z = Tensor(zd).at(z_data), b = Tensor(bd).at(b_data);

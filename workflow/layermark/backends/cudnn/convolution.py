@@ -94,13 +94,9 @@ class _Pass:
 
     def _build(self, choice: _Choice, cleanup: ExitStack) -> Kernel:
         bench, size = self.bench, self._workspace_bytes(choice)  # which also sets the arithmetic
+        alpha = ctypes.pointer(ctypes.c_float(_scale(bench)))
         arguments = (
-            *(
-                ctypes.pointer(ctypes.c_float(_scale(bench))),
-                *self.first,
-                *self.second,
-                self.descriptor,
-            ),
+            *(alpha, *self.first, *self.second, self.descriptor),
             algorithm_constant(self.direction, choice.algorithm),
             *(bench.gpu.allocate(size, cleanup), size, ZERO, *self.fused, *self.result),
         )
@@ -141,7 +137,10 @@ def candidates(
     fused = _fused_operands(layer, bench, tensors)
     if bench.mode.is_backward != layer.is_transposed:
         return _Pass(bench, descriptor, "BackwardData", "BWD_DATA", weights, y, x).candidates()
-    return _Pass(bench, descriptor, "Forward", "FWD", x, weights, y, fused).candidates()
+    offered = _Pass(bench, descriptor, "Forward", "FWD", x, weights, y, fused).candidates()
+    if fused and not layer.activation:  # with any other, cuDNN does not allow the identity
+        return [each for each in offered if each.algorithm == "implicit_precomp_gemm"]
+    return offered
 
 
 def _check_int8(layer: Convolution, layout: Layout) -> None:
