@@ -12,6 +12,7 @@ within_limits = pytest.mark.parametrize(
         (f"{_CONVOLUTION} stride=2 bias=true", "inference", "int8", "any"),
         (f"{_CONVOLUTION} conv_mode=convolution fuse=relu", "forward", "int8", "nhwc"),
         (f"{_CONVOLUTION} bias=true fuse=relu", "inference", "int8", "nhwc"),
+        (f"{_CONVOLUTION} groups=4 bias=true", "inference", "int8", "nhwc"),
         ("fully_connected n=3 c=2 d=2 h=3 w=5 num_output=8 bias=true", "inference", "int8", "nchw"),
         ("fully_connected n=3 c=2 h=2 w=5 num_output=8", "inference", "int8", "nhwc"),
         ("fully_connected n=3 c=2 h=2 w=5 num_output=8 requantize=false", "forward", "int8", "any"),

@@ -16,6 +16,8 @@ from tests.in_process import assert_conforms, measure
 
 pytestmark = pytest.mark.gpu
 
+LARGE = "n=32 c=67 h=55 w=57"  # odd, so that parts and rows begin unaligned
+
 
 @pytest.fixture(scope="module")
 def real_cudnn():
@@ -57,6 +59,27 @@ def test_a_large_convolution_runs_again_with_what_the_search_chose(real_cudnn, m
     assert first.status is Status.OK, first.reason
     second = measure(real_cudnn, *case, "any", earlier=first)
     assert (second.status, second.implementation) == (Status.OK, first.implementation)
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize(
+    ("layer", "mode", "precision"),
+    [
+        (f"softmax {LARGE} softmax_mode=width", "backward_data", "f16"),
+        (f"eltwise {LARGE} num_inputs=3", "forward", "bf16"),
+        (f"reduce {LARGE} reduce_mode=mean", "forward", "f16"),
+        (f"concat {LARGE} sizes=67+3+64", "forward", "f16"),
+        (f"split {LARGE} axis=w sizes=1+56", "forward", "f32"),
+        (f"pad {LARGE} pad=1 pad_value=0.3", "forward", "f16"),
+        (f"bypass {LARGE} from_layout=nhwc", "forward", "bf16"),
+        ("instancenorm n=70000 c=1 h=5 w=7", "backward_data", "f16"),
+        ("fully_connected n=256 c=4096 num_output=1000 bias=true", "inference", "int8"),
+        ("fully_connected n=255 c=4096 num_output=1000 requantize=false", "inference", "int8"),
+    ],
+)
+def test_a_large_case_is_measured(real_cudnn, layer, mode, precision, layout):
+    result = measure(real_cudnn, layer, mode, precision, layout)
+    assert result.status is Status.OK, result.reason
 
 
 @pytest.mark.parametrize("cold", [True, False])
