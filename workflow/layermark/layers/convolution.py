@@ -33,6 +33,7 @@ class Convolution(Windowed, Weighted):
         " conv_mode=convolution",
         "n=2 c=6 h=10 w=13 num_output=9 kernel_size=3 groups=3 dilation_w=2 stride_w=3 pad_w=1"
         " bias=true zero_points=both",
+        "n=2 c=4 h=6 w=5 num_output=8 kernel_size=2 bias=true",
         "n=2 c=8 h=7 w=7 num_output=8 kernel_size=3 groups=8 pad=1 zero_points=data",
         "n=1 c=5 h=4 w=4 num_output=3 kernel_size=1 pad=3 stride=2",
         "n=2 c=3 h=8 w=10 num_output=4 kernel_size=3 stride=2 pad_mode=same zero_points=data"
