@@ -57,7 +57,7 @@ def _types(api):
     for name in sorted((used | (pointed_to - set(api.structs)) | set(api.enums)) - {"void"}):
         if name in api.enums:
             yield f"{name} is an enum", f"std::is_enum_v<{name}>"
-        elif name not in SCALARS:
+        elif name not in SCALARS and name not in api.structs:
             yield f"{name} is a pointer", f"std::is_pointer_v<{name}>"
         yield f"size of {name}", f"sizeof({name}) == {ctypes.sizeof(api.ctype(name))}"
 

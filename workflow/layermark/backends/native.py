@@ -58,7 +58,9 @@ class Api:
         }
 
     def ctype(self, name: str) -> Any:
-        return ctypes.c_int if name in self.enums else SCALARS.get(name, ctypes.c_void_p)
+        if name in self.enums:
+            return ctypes.c_int
+        return self.structs.get(name) or SCALARS.get(name, ctypes.c_void_p)
 
 
 class NativeLibrary:
