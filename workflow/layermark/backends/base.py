@@ -24,6 +24,7 @@ class Backend(ABC):
 
     device_type: ClassVar[type[Device]]
     is_tuned: ClassVar[bool] = True  # False for a baseline, which says little of the hardware
+    has_halos: ClassVar[bool] = False
     device: Device
     libraries: dict[str, Library]
 
@@ -35,6 +36,8 @@ class Backend(ABC):
         """The library's favourite first. Raises `Unsupported` if it does not have this case."""
 
     def prepare(self, request: Request) -> Kernel:
+        if request.case.layer.has_halo and not self.has_halos:
+            raise Unsupported("this backend does not store images with a halo; libxsmm does")
         return choose(self.candidates(request), request, self.device)
 
     def layer_module(self, case: Case) -> ModuleType:

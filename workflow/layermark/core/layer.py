@@ -81,6 +81,11 @@ class Layer(ABC):
         return False
 
     @property
+    def has_halo(self) -> bool:
+        """Whether its images are to lie in memory with unused cells around them."""
+        return False
+
+    @property
     def independent_axis(self) -> int | None:
         """One along which all tensors but the weights can be cut alike, if there is one."""
         return 0

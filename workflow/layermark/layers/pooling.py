@@ -9,7 +9,7 @@ import numpy as np
 
 from layermark.core.axes import Mode, float_limits
 from layermark.core.errors import BadKey, Unsupported
-from layermark.core.layer import Count, Switch, shorthand
+from layermark.core.layer import Count, Margin, Switch, shorthand
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
 from layermark.core.values import choice
 from layermark.layers._windows import (
@@ -56,6 +56,11 @@ class Pooling(Windowed):
     stride_w: Count = field()
     pool_mode: Annotated[str, choice(*_MODES, avg="avg_exclude_padding")] = "max"
     global_pooling: Switch = False
+    # Cells of memory around each image, outside every window: GxM's physical padding.
+    input_halo_h: Margin = 0
+    input_halo_w: Margin = 0
+    output_halo_h: Margin = 0
+    output_halo_w: Margin = 0
 
     @classmethod
     def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -69,6 +74,10 @@ class Pooling(Windowed):
             kernel = {f"kernel_size_{axis}": values.get(axis, 1) for axis in "dhw"}
             values = values | kernel | {"global_pooling": False}
         return super()._completed(values)
+
+    @property
+    def has_halo(self) -> bool:
+        return any((self.input_halo_h, self.input_halo_w, self.output_halo_h, self.output_halo_w))
 
     @property
     def is_l2(self) -> bool:
