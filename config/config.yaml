@@ -1,7 +1,7 @@
 # Every list is an axis of the matrix. config/README.md describes all the keys.
 
 label: local                 # results go to results/<label>/
-backends: [auto]             # cudnn on an NVIDIA GPU, miopen on AMD's; otherwise onednn, or numpy. Also: cudnn_graph, cupy
+backends: [auto]             # cudnn on an NVIDIA GPU, miopen on AMD's; otherwise onednn, or numpy. Also: cudnn_graph, cupy, libxsmm
 modes: [forward, backward]   # also: inference, backward_data, backward_weights
 batch_sizes: [1, 4, 16]
 precisions: [f32]            # also: tf32, f16, bf16

@@ -37,7 +37,7 @@ _OPTIONS = ("threads", "cache", "algorithm", "workspace_limit", "device")
 def bench(
     sources: Sources,
     backend: Annotated[
-        Axis, axis("auto (default), cudnn, cudnn_graph, miopen, cupy, onednn or numpy.")
+        Axis, axis("auto (default), cudnn, cudnn_graph, miopen, cupy, onednn, libxsmm or numpy.")
     ] = None,
     mode: Annotated[
         Axis, axis("inference, forward, backward_data, backward_weights or backward.")

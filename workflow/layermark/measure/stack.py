@@ -11,9 +11,10 @@ from layermark.backends.base import Backend
 from layermark.measure.records import Record
 
 _IDENTIFYING = ("name", "model", "cores")
+_ISA_CAPS = ("CPU_ISA", "CPU_ISA_HINTS", "LIBXSMM_TARGET")
 _TUNING_VARIABLES = (
     *("OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY", "GOMP_", "KMP_"),
-    *("ONEDNN_", "DNNL_", "CUDNN_", "CUBLAS_", "NVIDIA_TF32_OVERRIDE"),
+    *("ONEDNN_", "DNNL_", "LIBXSMM_", "CUDNN_", "CUBLAS_", "NVIDIA_TF32_OVERRIDE"),
     *("MIOPEN_", "ROCBLAS_", "HIPBLASLT_", "HSA_OVERRIDE_GFX_VERSION"),
 )
 
@@ -32,7 +33,7 @@ def describe(backend: Backend) -> Record:
 
 def software(stack: Record) -> Record:
     versions = {name: library["version"] for name, library in stack["libraries"].items()}
-    capped = {name: value for name, value in stack["variables"].items() if "CPU_ISA" in name}
+    capped = {name: value for name, value in stack["variables"].items() if name.endswith(_ISA_CAPS)}
     return versions | capped
 
 

@@ -15,6 +15,7 @@ DEFAULTS = {
     "cudnn": "cuda13",
     "cudnn_graph": "cuda13",
     "cupy": "cuda13",
+    "libxsmm": "cpu",
     "miopen": "rocm",
     "numpy": "cpu",
     "onednn": "cpu",

@@ -16,6 +16,7 @@ INK, FAINT = "0.25", "0.6"
 # Okabe and Ito's colours and Paul Tol's stay apart under colour blindness; markers do so in grey.
 _BACKENDS = {
     "onednn": ("#0072B2", "o"),
+    "libxsmm": ("#661100", "X"),
     "cudnn": ("#009E73", "s"),
     "numpy": ("#E69F00", "^"),
     "cupy": ("#CC79A7", "D"),

@@ -107,5 +107,7 @@ def _top_level(root: Node) -> dict[str, Node]:
 
 def _libraries(mapping: Node) -> dict[str, Path]:
     nodes = mapping.mapping()
-    refuse_unknown(nodes, "libraries", ["onednn", "cudnn", "cublas", "miopen", "rocblas"])
+    refuse_unknown(
+        nodes, "libraries", ["onednn", "libxsmm", "cudnn", "cublas", "miopen", "rocblas"]
+    )
     return {name: Path(node.text()).expanduser().absolute() for name, node in nodes.items()}

@@ -1,0 +1,105 @@
+"""OpenMP threads that each make a list of C calls.
+
+LIBXSMM starts no threads: each of the caller's must enter it. Python's would queue for the GIL
+inside the timed call, and a measuring node may have no compiler, so the loop is machine code.
+"""
+
+import ctypes
+import mmap
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from layermark.backends.native import load
+from layermark.core.errors import Unavailable, Unsupported
+from layermark.core.tensors import Array
+
+# A call is a row of nine words: a function, seven arguments, and the place for its result.
+_WORDS = 9
+
+# Its argument is an array: omp_get_thread_num, then each thread's first row. A null function
+# ends a thread's rows. The tests assemble the text, and compare.
+LOOP = (
+    ("f30f1efa", "endbr64"),
+    ("53", "push rbx"),
+    ("4889fb", "mov rbx, rdi"),
+    ("ff13", "call [rbx]"),
+    ("4898", "cdqe"),
+    ("488b5cc308", "mov rbx, [rbx + 8 * rax + 8]"),
+    ("48833b00", "next: cmp qword ptr [rbx], 0"),
+    ("742e", "je done"),
+    ("488b7b08", "mov rdi, [rbx + 8]"),
+    ("488b7310", "mov rsi, [rbx + 16]"),
+    ("488b5318", "mov rdx, [rbx + 24]"),
+    ("488b4b20", "mov rcx, [rbx + 32]"),
+    ("4c8b4328", "mov r8, [rbx + 40]"),
+    ("4c8b4b30", "mov r9, [rbx + 48]"),
+    ("ff7338", "push [rbx + 56]"),  # twice, to keep the stack aligned
+    ("ff7338", "push [rbx + 56]"),
+    ("ff13", "call [rbx]"),
+    ("4883c410", "add rsp, 16"),
+    ("48894340", "mov [rbx + 64], rax"),
+    ("4883c348", "add rbx, 72"),
+    ("ebcc", "jmp next"),
+    ("5b", "done: pop rbx"),
+    ("c3", "ret"),
+)
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def calls(function: int, *arguments: int | Array) -> Array:
+    """Rows. Arguments that are arrays are broadcast, and give one call for each element."""
+    columns = np.broadcast_arrays(function, *arguments)
+    rows = np.zeros((columns[0].size, _WORDS), np.int64)
+    for place, column in enumerate(columns):
+        rows[:, place] = column.ravel()
+    return rows
+
+
+class Team:
+    def __init__(self, home: str) -> None:
+        handle = load("gomp", "libgomp.so.1", "Install GNU OpenMP", [home])
+        self.parallel = handle.GOMP_parallel
+        self.parallel.restype = None
+        self.thread_number = address_of(handle.omp_get_thread_num)
+        self._size = address_of(handle.omp_get_num_threads)
+        self.barrier = calls(address_of(handle.GOMP_barrier))
+        try:
+            access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+            self.code = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, access)
+        except OSError as error:
+            raise Unavailable(f"this system forbids generated code: {error}") from None
+        self.code.write(bytes.fromhex("".join(code for code, _ in LOOP)))
+
+    def check_size(self, threads: int) -> None:
+        """With one thread missing, the library's barriers would spin for ever."""
+        region = Region(self, [calls(self._size)], threads)
+        region.run()
+        if (granted := region.result(0).value) != threads:
+            raise Unsupported(f"OpenMP grants {granted} of {threads} threads; see OMP_THREAD_LIMIT")
+
+
+class Region:
+    """Steps with barriers between them. The threads share out the calls of each step, in order."""
+
+    def __init__(self, team: Team, steps: Sequence[Array], threads: int) -> None:
+        shares = [np.array_split(step, threads) for step in steps]
+        self._lengths = [list(map(len, each)) for each in shares]
+        self._lists = [
+            np.concatenate([*(part for s in own for part in (team.barrier, s)), calls(0)])[1:]
+            for own in zip(*shares, strict=True)
+        ]
+        firsts = (team.thread_number, *(rows.ctypes.data for rows in self._lists))
+        loop = ctypes.byref(ctypes.c_char.from_buffer(team.code))
+        argument = (ctypes.c_void_p * len(firsts))(*firsts)
+        self.run = partial(team.parallel, loop, argument, threads, 0)
+
+    def result(self, step: int, thread: int = 0) -> ctypes.c_uint:
+        """A view of what the thread's first call of that step returned last."""
+        row = sum(lengths[thread] + 1 for lengths in self._lengths[:step])
+        return ctypes.c_uint.from_buffer(self._lists[thread][row, -1:])
