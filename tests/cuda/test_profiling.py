@@ -117,7 +117,7 @@ def test_the_command_waits_for_its_card_and_prints_no_time(study, tmp_path_facto
 
 def test_on_a_cpu_there_is_no_range_and_the_status_is_that_of_bench(study):
     arguments = ("bench", "softmax n=2 c=3", "--backend=numpy", "--profile")
-    assert "ok, verified\nA CPU has no NVTX range" in study.layermark(*arguments)[0]
+    assert "ok, verified\nOnly a GPU has an NVTX range" in study.layermark(*arguments)[0]
     assert "no rows for --csv" in study.layermark(*arguments, "--csv", status=2)[1]
     study.plant({"3": "wrong"})
     assert "\nwrong: " in study.layermark(*arguments, status=1)[0]

@@ -18,7 +18,7 @@ GIVEN_CARD = JOB and os.environ.get("CUDA_VISIBLE_DEVICES")
 
 def note(event, request):
     entry = {"event": event, "case": request.case.id, "job": JOB}
-    entry["worker"] = int(GIVEN_CARD or 0) + int(sys.orig_argv[-1])
+    entry["worker"] = int(GIVEN_CARD or 0) + int(sys.orig_argv[-1].partition(":")[2] or 0)
     with EVENTS.open("a") as log:
         print(json.dumps(entry | {"pid": os.getpid()}), file=log)
 

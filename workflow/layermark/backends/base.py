@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 from layermark.backends.device import Device
 from layermark.backends.kernel import Candidate, Kernel, Request
@@ -22,7 +22,7 @@ class Library(NamedTuple):
 class Backend(ABC):
     """Building one loads its libraries, or raises `Unavailable`, but does no work on the device."""
 
-    device_type: ClassVar[type[Device]]
+    device_type: ClassVar[type[Device]]  # where it runs unless another device is asked for
     is_tuned: ClassVar[bool] = True  # False for a baseline, which says little of the hardware
     has_halos: ClassVar[bool] = False
     device: Device
@@ -30,6 +30,15 @@ class Backend(ABC):
 
     @abstractmethod
     def __init__(self, ordinal: int = 0) -> None: ...
+
+    @classmethod
+    def device_types(cls) -> dict[str, type[Device]]:
+        """All that it runs on, by kind. A backend with several overrides this and `on`."""
+        return {cls.device_type.kind: cls.device_type}
+
+    @classmethod
+    def on(cls, kind: str, ordinal: int) -> Self:
+        return cls(ordinal)
 
     @abstractmethod
     def candidates(self, request: Request) -> Sequence[Candidate]:

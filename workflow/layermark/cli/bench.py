@@ -21,7 +21,7 @@ from layermark.cli._terminal import (
     print_table,
     tell,
 )
-from layermark.core.case import Run
+from layermark.core.case import Run, kind_of
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.regimen import Regimen
 from layermark.core.result import Result, Status
@@ -105,8 +105,8 @@ def _profile(run: Run, timeout: float) -> Status:
         print(f"implementation: {result.implementation}")
     verdict = "ok, verified" if result.status is Status.OK else result.status
     print(": ".join(filter(None, (verdict, result.reason))))
-    if result.status is Status.OK and run.options.device == "cpu":
-        print("A CPU has no NVTX range: the call to look at is the kernel's last.")
+    if result.status is Status.OK and kind_of(run.options.device) != "gpu":
+        print("Only a GPU has an NVTX range: the call to look at is the kernel's last.")
     elif result.status is Status.OK:
         print(f"One call is in the NVTX range {MARKED_RANGE}.")
     return result.status

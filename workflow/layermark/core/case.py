@@ -13,6 +13,10 @@ from layermark.core.tensors import Input, Output, Role, Spec
 Placement = tuple[str, str]  # a backend and a device
 
 
+def kind_of(device: str) -> str:
+    return device.partition(":")[0]
+
+
 def digest(*parts: object, length: int = 8) -> str:
     return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:length]
 
@@ -80,7 +84,7 @@ class Case:
 class Options:
     """How a case is run. An option that cannot matter to a run is left at its default."""
 
-    device: str  # cpu, gpu (any free one) or gpu:N
+    device: str  # cpu; or a kind of card, as gpu for any free one and gpu:N for one of them
     cache: str
     threads: int | None = None
     algorithm: str = "fastest"

@@ -43,12 +43,12 @@ class Worker:
     def __init__(
         self,
         backend: str,
-        ordinal: int,
+        device: str,
         threads: int | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", LAUNCHER, "worker", backend, str(ordinal)],
+            [sys.executable, "-P", LAUNCHER, "worker", backend, device],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=_environment(backend, threads) | dict(variables or {}),
@@ -116,6 +116,6 @@ def ordinal_of(device: str) -> int:
 
 def probe(backend: str, device: str, variables: Mapping[str, str] | None = None) -> Record:
     """The stack that `backend` would run on here. Raises `Unavailable`."""
-    worker = Worker(backend, ordinal_of(device), variables=variables)
+    worker = Worker(backend, device, variables=variables)
     worker.close()
     return worker.stack

@@ -9,7 +9,7 @@ from pathlib import Path
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.result import Result, Status
-from layermark.measure.process import Worker, ordinal_of
+from layermark.measure.process import Worker
 from layermark.measure.records import Record, to_result, to_run
 from layermark.measure.store import Store
 from layermark.measure.supervisor import take_device
@@ -29,7 +29,7 @@ def profile_runs(
     """
     first = next(iter(runs))
     backend, device = first.placement
-    scout = Worker(backend, ordinal_of(device))
+    scout = Worker(backend, device)
     scout.finish(_ENDING_SECONDS)
     if store:
         store.check(backend, device, scout.stack)

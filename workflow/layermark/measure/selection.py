@@ -39,6 +39,8 @@ def gpu_backend() -> str | None:
 
 
 def automatic_backend(probe: Callable[[str, str], Record], device_kind: str | None) -> str:
+    if device_kind not in (None, "cpu", "gpu"):
+        return "torch"  # the only way to any other kind
     if device_kind == "gpu":
         return gpu_backend() or "cudnn"
     if device_kind is None and (backend := gpu_backend()):

@@ -2,17 +2,17 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
-from layermark.core.case import Placement, Run
+from layermark.core.case import Placement, Run, kind_of
 from layermark.core.regimen import Regimen
 from layermark.core.result import Result, Status, now
 from layermark.measure import locks
-from layermark.measure.process import Worker, ordinal_of, probe
+from layermark.measure.process import Worker, probe
 from layermark.measure.records import Record
 from layermark.measure.store import Store
 
@@ -28,8 +28,8 @@ def supervise(
     store.check(backend, device, stack)  # also with nothing to do, or old rows would pass for its
     if not unfinished(runs, store, regimen.rounds):
         return
-    with take_device(runs[0].placement, stack, tell) as ordinal:
-        sweep = _Sweep(store, regimen, ordinal, tell)
+    with take_device(runs[0].placement, stack, tell) as card:
+        sweep = _Sweep(store, regimen, card, tell)
         try:
             # The first time, `algorithm: all` only learns what it stands for.
             for number in (0, *range(regimen.rounds)):
@@ -43,24 +43,26 @@ def unfinished(runs: Sequence[Run], store: Store, rounds: int) -> dict[Run, Resu
     return {run: r for run, r in stored.items() if not (r and r.is_complete(rounds))}
 
 
-def take_device(
-    placement: Placement, stack: Record, tell: Callable[[str], None]
-) -> AbstractContextManager[int]:
-    """Gives the ordinal of the card that was free."""
+@contextmanager
+def take_device(placement: Placement, stack: Record, tell: Callable[[str], None]) -> Iterator[str]:
+    """Gives the one that was free, such as gpu:1."""
     backend, device = placement
     on_wait = partial(tell, f"{backend}: waiting for the {device}")
     if device == "cpu":
-        return locks.host(alone=True, on_wait=on_wait)
-    cards = stack["device"]["twins"].items()
-    wanted = {bus: n for bus, n in cards if device == "gpu" or n == ordinal_of(device)}
-    return locks.any_gpu(wanted, on_wait)
+        with locks.host(alone=True, on_wait=on_wait):
+            yield device
+        return
+    kind, cards = kind_of(device), stack["device"]["twins"].items()
+    wanted = {bus: n for bus, n in cards if device in (kind, f"{kind}:{n}")}
+    with locks.any_gpu(wanted, on_wait) as ordinal:
+        yield f"{kind}:{ordinal}"
 
 
 @dataclass
 class _Sweep:
     store: Store
     regimen: Regimen
-    ordinal: int
+    card: str
     tell: Callable[[str], None]
     _worker: Worker | None = None
     _told_at: float = -_PROGRESS_SECONDS
@@ -86,7 +88,7 @@ class _Sweep:
 
     def _measure(self, run: Run, earlier: Result | None) -> None:
         if not self._worker:
-            self._worker = Worker(run.backend, self.ordinal, run.options.threads)
+            self._worker = Worker(run.backend, self.card, run.options.threads)
             self.store.claim(*run.placement, self._worker.stack)
         latest = self._worker.measure(run, earlier, self.regimen.timeout, self.regimen.timed)
         if not isinstance(latest, Result):

@@ -12,16 +12,18 @@ from pathlib import Path
 
 from layermark.backends import backend_type
 from layermark.backends.base import Backend
+from layermark.core.case import kind_of
 from layermark.core.errors import Unavailable
 from layermark.core.result import Result, Status
 from layermark.measure import stack
+from layermark.measure.process import ordinal_of
 from layermark.measure.records import Record, from_result, to_result, to_run
 from layermark.measure.round import list_implementations, measure_round, profile_round
 
 _PR_SET_PDEATHSIG = 1
 
 
-def main(name: str, ordinal: str) -> None:
+def main(name: str, device: str) -> None:
     # A hung kernel must not outlive the supervisor, which holds the device's lock.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     with suppress(OSError):
@@ -31,7 +33,7 @@ def main(name: str, ordinal: str) -> None:
     os.dup2(2, 1)  # libraries print their diagnostics
 
     try:
-        backend = backend_type(name)(int(ordinal))
+        backend = backend_type(name).on(kind_of(device), ordinal_of(device))
     except (Unavailable, AttributeError) as error:  # the latter is a missing symbol
         print(json.dumps({"unavailable": str(error)}), file=replies)
         return

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from layermark.analysis.folder import COUNTER_COLUMNS
 from layermark.analysis.table import run_columns, to_csv
-from layermark.core.case import Run
+from layermark.core.case import Run, kind_of
 from layermark.core.errors import Place, warn
 from layermark.core.result import Result, Status
 from layermark.measure.records import from_result, from_run, write_atomically
@@ -20,12 +20,12 @@ class Counters:
     def __init__(self, study: Study) -> None:
         self._study = study
         self.table = study.folder / "counters.csv"
-        self.shards = [name for name, shard in study.shards.items() if shard.placement[1] != "cpu"]
+        self.shards = [name for name, shard in study.shards.items() if shard.device_kind == "gpu"]
 
     def _timed(self, runs: Iterable[Run], store: Store) -> Iterator[tuple[Run, Run, Result]]:
         """The `ok` GPU rows of results.csv: what was asked, what stands for it, and its result."""
         for run in runs:
-            if run in self._study.matrix and run.options.device != "cpu":
+            if run in self._study.matrix and kind_of(run.options.device) == "gpu":
                 for variant in store.variants(run):
                     result = store.load(variant)
                     is_complete = result and result.is_complete(self._study.regimen.rounds)

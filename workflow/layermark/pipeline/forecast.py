@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from layermark.backends import backend_type
-from layermark.core.case import Run
+from layermark.core.case import Run, kind_of
 from layermark.measure.trial import memory_needs
 
 
@@ -36,11 +36,15 @@ _ALL_ALGORITHMS = 6  # rows that `algorithm: all` typically stands for
 
 
 def _kind(run: Run) -> str:
-    return backend_type(run.backend).device_type.kind
+    return kind_of(run.options.device)
+
+
+def _pace(run: Run) -> _Pace:
+    return _PACES.get(_kind(run), _PACES["gpu"])  # which stands for every kind of card
 
 
 def _run_seconds(run: Run, rounds: int) -> float:
-    pace, case = _PACES[_kind(run)], run.case
+    pace, case = _pace(run), run.case
     flops, moved = case.flops, memory_needs(case, _kind(run))[0]
     reference = flops / pace.reference_flops + moved / pace.reference_bytes
     tuned = flops / pace.kernel_flops + moved / pace.kernel_bytes
@@ -54,13 +58,13 @@ def _run_seconds(run: Run, rounds: int) -> float:
 def job_seconds(runs: Sequence[Run], rounds: int) -> float:
     starts = 1 + rounds * len({run.options.threads for run in runs})
     measuring = sum(_run_seconds(run, rounds) for run in runs)
-    return starts * _PACES[_kind(runs[0])].start_seconds + measuring
+    return starts * _pace(runs[0]).start_seconds + measuring
 
 
 def job_bytes(runs: Sequence[Run]) -> int:
     """Of the host's memory. Beside the tensors come workspaces, and weights in float64."""
     kind = _kind(runs[0])
-    return _PACES[kind].worker_bytes + 3 * max(memory_needs(run.case, kind)[1] for run in runs)
+    return _pace(runs[0]).worker_bytes + 3 * max(memory_needs(run.case, kind)[1] for run in runs)
 
 
 def describe(jobs: Sequence[Sequence[Run]], rounds: int) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from layermark.core.case import Placement, Run, digest
+from layermark.core.case import Placement, Run, digest, kind_of
 from layermark.core.errors import Unavailable
 from layermark.measure.store import Store
 from layermark.pipeline.direct import by_placement
@@ -18,7 +18,7 @@ class Shard:
 
     @property
     def device_kind(self) -> str:
-        return self.placement[1].partition(":")[0]
+        return kind_of(self.placement[1])
 
 
 def shards_of(
@@ -33,7 +33,7 @@ def shards_of(
         except Unavailable as error:
             unavailable[placement] = str(error)
         state = (rounds, placement in unavailable, site.software(backend))
-        for part in cut(own, site.most_runs(len(own), peers if device == "gpu" else 1)):
+        for part in cut(own, site.most_runs(len(own), 1 if ":" in device else peers)):
             shard, mark = (
                 Shard(placement, part, peers),
                 digest(*state, *(run.id for run in part), length=16),

@@ -5,9 +5,9 @@ from functools import cache, partial
 
 from layermark.backends.host import usable_cores
 from layermark.backends.native import override_variable
-from layermark.core.case import Placement, digest
+from layermark.core.case import Placement, digest, kind_of
 from layermark.core.errors import BadInput, warn
-from layermark.measure.process import probe
+from layermark.measure.process import ordinal_of, probe
 from layermark.measure.selection import automatic_backend, gpu_backend, nvidia_listing
 from layermark.measure.store import Store
 from layermark.pipeline.environments import environment_of, fingerprint
@@ -33,12 +33,12 @@ class Site:
             warn("`environments` has no effect without --sdm conda", place)
         for entry in config.entries if on_cluster else ():
             for device in {**config.axes, **entry.axes}.get("device", ()):
-                if device not in (None, "cpu", "gpu", "gpu:0"):
-                    problem = f"device {device}: a cluster gives each job one card, so write gpu"
-                    raise BadInput(problem, entry.place)
+                if device and ordinal_of(device):
+                    problem = f"a cluster gives each job one card, so write {kind_of(device)}"
+                    raise BadInput(f"device {device}: {problem}", entry.place)
 
     def _automatic(self, device_kind: str | None) -> str:
-        if self.can_probe:
+        if self.can_probe or device_kind not in (None, "cpu", "gpu"):  # which need no probe
             return automatic_backend(self._probe, device_kind)
         found = None if self.on_cluster or device_kind == "cpu" else gpu_backend()
         backend = found or ("cudnn" if device_kind == "gpu" else "onednn")
@@ -63,7 +63,7 @@ class Site:
             stack = self._probe(backend, device)
             store.check(backend, device, stack)
             return len(stack["device"]["twins"]) if device != "cpu" else 1
-        return 1 if self.on_cluster or device == "cpu" else _listed_gpus()
+        return 1 if self.on_cluster or kind_of(device) != "gpu" else _listed_gpus()
 
     def most_runs(self, count: int, devices: int) -> int:
         """In one job, of `count` in all."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from layermark.backends import NAMES
+from layermark.backends import NAMES, backend_type
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import Parser, byte_size, choice, parse_key, shorten, whole
@@ -17,11 +17,12 @@ def _or_auto(parser: Parser[Any], *words: str) -> Parser[Any]:
 
 
 def _device(text: str) -> str:
-    if numbered := re.fullmatch(r"(?:(?:gpu|cuda):)?(\d{1,3})", text.lower()):
-        return f"gpu:{int(numbered[1])}"
-    if text.lower() not in ("cpu", "gpu", "cuda"):
-        raise BadInput(f"{shorten(text)} is not auto, cpu, gpu or gpu:N")
-    return text.lower().replace("cuda", "gpu")
+    kinds = sorted({kind for name in NAMES for kind in backend_type(name).device_types()})
+    word, colon, number = (f"gpu:{text}" if text.isdigit() else text).partition(":")
+    kind = choice("auto", *kinds, cuda="gpu")(word)
+    if colon and (kind in ("auto", "cpu") or not re.fullmatch(r"\d{1,3}", number)):
+        raise BadInput(f"{shorten(text)} is not a kind of card with its number, such as gpu:1")
+    return f"{kind}:{int(number)}" if colon else kind
 
 
 def _algorithm(text: str) -> str:

@@ -8,7 +8,7 @@ from layermark.workloads.item import Item
 from layermark.workloads.matrix import Matrix
 
 # The side of the product, and the MiB of the copy: many times any cache of that kind of device.
-_SIZES = {"gpu": (8192, 1024), "cpu": (2048, 256)}
+_ON_CARD, _ON_CPU = (8192, 1024), (2048, 256)
 
 
 def ceiling_matrix(matrix: Matrix, wanted: bool | None) -> Matrix:
@@ -17,7 +17,7 @@ def ceiling_matrix(matrix: Matrix, wanted: bool | None) -> Matrix:
     uses = ((*run.placement, run.options.threads, run.case.precision) for run in matrix)
     for backend, device, threads, precision in dict.fromkeys(uses):
         if backend_type(backend).is_tuned if wanted is None else wanted:
-            side, mib = _SIZES[backend_type(backend).device_type.kind]
+            side, mib = _ON_CPU if device == "cpu" else _ON_CARD
             product = parse_layer(f"fully_connected n={side} c={side} num_output={side}")
             copy = parse_layer(f"bypass n={mib} c={2**20 // 4}")
             for name, case in (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import product
 
 from layermark.backends import backend_type
-from layermark.core.case import Options
+from layermark.core.case import Options, kind_of
 from layermark.core.errors import BadInput, Place
 from layermark.workloads.axes import Axes
 
@@ -22,7 +22,7 @@ def setups_of(
         for threads, cache_state, *tuning in product(*(axes[name] for name in _OPTIONS)):
             options = Options(
                 device,
-                cache_state or backend_type(backend).device_type.default_cache,
+                cache_state or backend_type(backend).device_types()[kind_of(device)].default_cache,
                 (threads or cores) if device == "cpu" else None,
                 *(tuning if has_algorithms else ()),
             )
@@ -31,19 +31,19 @@ def setups_of(
 
 
 def _placements(axes: Axes, automatic: Automatic, place: Place | None) -> list[tuple[str, str]]:
-    """Each backend on each listed device of its kind, or on its default one if none is listed."""
-    kinds = {device: device and device.partition(":")[0] for device in axes["device"]}
-    backends = [
-        automatic(kind) if name == "auto" else name
-        for name in axes["backends"]
-        for kind in kinds.values()
-    ]
-    needs = {backend: backend_type(backend).device_type.kind for backend in backends}
-    for device, kind in kinds.items():
-        if kind and kind not in needs.values():
-            raise BadInput(f"device {device} does not suit backend {', '.join(needs)}", place)
-    return [
-        (backend, device or needed)
-        for backend, needed in needs.items()
-        for device in [each for each, kind in kinds.items() if kind in (None, needed)] or [None]
-    ]
+    """Each backend on each listed device that suits it, or on its default one if none does."""
+    kinds = {device: device and kind_of(device) for device in axes["device"]}
+    placements = []
+    for name in axes["backends"]:
+        if name == "auto":
+            pairs = [(automatic(kind), device) for device, kind in kinds.items()]
+        else:
+            suitable = (None, *backend_type(name).device_types())
+            pairs = [(name, device) for device, kind in kinds.items() if kind in suitable]
+        for backend, device in pairs or [(name, None)]:
+            placements.append((backend, device or backend_type(backend).device_type.kind))
+    for device in filter(None, kinds):
+        if device not in (placed for _, placed in placements):
+            names = ", ".join(axes["backends"])
+            raise BadInput(f"device {device} does not suit backend {names}", place)
+    return placements
