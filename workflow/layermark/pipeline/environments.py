@@ -19,6 +19,7 @@ DEFAULTS = {
     "miopen": "rocm",
     "numpy": "cpu",
     "onednn": "cpu",
+    "torch": "torch",
 }
 _SUFFIXES = (".yaml", ".yml")  # by which Snakemake knows a file from a name
 _MOST_BYTES = 1 << 20
