@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from layermark.backends.cudnn_graph._frontend import Frontend
-from layermark.backends.cudnn_graph._graph import Form, View
+from layermark.backends.cudnn_graph._graph import Form, Graph, View
 from layermark.backends.cudnn_graph._plans import Plan, list_plans
-from layermark.backends.device import in_turn
+from layermark.backends.device import Launch, in_turn
 from layermark.backends.gpu_tensors import GpuTensors
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.core.errors import Unsupported
@@ -41,12 +41,9 @@ class Bench:
         return sorted(offered, key=lambda each: each.is_reference)
 
     def _candidates(self, form: Form) -> list[Candidate]:
-        listed = partial(list_plans, self._frontend, precision=self.precision)
-        plans, sequel = listed(form.graph), []
-        if form.sequel:  # cuDNN's favourite among those within the limit, if any is
-            limit = self._request.options.workspace_limit
-            ranked = listed(form.sequel)
-            sequel = [min(ranked, key=lambda p: limit is not None and p.workspace_bytes > limit)]
+        plans = list_plans(self._frontend, form.graph, self.precision)
+        sequel = [self._favourite(form.sequel)] if form.sequel else []
+        prelude = self._favourite(form.prelude) if form.prelude else None
 
         # The direct convolution. Among others it races, for it can win a small depthwise case.
         is_fallback = [plan.tag for plan in plans] == ["eng0"] and form.graph.convolves
@@ -54,23 +51,43 @@ class Bench:
 
         def candidate(*steps: Plan) -> Candidate:
             name, needs = form.name.format(steps[0].name), max(s.workspace_bytes for s in steps)
-            build = partial(self._build, name, steps, flags)
+            build = partial(self._build, name, prelude, steps, flags)
             return Candidate(name, build, steps[0].engine, needs, is_fallback)
 
         return [candidate(plan, *sequel) for plan in plans]
 
+    def _favourite(self, graph: Graph) -> Plan:
+        """cuDNN's, among those within the limit if any is."""
+        plans = list_plans(self._frontend, graph, self.precision)
+        return min(plans, key=lambda plan: self._is_too_much(plan.workspace_bytes))
+
+    def _is_too_much(self, workspace_bytes: int) -> bool:
+        limit = self._request.options.workspace_limit
+        return limit is not None and workspace_bytes > limit
+
     def _build(
-        self, name: str, steps: Sequence[Plan], flags: tuple[str, ...], cleanup: ExitStack
+        self,
+        name: str,
+        prelude: Plan | None,
+        steps: Sequence[Plan],
+        flags: tuple[str, ...],
+        cleanup: ExitStack,
     ) -> Kernel:
         size = max(step.build() for step in steps)
-        workspace = self._frontend.gpu.allocate(size, cleanup)
-        launches = [step.bind(map(self._address, step.graph.views), workspace) for step in steps]
+        if self._is_too_much(size):  # the frontend's own share shows only now
+            raise Unsupported(f"{name} needs {size} bytes of workspace, which is past the limit")
+        if prelude:
+            self._launch([prelude], prelude.build(), cleanup)()
+        run, outputs = self._launch(steps, size, cleanup), self.tensors.outputs
         deterministic = all(step.is_deterministic for step in steps)
-        outputs = self.tensors.outputs
-        return Kernel(in_turn(*launches), outputs, name, size, flags, deterministic=deterministic)
+        return Kernel(run, outputs, name, size, flags, deterministic=deterministic)
+
+    def _launch(self, steps: Sequence[Plan], workspace_bytes: int, cleanup: ExitStack) -> Launch:
+        workspace = self._frontend.gpu.allocate(workspace_bytes, cleanup)
+        return in_turn(*(s.bind(map(self._address, s.graph.views), workspace) for s in steps))
 
     def _address(self, view: View) -> int:
         if view.name not in self.tensors:
-            self.tensors.add(view.name, Spec(view.shape))
-            self.tensors[view.name].write(np.full(view.shape, _CONSTANTS[view.name], np.float32))
+            tensor = self.tensors.add(view.name, Spec(view.shape, fixed_type=view.fixed_type))
+            tensor.write(np.full(view.shape, _CONSTANTS.get(view.name, np.nan), np.float32))
         return self.tensors[view.name].address

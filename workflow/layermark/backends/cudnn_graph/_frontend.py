@@ -3,11 +3,15 @@
 import sys
 from functools import cached_property
 from importlib import import_module
+from itertools import count
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from layermark.backends.base import Library
-from layermark.backends.cudnn_graph._graph import Graph
+from layermark.backends.cudnn_graph._graph import Graph, Member, Operand, View
 from layermark.backends.gpu import Gpu
 from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.native import Api, NativeLibrary
@@ -19,7 +23,7 @@ CUDNN = Api("size_t cudnnGetVersion(); size_t cudnnGetCudartVersion();", "", {})
 
 # From and below. Plans are listed by the wording of its refusals, which is tested on these.
 _VERSIONS = ((1, 23), (1, 27))
-_DATA_TYPES = {Precision.F16: "HALF", Precision.BF16: "BFLOAT16"}
+_DATA_TYPES = {"float16": "HALF", "float32": "FLOAT"}
 
 
 class Frontend:
@@ -49,28 +53,50 @@ class Frontend:
 
     def lower(self, graph: Graph, precision: Precision) -> Any:
         """The frontend's own graph, checked by cuDNN. It has no plans yet."""
-        types, modes = self.cudnn.data_type, self.cudnn._compiled_module.convolution_mode
+        types, (major, minor) = self.cudnn.data_type, self.gpu.capability
         lowered = self.cudnn.pygraph(
-            io_data_type=getattr(types, _DATA_TYPES.get(precision, "FLOAT")),
+            io_data_type=self._data_type(precision.dtype),
             intermediate_data_type=types.FLOAT,
             compute_data_type=types.FLOAT,
             handle=self.handle,
+            sm_version=10 * major + minor,  # or it would look for a CUDA runtime to ask
         )
-        *operands, result = graph.views
-        tensors = (
-            lowered.tensor(dim=view.shape, stride=view.strides, uid=uid)
-            for uid, view in enumerate(operands, 1)
-        )
-        so_far: list[Any] = []
-        for method, views, settings in graph.operations:
-            if mode := settings.get("convolution_mode"):
-                settings = {**settings, "convolution_mode": getattr(modes, mode)}
-            value = getattr(lowered, method)(*so_far, *(next(tensors) for _ in views), **settings)
-            so_far = [value.set_dim(result.shape).set_stride(result.strides)]
-        so_far[0].set_output(True).set_uid(len(graph.views))
+        uids, made = count(1), dict[Operand, Any]()
+
+        def described(tensor: Any, view: View) -> Any:
+            tensor.set_data_type(self._data_type(view.fixed_type or precision.dtype))
+            return tensor.set_dim(view.shape).set_stride(view.strides).set_uid(next(uids))
+
+        def argument(given: Any) -> Any:
+            if isinstance(given, Member):
+                return getattr(getattr(self.cudnn._compiled_module, given.enum), given.name)
+            return given
+
+        for view in graph.inputs:
+            made[view] = described(lowered.tensor(view.shape, view.strides), view)
+        unit = [1] * len(graph.inputs[0].shape)
+        for uid, scalar in enumerate(graph.scalars, len(graph.views) + 1):
+            made[scalar] = lowered.tensor(unit, unit, types.FLOAT, is_pass_by_value=True, uid=uid)
+        between = graph.results[0] if graph.multiplies else graph.inputs[0]
+        for each in graph.operations:
+            operands = (made.get(operand) or argument(operand) for operand in each.operands)
+            settings = {key: argument(value) for key, value in each.settings.items()}
+            made[each] = getattr(lowered, each.method)(*operands, **settings)
+            if each not in graph.ends:
+                made[each].set_dim(between.shape).set_stride(between.strides)
+                made[each].set_data_type(settings.get("compute_data_type", types.FLOAT))
+        for each, views in graph.ends.items():
+            results = made[each] if isinstance(made[each], list) else [made[each]]
+            for tensor, result in zip(results, views, strict=True):
+                if result:
+                    described(tensor, result).set_output(True)
         lowered.validate()
         lowered.build_operation_graph()
         return lowered
+
+    def _data_type(self, dtype: DTypeLike) -> Any:
+        name = np.dtype(dtype).name
+        return getattr(self.cudnn.data_type, _DATA_TYPES.get(name, name.upper()))
 
 
 def _import_frontend() -> ModuleType:

@@ -1,23 +1,30 @@
 """A pass as cuDNN's graph API is told of it. These are plain values, made with no library."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 from layermark.core.axes import Layout
 from layermark.core.tensors import Shape
 
+T = TypeVar("T")
+
 
 class View(NamedTuple):
-    """A way to index one of the case's tensors, or a constant called `zeros` or `ones`."""
+    """A way to index one of the case's tensors, a constant `zeros` or `ones`, or a spare one."""
 
     name: str
     shape: Shape
     order: tuple[int, ...]  # of its axes in memory, from the outermost
+    fixed_type: type | None = None  # whatever the case's precision
 
     @classmethod
     def of(cls, name: str, shape: Shape, layout: Layout = Layout.NCHW) -> "View":
         return cls(name, shape, layout.order(len(shape)))
+
+    def holding(self, fixed_type: type) -> "View":
+        return self._replace(fixed_type=fixed_type)
 
     @property
     def strides(self) -> list[int]:
@@ -25,26 +32,77 @@ class View(NamedTuple):
         return [math.prod(self.shape[axis] for axis in axes) for axes in inner]
 
 
-class Operation(NamedTuple):
+class Member(NamedTuple):
+    """Of one of the frontend's enums."""
+
+    enum: str
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A float among its operands is a scalar tensor, and an operation stands for its result."""
+
     method: str  # of the frontend's `pygraph`
-    operands: tuple[View, ...] = ()
-    settings: Mapping[str, Any] = {}
+    operands: tuple["Operand", ...]
+    settings: Mapping[str, Any]
+
+    def into(self, *results: View | None) -> "Graph":
+        return Graph({self: results})
+
+
+Operand = View | Operation | Member | float | None
+
+
+def op(method: str, *operands: Operand, **settings: object) -> Operation:
+    return Operation(method, operands, settings)
 
 
 class Graph(NamedTuple):
-    """Each operation after the first takes the result so far, and then its own operands."""
-
-    operations: tuple[Operation, ...]
-    result: View
+    ends: Mapping[Operation, tuple[View | None, ...]]  # those that store their results, and where
     allows_tf32: bool = True  # if the case does
 
     def followed_by(self, *operations: Operation) -> "Graph":
-        return self._replace(operations=(*self.operations, *operations))
+        """Each takes the result so far, and then its own operands."""
+        ((last, results),) = self.ends.items()
+        for each in operations:
+            last = replace(each, operands=(last, *each.operands))
+        return self._replace(ends={last: results})
+
+    @property
+    def operations(self) -> list[Operation]:
+        """Each once, and after those that it reads."""
+        ordered: dict[Operation, None] = {}
+
+        def visit(operands: Iterable[Operand]) -> None:
+            for each in operands:
+                if isinstance(each, Operation) and each not in ordered:
+                    visit(each.operands)
+                    ordered[each] = None
+
+        visit(self.ends)
+        return list(ordered)
+
+    def _operands(self, kind: type[T]) -> list[T]:
+        found = (each for o in self.operations for each in o.operands if isinstance(each, kind))
+        return list(dict.fromkeys(found))
+
+    @property
+    def inputs(self) -> list[View]:
+        return self._operands(View)
+
+    @property
+    def scalars(self) -> list[float]:
+        return self._operands(float)
+
+    @property
+    def results(self) -> list[View]:
+        return [view for views in self.ends.values() for view in views if view]
 
     @property
     def views(self) -> list[View]:
-        """A view's place in this list, from one, is its uid."""
-        return [*(view for each in self.operations for view in each.operands), self.result]
+        """Uids count from one, through these and then the scalars."""
+        return [*self.inputs, *self.results]
 
     @property
     def convolves(self) -> bool:
@@ -52,10 +110,10 @@ class Graph(NamedTuple):
 
     @property
     def multiplies(self) -> bool:
-        return self.convolves or self.operations[0].method == "matmul"
+        return self.convolves or self.operations[0].method.startswith(("matmul", "sdpa"))
 
     def __str__(self) -> str:
-        return " + ".join(operation.method for operation in self.operations)
+        return " + ".join(dict.fromkeys(operation.method for operation in self.operations))
 
 
 class Form(NamedTuple):
@@ -64,3 +122,4 @@ class Form(NamedTuple):
     graph: Graph
     name: str = "{}"  # around the name of a plan
     sequel: Graph | None = None  # a lesser graph that runs afterwards, and is not searched
+    prelude: Graph | None = None  # the forward pass that saves what this one reads; not timed

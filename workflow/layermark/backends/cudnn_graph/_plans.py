@@ -1,5 +1,6 @@
 """The execution plans that cuDNN's heuristics offer for a graph. Listing them builds none."""
 
+import ctypes
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,7 +29,8 @@ class _Heuristics:
         if self.precision in (Precision.F16, Precision.BF16):
             return ["DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION"]
         # An elementwise engine has the note of tensor cores too, but no product to round.
-        if not self.graph.multiplies:
+        # Products of integers are exact anywhere.
+        if not self.graph.multiplies or self.precision is Precision.INT8:
             return ["DOWN_CONVERT_INPUTS"]
         is_tf32 = self.precision is Precision.TF32 and self.graph.allows_tf32
         return ["DOWN_CONVERT_INPUTS"] if is_tf32 else ["DOWN_CONVERT_INPUTS", "TENSOR_CORE"]
@@ -38,6 +40,11 @@ class _Heuristics:
         cudnn = self.frontend.cudnn
         try:
             lowered = self.frontend.lower(self.graph, self.precision)
+        except cudnn.cudnnGraphNotSupportedError as error:
+            raise Unsupported(f"cuDNN refuses {self.graph}: {_one_line(error)}") from None
+        except RuntimeError as error:
+            raise _meaning(error) from None
+        try:
             lowered.create_execution_plans([getattr(cudnn.heur_mode, h) for h in _HEURISTICS])
         except cudnn.cudnnGraphNotSupportedError:
             raise Unsupported(f"cuDNN has no engine for {self.graph} on these tensors") from None
@@ -113,9 +120,10 @@ class Plan:
         """The launch of a built plan, given the addresses of its graph's views."""
         lowered, places = self.source.buildable
         execute, handle = lowered.execute_plan_at_index, self.source.frontend.handle
-        pointers, place = dict(enumerate(addresses, 1)), places[self.tag]
+        scalars, place = list(map(ctypes.c_float, self.graph.scalars)), places[self.tag]
+        pointers = dict(enumerate([*addresses, *map(ctypes.addressof, scalars)], 1))
 
-        def launch() -> None:
+        def launch(_kept_alive: object = scalars) -> None:
             try:
                 execute(pointers, workspace, place, handle)
             except RuntimeError as error:  # some plans refuse only now
@@ -129,7 +137,7 @@ def list_plans(frontend: Frontend, graph: Graph, precision: Precision) -> list[P
     source = _Heuristics(frontend, graph, precision)
     if not (workspaces := source.survey()):
         raise Unsupported(f"cuDNN has no engine for {graph} that keeps to {precision}")
-    plain = source.survey(*_LARGE_TILES) if graph.multiplies else workspaces
+    plain = source.survey(*_LARGE_TILES) if graph.convolves else workspaces
     return [Plan(source, tag, size, tag not in plain) for tag, size in workspaces.items()]
 
 

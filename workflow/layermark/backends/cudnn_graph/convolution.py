@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from layermark.backends.cudnn_graph._bench import Bench
 from layermark.backends.cudnn_graph._bias import add_bias, bias_gradient, bias_in_place
-from layermark.backends.cudnn_graph._graph import Form, Graph, Operation, View
+from layermark.backends.cudnn_graph._graph import Form, Graph, Member, View, op
 from layermark.backends.kernel import Candidate
 from layermark.core.axes import Layout, Mode
 from layermark.layers.convolution import Convolution
 
-_RELU = Operation("relu")
-_ACTIVATIONS = {"relu": _RELU, "relu6": Operation("relu", settings={"upper_clip": 6.0})}
+_RELU = op("relu")
+_ACTIVATIONS = {"relu": _RELU, "relu6": op("relu", upper_clip=6.0)}
 
 
 def candidates(layer: Convolution, bench: Bench) -> Sequence[Candidate]:
@@ -23,7 +23,7 @@ def forms(layer: Convolution, mode: Mode, layout: Layout) -> list[Form]:
         return [Form(product, "{}+db", bias_gradient(View.of("dy", layer.output_shape, layout)))]
     if mode.is_backward:
         return [Form(product)]
-    y = product.result
+    (y,) = product.results
     biased = product.followed_by(add_bias(y)) if layer.bias else product
     if layer.fuse == "none":
         # A bias in the graph rules out some engines, and in a transposed convolution often all.
@@ -46,17 +46,17 @@ def _product(layer: Convolution, mode: Mode, layout: Layout) -> Graph:
     lower = View.of("dy" if mode.is_backward else "y", layer.output_shape, layout)
     # A transposed convolution is the data gradient of a plain one that runs the other way.
     x, y = (lower, upper) if layer.is_transposed else (upper, lower)
-    flipped = layer.conv_mode == "convolution"
+    math = "CONVOLUTION" if layer.conv_mode == "convolution" else "CROSS_CORRELATION"
     window = {
         "pre_padding": [axis.pad for axis in layer.axes],
         "post_padding": [axis.pad_end for axis in layer.axes],
         "stride": [axis.stride for axis in layer.axes],
         "dilation": [axis.dilation for axis in layer.axes],
-        "convolution_mode": "CONVOLUTION" if flipped else "CROSS_CORRELATION",
+        "convolution_mode": Member("convolution_mode", math),
     }
     # cuDNN infers the groups from the channels of x and of the weights.
     if mode is Mode.BACKWARD_WEIGHTS:
-        return Graph((Operation("conv_wgrad", (x, y), window),), weights)
+        return op("conv_wgrad", x, y, **window).into(weights)
     if mode.is_backward != layer.is_transposed:
-        return Graph((Operation("conv_dgrad", (y, weights), window),), x)
-    return Graph((Operation("conv_fprop", (x, weights), window),), y)
+        return op("conv_dgrad", y, weights, **window).into(x)
+    return op("conv_fprop", x, weights, **window).into(y)

@@ -25,5 +25,5 @@ def forms(layer: FullyConnected, mode: Mode) -> list[Form]:
     plain, *others = convolution.forms(pointwise, mode, Layout.NHWC)
     product = matmul.product(layer.as_matmul, mode)
     if layer.bias and not mode.is_backward:
-        product = product.followed_by(add_bias(product.result))
+        product = product.followed_by(add_bias(product.results[0]))
     return [Form(product, f"matmul:{plain.name}", plain.sequel), plain, *others]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from layermark.backends.cudnn_graph._bench import Bench
-from layermark.backends.cudnn_graph._graph import Form, Graph, Operation, View
+from layermark.backends.cudnn_graph._graph import Form, Graph, View, op
 from layermark.backends.kernel import Candidate
 from layermark.core.axes import Mode
 from layermark.layers.matmul import Matmul
@@ -22,4 +22,4 @@ def product(layer: Matmul, mode: Mode) -> Graph:
         View(each.name, each.batched_shape, (0, 2, 1) if each.is_transposed else (0, 1, 2))
         for each in layer.product(mode)
     )
-    return Graph((Operation("matmul", (left, right)),), result)
+    return op("matmul", left, right).into(result)

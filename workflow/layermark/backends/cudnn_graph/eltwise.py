@@ -1,0 +1,43 @@
+"""Eltwise: one elementwise kernel, however many tensors it reads or writes."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from layermark.backends.cudnn_graph._bench import Bench
+from layermark.backends.cudnn_graph._elementwise import rows
+from layermark.backends.cudnn_graph._graph import Form, Graph, Operand, Operation, op
+from layermark.backends.kernel import Candidate
+from layermark.core.axes import Mode
+from layermark.layers.eltwise import Eltwise
+
+_METHODS = {"sum": "add", "prod": "mul", "max": "max"}
+
+
+def candidates(layer: Eltwise, bench: Bench) -> Sequence[Candidate]:
+    return bench.candidates(forms(layer, bench.mode))
+
+
+def forms(layer: Eltwise, mode: Mode) -> list[Form]:
+    view = partial(rows, shape=layer.input_shape)
+    operands, dy = list(map(view, layer.operands)), view("dy")
+    y = _running(_METHODS[layer.eltwise_mode], *operands)[-1]
+    if not mode.is_backward:
+        return [Form(y.into(view("y")))]
+    if layer.eltwise_mode == "sum":
+        gradients = [op("identity", dy) for _ in operands]
+    elif layer.eltwise_mode == "max":
+        gradients = [op("mul", dy, op("cmp_eq", x, y)) for x in operands]
+    else:  # dy and the factors before each one, times those after it
+        *before, last = dy, *_running("mul", dy, *operands[:-1])
+        after = [operands[-1], *_running("mul", *operands[:0:-1])][::-1]
+        gradients = [*(op("mul", *pair) for pair in zip(before, after, strict=True)), last]
+    results = [(view(f"d{name}"),) for name in layer.operands]
+    return [Form(Graph(dict(zip(gradients, results, strict=True))))]
+
+
+def _running(method: str, first: Operand, *others: Operand) -> list[Operation]:
+    """The results of the first two operands, of the first three, and so on."""
+    results: list[Operation] = []
+    for other in others:
+        results.append(op(method, results[-1] if results else first, other))
+    return results
