@@ -27,6 +27,11 @@ def test_a_row_is_a_layer_with_what_it_states(read):
     ]
 
 
+def test_pad_is_a_column_and_a_type(read):
+    (item,) = read("type,c,h,w,pad\npad,2,3,4,1").items
+    assert item.layer.output_shape == (1, 2, 5, 6)
+
+
 def each_row(change):
     return "".join(f"{change(at, row)}\n" for at, row in enumerate(TABLE.splitlines()))
 

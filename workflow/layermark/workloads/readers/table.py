@@ -82,7 +82,8 @@ def _is_header(cells: list[str]) -> bool:
     if len(cells) < 2 or "type" not in "".join(cells).lower():
         return False
     keys = _as_keys(cells)
-    return "type" in keys and not _has_kind(cells) and ("c" in keys or not _is_comment(cells))
+    others = [cell for cell, key in zip(cells, keys, strict=True) if key != "pad"]  # a type too
+    return "type" in keys and not _has_kind(others) and ("c" in keys or not _is_comment(others))
 
 
 def _is_comment(cells: list[str]) -> bool:
