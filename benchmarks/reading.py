@@ -35,7 +35,7 @@ def _past_the_limits(folder: Path) -> dict[str, tuple[str, ...]]:
     return {
         "200,001 layers": ("inspect", str(folder / "layers.txt")),
         "17 MiB of text": ("inspect", str(folder / "large.txt")),
-        "a matrix of 632,000 runs": ("bench", "resnet50", "--batch-size", sizes),
+        "a matrix of 696,000 runs": ("bench", "resnet50", "--batch-size", sizes),
         "a tensor of 2^60 elements": ("bench", "bypass n=1073741824 c=1073741824"),
     }
 

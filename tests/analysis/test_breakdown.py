@@ -63,8 +63,8 @@ def test_a_network_that_lacks_a_pass_of_the_sum_does_not_stand_for_it(surveyed):
 
 
 def test_what_could_not_be_read_is_counted(surveyed):
-    (found,) = breakdowns(surveyed("modes: inference\nlayers: [resnet50]"))
-    assert found.skipped == 16
+    (found,) = breakdowns(surveyed("modes: inference\nlayers: [bert_base]"))
+    assert found.skipped == 15
 
 
 PRODUCT, COPY = "fully_connected n=1000 c=1000 num_output=500", "bypass n=1000 c=1250"

@@ -4,6 +4,8 @@ import math
 import pytest
 
 from layermark.core.axes import Mode
+from layermark.core.tensors import Role
+from layermark.layers import KINDS
 from layermark.layers._weighted import Weighted
 from layermark.workloads.config import load_config
 from layermark.workloads.matrix import expand
@@ -36,6 +38,54 @@ def test_a_network_has_the_figures_that_torchvision_publishes(suite, billions, p
     scales_and_shifts = sum(2 * layer.c for layer in layers(suite) if layer.kind == "batchnorm")
     assert round(multiply_adds(suite) / 1e9, 3) == billions
     assert weights + scales_and_shifts == parameters
+
+
+@pytest.mark.parametrize(("suite", "count"), [("resnet50", 16), ("mobilenet_v2", 10)])
+def test_each_residual_add_is_a_layer_of_a_shape_that_its_block_began_with(suite, count):
+    workload = read_source(suite)
+    shapes = [item.layer.output_shape for item in workload.items]
+    adds = [at for at, item in enumerate(workload.items) if item.layer.kind == "eltwise"]
+    assert (len(adds), workload.skipped) == (count, [])
+    assert all({shapes[at - 1], shapes[at - 9]} == {shapes[at]} for at in adds)
+
+
+def parameters(suite):
+    specs = (spec for layer in layers(suite) for spec in layer.inputs(Mode.FORWARD).values())
+    return sum(spec.size for spec in specs if spec.role is Role.WEIGHTS)
+
+
+def test_the_transformers_have_the_parameters_of_the_published_models():
+    embeddings = (30_522 + 512 + 2) * 768
+    assert parameters("bert_base") + embeddings == 109_482_240
+    embeddings, last_norm = 128_256 * 2048, 2048
+    assert 16 * parameters("decoder_block") + embeddings + last_norm == 1_235_814_400
+
+
+def flops(suite, kinds=KINDS, batch=1, **dims):
+    items = (item for item in read_source(suite, dims=dims).items if item.layer.kind in kinds)
+    return sum(item.at_batch(batch).flops(Mode.FORWARD) for item in items)
+
+
+def test_bert_has_the_flops_of_the_papers_on_mobilebert_and_megatron():
+    assert flops("bert_base") == pytest.approx(22.5e9, rel=0.01)
+    b, s, h = 3, 384, 768
+    layer, pooler = 24 * b * s * h**2 + 4 * b * s**2 * h, 2 * b * h**2
+    products = flops("bert_base", ("fully_connected", "attention"), b, sequence_length=s)
+    assert products == 12 * layer + pooler
+
+
+def test_the_decoder_block_has_the_flops_of_kaplans_scaling_laws():
+    per_token = 2 * parameters("decoder_block") + 2 * 512 * 2048
+    assert flops("decoder_block") == pytest.approx(512 * per_token, rel=0.001)
+
+
+def test_a_config_sweeps_a_suites_length_and_is_told_of_another_dimension(tmp_path, caplog):
+    (path := tmp_path / "config.yaml").write_text(
+        "layers: [{suite: decoder_block, dims: {sequence_length: [4, 9], tokens: 5}}]"
+    )
+    entries = load_config([], {}, path).entries
+    assert [entry.items[0].at_batch(2).n for entry in entries] == [8, 18]
+    assert "no dimension 'tokens'" in caplog.text
 
 
 def test_alexnet_has_the_figures_that_imgclsmob_publishes_for_it_without_groups():

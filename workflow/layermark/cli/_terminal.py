@@ -21,7 +21,7 @@ Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCE)
 Axis = list[str] | None
 Dim = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=SIZE", help="A symbolic dimension of an ONNX model. Can repeat."),
+    typer.Option(metavar="NAME=SIZE", help="A dimension of an ONNX model or a suite. Can repeat."),
 ]
 
 

@@ -68,8 +68,8 @@ def _entries(entry: Node) -> Iterator[Entry]:
 
 
 def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
-    key, own = ("file", ["dims"]) if "file" in nodes else ("suite", [])
-    refuse_unknown(nodes, f"an entry with `{key}`", [key, *own, "n", "run_mode", *PARSERS])
+    key = "file" if "file" in nodes else "suite"
+    refuse_unknown(nodes, f"an entry with `{key}`", [key, "dims", "n", "run_mode", *PARSERS])
     run_mode = nodes["run_mode"].value(RUN_MODE) if "run_mode" in nodes else None
     sweep = _dims(nodes)
     for node, dims in product(nodes[key].items(), sweep):
@@ -82,7 +82,7 @@ def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
 
 def _workload(node: Node, dims: Dims) -> Workload:
     if node.key == "suite":
-        return suites.read_suite(node.value(choice(*suites.NAMES)))
+        return suites.read_suite(node.value(choice(*suites.NAMES)), dims)
     name, folder = node.text(), _folder_of(node)
     if not find_file(name, folder) and name.lower() not in suites.NAMES:
         raise BadInput(f"there is no file {shorten(name)}", node.place)

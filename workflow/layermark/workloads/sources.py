@@ -36,7 +36,7 @@ def read_source(
     """A relative path is looked for in the working folder, and then in `folder`."""
     path = find_file(source, folder)
     if source.lower() in suites.NAMES and (not path or path.is_dir()):
-        return suites.read_suite(source.lower())
+        return suites.read_suite(source.lower(), dims or {})
     if path:
         return read_file(path, dims)
     workload = Workload("", shorten(source))

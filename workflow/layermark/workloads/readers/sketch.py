@@ -1,7 +1,7 @@
 """A layer as another program describes it, on its way to being one of ours."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from layermark.core.axes import Layout, Mode, Precision
@@ -16,6 +16,7 @@ from layermark.workloads.workload import Skipped, Workload
 Keys = dict[str, object]
 
 NO_SUCH_LAYER = "Layermark has no such layer"
+WITHOUT_IT = "its layer is timed without it"
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,7 @@ class Sketch:
 
     def add_to(self, workload: Workload, item: Item, place: Place) -> None:
         workload.items.append(item)
-        reason = "its layer is timed without it"
-        workload.skipped += [Skipped(what, reason, place, item.count) for what in self.left_out]
+        workload.skipped += [Skipped(what, WITHOUT_IT, place, item.count) for what in self.left_out]
 
 
 def tensor_keys(shape: Sequence[int]) -> Keys:
@@ -74,11 +74,84 @@ def axis_keys(axes: Sequence[Axis]) -> Keys:
     )
 
 
-def softmax_keys(shape: Shape, axis: int) -> Keys:
+def _position(shape: Shape, axis: int) -> int:
     if not -len(shape) <= axis < len(shape):
         raise BadInput(f"a tensor of {len(shape)} axes has no axis {axis}")
-    axis %= len(shape)
+    return axis % len(shape)
+
+
+def _letter(shape: Shape, axis: int) -> str:
+    """The key that `tensor_keys` gives to this axis."""
+    if len(shape) > 5:
+        raise Unsupported(f"Layermark's tensors have at most five axes, not {len(shape)}")
+    return {3: "ncw", 5: "ncdhw"}.get(len(shape), "nchw")[_position(shape, axis)]
+
+
+def softmax_keys(shape: Shape, axis: int) -> Keys:
+    axis = _position(shape, axis)
     return tensor_keys((math.prod(shape[:axis]), *shape[axis:]))
+
+
+def layernorm_keys(shape: Shape, first_axis: int, is_rms: bool) -> Keys:
+    axis = _position(shape, first_axis)
+    keys = tensor_keys((math.prod(shape[:axis]), math.prod(shape[axis:])))
+    return keys | {"layernorm_mode": "rms" if is_rms else "standard"}
+
+
+def instancenorm_keys(tensor: Keys, groups: object) -> Keys:
+    """Of a group norm."""
+    if groups != tensor["c"]:
+        raise Unsupported("Layermark has a group norm only with a group for each channel")
+    return tensor
+
+
+def reduce_keys(mode: str, shape: Shape, axes: Iterable[int]) -> Keys:
+    letters = {_letter(shape, axis) for axis in axes}
+    if not letters:
+        raise Unsupported("it reduces no axis")
+    return tensor_keys(shape) | {
+        "reduce_mode": mode,
+        "axes": "".join(sorted(letters, key="ncdhw".index)),
+    }
+
+
+def eltwise_keys(mode: str, shapes: Sequence[Shape]) -> Keys:
+    whole = max(shapes, key=len)
+    if any((1,) * (len(whole) - len(shape)) + shape != whole for shape in shapes):
+        raise Unsupported("an operand is broadcast, which eltwise does not do")
+    return tensor_keys(whole) | {"eltwise_mode": mode, "num_inputs": len(shapes)}
+
+
+def part_keys(parts: Sequence[Shape], axis: int) -> Keys:
+    """Of a concat or a split, without its shape."""
+    letter, axis = _letter(parts[0], axis), _position(parts[0], axis)
+    if len({(len(part), *part[:axis], *part[axis + 1 :]) for part in parts}) > 1:
+        raise BadInput(f"its parts differ along another axis than {letter}")
+    return {"axis": letter, "sizes": "+".join(str(part[axis]) for part in parts)}
+
+
+def activation_keys(mode: str, coefficient: float | None = None) -> Keys:
+    """In the one spelling that a person would choose."""
+    if (mode, coefficient) in (("pow", 2), ("leaky_relu", 0)):
+        return {"activation_mode": "square" if mode == "pow" else "relu"}
+    if mode == "hardsigmoid" and math.isclose(coefficient or 0, 1 / 6, rel_tol=1e-5):
+        coefficient = 1 / 6
+    return {"activation_mode": mode} | ({} if coefficient is None else {"coef": coefficient})
+
+
+def clip_keys(low: float, high: float) -> Keys:
+    if low == 0:
+        return activation_keys("clipped_relu", high) if high < 1e38 else activation_keys("relu")
+    if (low, high) != (-1, 1):
+        raise Unsupported("Layermark clips only from zero, or from -1 to 1")
+    return activation_keys("relu1")
+
+
+def attention_keys(q: Shape, k: Shape, v: Shape, is_causal: bool) -> Keys:
+    """Each shape is batch, heads, length and the size of a head."""
+    if {len(q), len(k)} != {4} or k != v or (q[0], q[3]) != (k[0], k[3]):
+        raise Unsupported("Layermark's attention has one batch and one size of head for q, k and v")
+    return tensor_keys(q) | {"kv_heads": k[1], "kv_length": k[2], "causal": is_causal}
 
 
 def product_keys(

@@ -1,24 +1,32 @@
 """The built-in suites: networks that a few lines build, and tables of shapes."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+from layermark.core.errors import warn
+from layermark.core.values import shorten
 from layermark.workloads.readers import table
-from layermark.workloads.suites import _networks
+from layermark.workloads.suites import _networks, _transformers
 from layermark.workloads.text import read_text
 from layermark.workloads.workload import Workload
 
 _TABLES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.csv"))}
-NAMES = (*_networks.BUILDERS, *_TABLES)
+NAMES = (*_networks.BUILDERS, *_transformers.BUILDERS, *_TABLES)
 
 
-def read_suite(name: str) -> Workload:
-    workload = Workload(name, name)
+def read_suite(name: str, dims: Mapping[str, int]) -> Workload:
+    workload, unused = Workload(name, name), dict(dims)
     if name in _TABLES:
         text = read_text(_TABLES[name])
         header = table.find_header(text)
         assert header
         table.read_table(text, header, workload)
+    elif name in _transformers.BUILDERS:
+        build, tokens = _transformers.BUILDERS[name]
+        build(_transformers.Stack(workload, unused.pop(_transformers.LENGTH, tokens)))
     else:
         _networks.BUILDERS[name](_networks.Chain(workload))
+    for dim in unused:
+        warn(f"it has no dimension {shorten(dim)}", workload.at())
     workload.announce()
     return workload

@@ -6,8 +6,7 @@ from functools import partial
 
 from layermark.layers import split_layer
 from layermark.workloads.item import make_item
-from layermark.workloads.readers.sketch import NO_SUCH_LAYER
-from layermark.workloads.workload import Skipped, Workload
+from layermark.workloads.workload import Workload
 
 
 @dataclass
@@ -31,9 +30,6 @@ class Chain:
         self.add(f"{name}_bn", "batchnorm")
         if activation:
             self.add(f"{name}_relu", f"activation activation_mode={activation}")
-
-    def residual_add(self) -> None:
-        self.workload.skipped.append(Skipped("residual add", NO_SUCH_LAYER, self.workload.at()))
 
 
 def _alexnet(net: Chain, has_relu: bool = True) -> None:
@@ -86,7 +82,7 @@ def _resnet50(net: Chain) -> None:
             net.normalised(f"{name}_1", f"num_output={width} kernel_size=1")
             net.normalised(f"{name}_2", f"num_output={width} kernel_size=3 pad=1 stride={stride}")
             net.normalised(f"{name}_3", f"num_output={4 * width} kernel_size=1", None)
-            net.residual_add()
+            net.add(f"{name}_add", "eltwise")
             net.add(f"{name}_relu", "activation")
     net.add("pool5", "pooling kernel_size=7 pool_mode=avg")
     net.add("fc", "fully_connected num_output=1000 bias=true")
@@ -105,7 +101,7 @@ def _mobilenet_v2(net: Chain) -> None:
         net.normalised(f"{name}_depthwise", depthwise, relu6)
         net.normalised(f"{name}_project", f"num_output={outputs} kernel_size=1", None)
         if outputs == channels:
-            net.residual_add()
+            net.add(f"{name}_add", "eltwise")
         channels = outputs
     net.normalised("conv2", "num_output=1280 kernel_size=1", relu6)
     net.add("pool", "pooling kernel_size=7 pool_mode=avg")
