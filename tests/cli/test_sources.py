@@ -13,10 +13,10 @@ def test_bench_ranks_a_models_layers(study):
     output, errors = study.layermark("bench", "net.onnx", *QUICK, "--mode", "forward")
     ranking = output.partition("Where the time goes in net.onnx: forward")[2]
     shares = [float(share) for share in re.findall(r"(?m)^ +\d +1 +\S+ +(\S+)%", ranking)]
-    assert (len(shares), round(sum(shares))) == (5, 100)
+    assert (len(shares), round(sum(shares))) == (6, 100)
     assert shares == sorted(shares, reverse=True)
-    assert "Not in the sum: 3 skipped" in ranking
-    assert "net.onnx: read 5 layers" in errors
+    assert "Not in the sum: 2 skipped" in ranking
+    assert "net.onnx: read 6 layers" in errors
 
 
 def test_inspect_lists_what_was_skipped(study):

@@ -1,6 +1,8 @@
+import math
 import re
 import shlex
 
+import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -37,8 +39,15 @@ def cases(draw):
     return Case(layer, draw(st.sampled_from(layer.modes)), *map(draw, usually))
 
 
+def statistics(layer):
+    """Which elements of a row-major tensor belong together."""
+    axes = layer.summed_axes if layer.kind == "softmax" else layer.normalised_axes
+    places = np.arange(math.prod(layer.input_shape)).reshape(layer.input_shape)
+    return np.broadcast_to(places.min(axes, keepdims=True), places.shape).ravel().tolist()
+
+
 @pytest.mark.parametrize("to", FORMATS)
-@settings(max_examples=200)
+@settings(max_examples=300)
 @given(case=cases())
 def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read, to, case):
     result = export(case.layer, to, case.mode, case.precision, case.layout)
@@ -49,7 +58,14 @@ def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read,
     (item,) = read("\n".join(result.lines)).items
     assert item.layer.flops(case.mode) == case.flops
     differing = dict(set(item.layer.settings().items()) ^ set(case.layer.settings().items()))
+    if case.layer.kind in ("layernorm", "softmax") and differing.keys() & set("ncdhw"):
+        assert statistics(item.layer) == statistics(case.layer)
+        differing = differing.keys() - {*"ncdhw", "softmax_mode"}
     assert all(key.split("_")[0] in said for key in differing)
+    assert (item.precision == "int8", item.layout == "nc1hwc0") == (
+        case.precision == "int8",
+        case.layout == "nc1hwc0",
+    )
     assert case.mode in (item.modes or item.layer.modes[1:]) or "mode=" in said
     assert (item.precision or "f32") == case.precision or "precision=" in said
     assert (item.layout or "nchw") == case.layout or "layout=" in said
@@ -93,11 +109,28 @@ def test_the_commands_are_the_vendors():
         ("pooling n=1 c=1 h=8 w=8 kernel_size=3 stride=2 pad_mode=ceil", "miopen", "pad_end=1", 0),
         (f"{CONVOLUTION} fuse=relu", "miopen", "fuse=relu", 0),
         ("dropout n=1 c=9", "benchdnn", "no dropout", 0),
+        ("activation n=1 c=9 activation_mode=gelu", "dnnmark", "activation_mode=gelu", 0),
+        ("activation n=1 c=9 activation_mode=selu", "benchdnn", "activation_mode=selu", 0),
+        ("softmax n=1 c=2 h=3 w=4 softmax_mode=width", "dnnmark", "softmax_mode=width", 0),
+        ("softmax n=1 c=2 h=3 w=4 softmax_mode=width", "miopen", "softmax_mode=", 0),
+        ("pooling n=1 c=1 h=4 w=4 kernel_size=2 pool_mode=l2", "dnnmark", "pool_mode=l2", 0),
+        ("bypass n=1 c=2 h=3 w=4 from_layout=nhwc", "miopen", "from_layout=nhwc", 0),
+        ("eltwise n=1 c=9 num_inputs=3", "miopen", "num_inputs=3", 0),
     ],
 )
 def test_a_layer_is_left_out_where_the_other_tool_would_do_other_work(keys, to, words, written):
     result = export(keys, to)
     assert (result.written, [words in loss for loss in result.losses]) == (written, [True])
+
+
+@pytest.mark.parametrize(
+    ("to", "kept"), [("dnnmark", "none"), ("miopen", "requantize=false"), ("benchdnn", "")]
+)
+def test_int8_is_kept_whole_or_left_out(to, kept):
+    for keys in ("requantize=false", "zero_points=both scale_mode=per_channel", "fuse=relu"):
+        result = export(f"{CONVOLUTION} {keys}", to, precision="int8")
+        assert (result.written, len(result.losses)) == ((1, 0) if kept in keys else (0, 1))
+    assert not export(CONVOLUTION, to, "backward_data", "int8").written
 
 
 @pytest.mark.parametrize("to", FORMATS)

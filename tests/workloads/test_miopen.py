@@ -55,6 +55,22 @@ LINES = {
         "matmul n=3 h=7 w=5 num_output=9 transpose_a=true", "forward"),
     f"{TYPED} gemm -m 5 -k 7 -n 9 -u 1 -C 1": (
         "matmul n=1 h=9 w=7 num_output=5 transpose_b=true", "forward"),
+    f"{TYPED} convint8 {IMAGE}": (
+        f"convolution {SHAPE} num_output=32 kernel_size=3 requantize=false", "forward", "int8"),
+    f"{TYPED} activ {IMAGE} -m 8 -A 0.2": (
+        f"activation {SHAPE} activation_mode=leaky_relu coef=0.2", BOTH),
+    f"{TYPED} activ {IMAGE} -m 6 -A 0 -G 3": (
+        f"activation {SHAPE} activation_mode=pow coef=3", BOTH),
+    "layernormbfp16 -X 2x4x9x11 -o 2 -e 1e-6": (
+        "layernorm n=8 c=99 epsilon=1e-6", "forward", "bf16"),
+    f"{LOGGED} t5layernormfp32 -n 2 -c 4 -W 11 -F 2 -m 5": (
+        "layernorm n=8 c=11 layernorm_mode=rms", "backward_data"),
+    f"{LOGGED} groupnormfp16 {IMAGE} -g 4 -m 1 -F 1": (f"instancenorm {SHAPE}", "forward", "f16"),
+    f"{TYPED} groupnorm {IMAGE}": (f"instancenorm {SHAPE} d=14", "forward"),
+    f"{TYPED} tensorop {IMAGE} -o 3": (f"eltwise {SHAPE} eltwise_mode=prod", "forward"),
+    f"{LOGGED} reducefp -A 1 -B 0 -C 1 -D 1,4,9,11 -I 0 -N 0 -O 5 -R 0,2,3": (
+        "reduce n=1 c=4 h=9 w=11 axes=hw reduce_mode=mean", "forward"),
+    f"{TYPED} cat -1 2x4x9x11 -2 2x6x9x11 -d 1": (f"concat {SHAPE} sizes=4+6", "forward"),
 }  # fmt: skip
 
 
@@ -74,7 +90,7 @@ LOG = "\n".join(
         f" 5%|#  \r{LOGGED} {CALL}",
         f"{LOGGED} conv {IMAGE} -y 13 -F 1",
         f"# {TYPED} conv -n 7",
-        f"{LOGGED} convint8 {IMAGE} -F 1",
+        f"{LOGGED} convfp8 {IMAGE} -F 1",
         f"{LOGGED} rnn -n 1",
         f"{TYPED} conv {IMAGE} --pad_hh 1",
         f"{TYPED} conv {IMAGE} \\",
@@ -91,10 +107,28 @@ def test_a_log_is_counted_and_each_line_that_cannot_be_used_is_named(read):
         (("forward",), 3),
         (("backward_data",), 1),
     ]
-    words = {2: "search", 5: "spans 13", 7: "int8", 8: "no such", 9: "'--pad_h'?", 12: "one value"}
+    words = {2: "search", 5: "spans 13", 7: "fp8", 8: "no such", 9: "'--pad_h'?", 12: "one value"}
     words[13] = "cut short"
     assert reasons(workload).keys() == words.keys()
     assert all(words[line] in reason for line, reason in reasons(workload).items())
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (f"{LOGGED} layernormfp32 {IMAGE} -F 1 -m 0", "does not tell which axes"),
+        (f"{LOGGED} catfp32 -dims 2,4 -F 1", "does not tell which tensors"),
+        (f"{TYPED} groupnorm {IMAGE} -g 2", "a group for each channel"),
+        (f"{TYPED} convint8 -F 2", "forward pass"),
+        (f"{TYPED} activ -m 6", "neither shifts"),
+        (f"{TYPED} reduce -O 7", "no reduce_mode"),
+        (f"{TYPED} tensorop -o 4", "no eltwise_mode"),
+        ("cat -n notes.txt", "expected an ONNX model"),
+    ],
+)
+def test_what_is_none_of_our_layers_is_named(read, line, words):
+    with pytest.raises(BadInput, match=words):
+        read(line)
 
 
 def test_every_command_of_a_typed_line_is_read(read):

@@ -33,7 +33,8 @@ PROBLEMS = {
     "mb8ic2048oc1000": ("fully_connected n=8 c=2048 num_output=1000",),
     "--alg=avg_np mb4ic96_ih112oh56_kh3sh2ph0": (
         "pooling n=4 c=96 h=112 w=112 kernel_size=3 stride=2 pad_mode=ceil pool_mode=avg",),
-    "--lrn --tag=aBx16b mb4ic16ih5": (f"lrn n=4 c=16 h=5 w=5 alpha={2**-13}", "", None, "any"),
+    "--lrn --tag=aBx16b mb4ic16ih5": (f"lrn n=4 c=16 h=5 w=5 alpha={2**-13}", "", None, "nc1hwc0"),
+    "--lrn --tag=aBx8b mb4ic16ih5alpha1": ("lrn n=4 c=16 h=5 w=5 alpha=1", "", None, "any"),
     "--dir=FWD_D --flags=GCH ic16ih5eps1e-5": ("batchnorm n=2 c=16 h=5 w=5", "inference"),
     "--eltwise --alg=clip --beta=6 2x3x4": (
         "activation n=2 c=3 h=1 w=4 activation_mode=clipped_relu",),
@@ -42,6 +43,29 @@ PROBLEMS = {
     "--wtag=acb 12x128x64:12x64x32": (
         "matmul n=12 h=128 w=64 num_output=32 transpose_b=true", "forward", None, "nchw"),
     "4x8x64:1x64x32": ("matmul n=1 h=32 w=64 num_output=32", "forward", None, "nchw"),
+    "--eltwise --alpha=0.2 2x3": ("activation n=2 c=3 activation_mode=leaky_relu coef=0.2",),
+    "--eltwise --alg=swish --alpha=1 2x3": ("activation n=2 c=3 activation_mode=silu",),
+    "--softmax --stag=axb --axis=2 2x3x4x5": (
+        "softmax n=2 c=3 h=4 w=5 softmax_mode=height", "", None, "nhwc"),
+    "--lnorm --flags=CM --tag=abx:any 4x2x64": (
+        "layernorm n=8 c=64 layernorm_mode=rms", "", None, "nchw"),
+    "g8mb3ic8ih5eps1e-5": ("instancenorm n=3 c=8 h=5 w=5",),
+    "--binary --alg=MUL --sdt=bf16:bf16 --ddt=bf16 2x3x1:2x3": (
+        "eltwise n=2 c=3 eltwise_mode=prod", "forward", "bf16"),
+    "--sum --sdt=f32:f32:f32 2x3": ("eltwise n=2 c=3 num_inputs=3", "forward", "f32"),
+    "--reduction --alg=norm_lp_power_p_sum --p=2 2x3x4:2x1x1": (
+        "reduce n=2 c=3 h=1 w=4 axes=cw reduce_mode=square_sum", "forward"),
+    "--concat --axis=0 2x3:4x3:1x3:2x3": ("concat n=2 c=3 axis=n sizes=2+4+1+2", "forward"),
+    "--alg=linear ic3ih4oh9": ("resize n=2 c=3 h=4 w=4 output_size=9 resize_mode=bilinear",),
+    "--reorder --stag=axb --dtag=nChw16c 2x3x4x5": (
+        "bypass n=2 c=3 h=4 w=5 from_layout=nhwc", "forward", None, "nc1hwc0"),
+    "--dt=u8:s8:u8 --attr-scales=src:common:2+wei:per_oc --attr-zero-points=src:common:1"
+    " ic4ih5oc2kh1": (
+        "convolution n=2 c=4 h=5 w=5 num_output=2 kernel_size=1 scale_mode=per_channel"
+        " zero_points=data", "", "int8"),
+    "--dt=u8:s8:s32 --bia-dt=s32 4x8x64:1x64x32": (
+        "fully_connected n=32 c=64 num_output=32 bias=true requantize=false",
+        "forward", "int8", "nchw"),
 }  # fmt: skip
 
 
@@ -80,6 +104,24 @@ def test_what_a_layer_is_timed_without_is_listed(read, option, what):
     assert [item.at_batch(5).input_shape for item in workload.items] == [(1, 1, 8, 16)]
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("--binary 4x4:4", "broadcast"),
+        ("--binary --alg=sub 4x4:4x4", "no eltwise_mode 'sub'"),
+        ("--gnorm g2ic8ih5", "a group for each channel"),
+        ("--lnorm --flags=G 4x4", "given its statistics"),
+        ("--eltwise --alg=swish --alpha=2 4x4", "'swish' with alpha 2"),
+        ("--reduction --alg=norm_lp_sum --p=2 4x4:4x1", "no reduce_mode"),
+        ("--reorder --ddt=bf16 4x4", "converts a type"),
+        ("--pool --dt=u8 ic4ih4kh2", "int8 only in"),
+    ],
+)
+def test_what_is_none_of_our_layers_is_named(read, text, words):
+    with pytest.raises(BadInput, match=words):
+        read(text)
+
+
 def test_a_batch_file_that_includes_itself_is_refused(read):
     with pytest.raises(BadInput, match="line 1: --batch is past the limit"):
         read("--batch=source")
@@ -96,8 +138,8 @@ onednn_verbose,v1,1.7,primitive,exec,cpu,eltwise,backward_data,data:f16::blocked
 alg:eltwise_logistic_use_dst_for_bwd alpha:0 beta:0,2x3x4x5,0.5
 onednn_verbose,v1,1.8,primitive,exec,cpu,inner_product,forward_inference,src:f32:a:blocked:ab::f0 \
 bia:f32::blocked:a::f0,attr-post-ops:eltwise_gelu_erf,,mb2ic3oc4,0.5
-onednn_verbose,v1,1.9,primitive,exec,cpu,reorder,undef,src:f32::blocked:a::f0,,,16,0
-onednn_verbose,v1,2.0,primitive,exec,cpu,matmul,undef,src:u8::blocked:ab::f0,,,2x3:3x4,0
+onednn_verbose,v1,1.9,primitive,exec,cpu,reorder,undef,src:f32::blocked:ba::f0,,,2x8,0
+onednn_verbose,v1,2.0,primitive,exec,cpu,matmul,undef,src:u4::blocked:ab::f0,,,2x3:3x4,0
 onednn_verbose,v1,2.1,graph,exec,cpu,100002,sdp,0.1
 onednn_verbose,v1,2.2,primitive,exec,cpu,convolution,forward_tr
 """
@@ -109,7 +151,7 @@ def test_a_log_is_read_by_its_own_header(read):
         (*expected(sigmoid, "backward_data", "f16", "nhwc"), 2),
         (*expected("fully_connected n=2 c=3 num_output=4 bias=true", "inference", "f32", "any"), 1),
     ]
-    words = {6: "timed without", 7: "converts", 8: "'u8'", 9: "graph", 10: "cut short"}
+    words = {6: "timed without", 7: "converts", 8: "'u4'", 9: "graph", 10: "cut short"}
     assert reasons(workload).keys() == words.keys()
     assert all(words[line] in reason for line, reason in reasons(workload).items())
 
@@ -138,7 +180,8 @@ def test_the_real_librarys_log_gives_back_the_layers_that_made_it(read, onednn):
         for layer in {layers}:
             for mode in ("forward", "backward_data"):
                 measure(backend_type("onednn")(), layer, mode, layout="nhwc")"""
-    assert set(map(stated, read(logged(script)).items)) == {
+    items = read(logged(script)).items
+    assert {stated(item) for item in items if item.layer.kind != "bypass"} == {
         expected(layer, mode, "f32", "nhwc")
         for layer in layers
         for mode in ("forward", "backward_data")
@@ -154,7 +197,8 @@ def test_pytorchs_log(read, onednn):
             torch.nn.Conv2d(16, 8, (3, 5), 2, 1)(x).sum().backward()"""
     layer = "convolution n=4 c=16 h=20 w=30 num_output=8 kernel_size_h=3 kernel_size_w=5"
     layer = parse_layer(f"{layer} stride=2 pad=1 bias=true")
-    assert [(item.layer, *item.modes, item.count) for item in read(logged(script)).items] == [
+    items = read(logged(script)).items
+    assert [(it.layer, *it.modes, it.count) for it in items if it.layer.kind != "bypass"] == [
         (layer, "forward", 3),
         (layer, "backward_data", 3),
         (layer, "backward_weights", 3),

@@ -68,14 +68,15 @@ def test_a_model_without_its_weights_gives_its_layers_and_names_the_rest(read):
             "convolution c=4 h=12 w=10 num_output=6 kernel_size=3 groups=2 bias=true stride_h=2"
             " dilation_w=2 pad_h_end=1 pad_w=1 pad_w_end=2",
             "activation c=6 h=6 w=9 activation_mode=clipped_relu",
+            "eltwise c=6 h=6 w=9",
             "pooling c=6 h=6 w=9 kernel_size=3 stride=2 pad_mode=ceil",
             "pooling c=6 h=3 w=4 kernel_size_h=3 kernel_size_w=4 pool_mode=avg",
             "fully_connected c=6 num_output=5 bias=true",
         )
     ]
-    assert [item.previous for item in workload.items] == [None, 0, 1, 2, 3]
+    assert [item.previous for item in workload.items] == [None, 0, 1, 2, 3, 4]
     assert workload.items[0].name == "stem"
-    assert [each.what for each in workload.skipped] == ["Add", "Flatten", "Identity"]
+    assert [each.what for each in workload.skipped] == ["Flatten", "Identity"]
 
 
 def batches(workload, **keys):

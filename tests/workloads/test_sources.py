@@ -54,10 +54,10 @@ def test_cases_from_bug_reports(test_data):
 
 def test_a_reading_says_what_it_read_and_what_it_skipped(read, caplog):
     with caplog.at_level(logging.INFO):
-        origin = read("conv -n 1\nconv -n 1\nconvint8 -n 1\nconvint8 -n 2").origin
+        origin = read("conv -n 1\nconv -n 1\nconvfp8 -n 1\nconvfp8 -n 2").origin
     assert caplog.messages == [
         f"{origin}: read 2 layers, 1 distinct",
-        f"{origin}: skipped 2 convint8 (lines 3, 4): Layermark has no precision 'int8'",
+        f"{origin}: skipped 2 convfp8 (lines 3, 4): Layermark has no precision 'fp8'",
     ]
 
 

@@ -20,8 +20,9 @@ Lists = dict[str, list[str]]
 
 # The others say how to run a problem, and not which.
 _OPTIONS = (
-    *("dir", "dt", "sdt", "cfg", "bia-dt", "mb", "tag", "stag", "wtag"),
-    *("alg", "alpha", "beta", "axis", "flags", "post-ops", "fpmath", "strides", "scales"),
+    *("dir", "dt", "sdt", "ddt", "cfg", "bia-dt", "mb", "tag", "stag", "wtag", "dtag"),
+    *("alg", "alpha", "beta", "p", "axis", "flags"),
+    *("post-ops", "fpmath", "strides", "scales", "zero-points"),
 )
 _MOST_LEVELS, _MOST_FILES = 8, 1000
 _PROGRAM = re.compile(r".*?(?:^|[\s/])benchdnn(?:\.exe)?\s")
@@ -119,6 +120,8 @@ def _guessed_driver(problem: Problem) -> str:
             return "conv"
     elif "oc" in keys or len(problem.shapes) > 1:
         return "ip" if keys else "matmul"
+    elif keys & {"g", "od", "oh", "ow"}:
+        return "gnorm" if "g" in keys else "resampling"
     elif keys & {"ls", "alpha", "beta", "k", "eps"}:
         return "bnorm" if "eps" in keys else "lrn"
     examples = "--eltwise or --softmax" if problem.shapes else "--bnorm, --lrn or --deconv"

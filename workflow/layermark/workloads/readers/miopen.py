@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import BadInput, Unsupported
+from layermark.core.tensors import Shape
 from layermark.core.values import shorten, whole
 from layermark.layers._windows import Axis
 from layermark.workloads.readers.miopen_flags import OPERATIONS, Flags
@@ -14,7 +15,12 @@ from layermark.workloads.readers.sketch import (
     NO_SUCH_LAYER,
     Keys,
     Sketch,
+    activation_keys,
+    instancenorm_keys,
+    layernorm_keys,
+    part_keys,
     product_keys,
+    reduce_keys,
     tensor_keys,
     window_keys,
 )
@@ -22,16 +28,30 @@ from layermark.workloads.text import without_shell
 
 MARK = "MIOpenDriver"
 _VERB = rf"({'|'.join(OPERATIONS)})((?:b?fp|int|tf)\w*)?"
-BARE = re.compile(rf"\n[ \t]*{_VERB}[ \t]+-")  # without the program's name
+BARE = re.compile(rf"\n[ \t]*(?!cat\s){_VERB}[ \t]+-")  # without the program's name
 _AFTER_MARK = re.compile(r"""(?:\.exe)?["':]*\s+(\w+\s+[-\u2013\u2014].*|""" + _VERB + "$)")
 _DASHES = str.maketrans({"\N{EN DASH}": "-", "\N{EM DASH}": "--"})  # from a word processor
 
-PRECISIONS = {"": Precision.F32, "fp16": Precision.F16, "bfp16": Precision.BF16}
+PRECISIONS = {
+    "": Precision.F32,
+    "fp16": Precision.F16,
+    "bfp16": Precision.BF16,
+    "int8": Precision.INT8,
+}
 POOL_MODES = {"max": "max", "avg": "avg_exclude_padding", "avg_in": "avg_include_padding"}
-ACTIVATIONS = {"1": "sigmoid", "2": "tanh", "3": "relu", "4": "soft_relu", "7": "clipped_relu"}
+ACTIVATIONS = {
+    **{"1": "sigmoid", "2": "tanh", "3": "relu", "4": "soft_relu", "5": "abs", "6": "pow"},
+    **{"7": "clipped_relu", "8": "leaky_relu", "9": "elu"},
+}
+ELTWISE_MODES = {"2": "sum", "3": "prod", "5": "max"}
+REDUCE_MODES = {"0": "sum", "1": "prod", "2": "min", "3": "max", "5": "mean", "6": "abs_sum"}
+MOST_PARTS = 7  # the driver has a flag for an eighth, and does not read it
 SOFTMAX_ALGOS = {"0": "fast", "1": "accurate", "2": "log"}
 _LAYOUTS = {"nchw": Layout.NCHW, "ncdhw": Layout.NCHW, "nhwc": Layout.NHWC, "ndhwc": Layout.NHWC}
-_LOGGED = (("-F", "--forw"), ("-n", "--input"))  # MIOpen always writes one of each
+# MIOpen always writes a flag of each group.
+_LOGGED = {"gemm": (), "reduce": (("-D",), ("-R",))}
+_USUALLY_LOGGED = (("-F", "--forw"), ("-n", "--input"))
+_UNTOLD = {"layernorm": "which axes it normalises", "cat": "which tensors it joins"}
 _PASSES = {"0": (Mode.FORWARD, Mode.BACKWARD), "1": (Mode.FORWARD,), "2": (Mode.BACKWARD,)}
 
 
@@ -53,15 +73,16 @@ class Command(NamedTuple):
         if not (parts := re.fullmatch(_VERB, verb)):
             raise Unsupported(NO_SUCH_LAYER)
         operation, suffix = parts.groups("")
-        if not (precision := PRECISIONS.get(suffix.removesuffix("fp32"))):
+        if not (precision := PRECISIONS.get(re.sub(r"fp(32)?$", "", suffix))):
             raise Unsupported(f"Layermark has no precision {shorten(suffix)}")
-        if (
-            self.is_logged
-            and operation != "gemm"
-            and not all(map(set(words).intersection, _LOGGED))
-        ):
+        if self.is_logged and operation in _UNTOLD:
+            raise Unsupported(f"MIOpen's log does not tell {_UNTOLD[operation]}")
+        needed = _LOGGED.get(operation, _USUALLY_LOGGED) if self.is_logged else ()
+        if not all(map(set(words).intersection, needed)):
             raise BadInput("the line is cut short")
         sketch = _READERS[operation](Flags(operation, words), self.is_logged)
+        if precision is Precision.INT8:
+            sketch = _in_int8(sketch)
         return replace(sketch, precision=precision, layout=sketch.layout or Layout.NCHW)
 
 
@@ -72,6 +93,13 @@ def command_in(line: str) -> Command | None:
         command = Command(found[1], is_logged, "Find" in before.rpartition("[")[2])
         return command if is_logged or " # " not in before else None
     return Command(line, False, False) if BARE.match(f"\n{line}") else None
+
+
+def _in_int8(sketch: Sketch) -> Sketch:
+    """MIOpen gives the accumulators."""
+    if sketch.kind != "convolution" or Mode.FORWARD not in sketch.modes:
+        raise Unsupported("int8 is for a convolution's forward pass")
+    return replace(sketch, keys={**sketch.keys, "requantize": False}, modes=[Mode.FORWARD])
 
 
 def _shape(flags: Flags, axes: str = "hw") -> list[int]:
@@ -159,10 +187,14 @@ def _activation(flags: Flags, _: bool) -> Sketch:
         return Sketch("bypass", keys, modes)
     if flags["mode"] not in ACTIVATIONS:
         raise Unsupported(f"Layermark has no activation like mode {shorten(flags['mode'])}")
-    keys |= {"activation_mode": ACTIVATIONS[flags["mode"]]}
-    return Sketch(
-        "activation", keys | ({"coef": flags["alpha"]} if flags["mode"] == "7" else {}), modes
-    )
+    if flags["mode"] == "6":
+        if (flags.real("alpha"), flags.real("beta")) != (0, 1):
+            raise Unsupported("Layermark's pow neither shifts nor scales its input")
+        coefficient = flags.real("gamma")
+    else:
+        coefficient = flags.real("alpha") if flags["mode"] in ("7", "8", "9") else None
+    keys |= activation_keys(ACTIVATIONS[flags["mode"]], coefficient)
+    return Sketch("activation", keys, modes)
 
 
 def _lrn(flags: Flags, _: bool) -> Sketch:
@@ -190,6 +222,62 @@ def _gemm(flags: Flags, _: bool) -> Sketch:
     return Sketch("matmul", product_keys((batch, m, k), (batch, k, n), a, b), [Mode.FORWARD])
 
 
+def _lengths(flags: Flags, name: str) -> Shape:
+    if "," in flags[name]:
+        raise Unsupported("it states strides or a layout")
+    return flags.listed(name, "x")
+
+
+def _given_shape(flags: Flags, is_logged: bool) -> Shape:
+    """A log leaves out the axes that a tensor lacks, and a person sets them to zero."""
+    names = [name for name in ("in_d", "in_h", "in_w") if name in flags or not is_logged]
+    image = filter(None, map(flags.number, names))
+    return (flags.number("batchsize"), flags.number("in_channels"), *image)
+
+
+def _layernorm(flags: Flags, _: bool) -> Sketch:
+    keys = layernorm_keys(_lengths(flags, "input"), flags.number("normalized_dim"), is_rms=False)
+    return Sketch("layernorm", keys | {"epsilon": flags["eps"]}, flags.meaning("forw", _PASSES))
+
+
+def _rms_norm(flags: Flags, _: bool) -> Sketch:
+    shape = _given_shape(flags, True) if "batchsize" in flags else _lengths(flags, "input")
+    keys = layernorm_keys(shape, -1, is_rms=True) | {"epsilon": flags["eps"]}
+    return Sketch("layernorm", keys, flags.meaning("forw", _PASSES))
+
+
+def _groupnorm(flags: Flags, is_logged: bool) -> Sketch:
+    keys = tensor_keys(_given_shape(flags, is_logged))
+    keys = instancenorm_keys(keys, flags.number("num_groups")) | {"epsilon": flags["eps"]}
+    return Sketch("instancenorm", keys, flags.meaning("forw", _PASSES))
+
+
+def _tensor_operation(flags: Flags, _: bool) -> Sketch:
+    if (operation := flags["tensor_op"]) not in ELTWISE_MODES:
+        raise Unsupported(f"Layermark has no eltwise_mode like operation {shorten(operation)}")
+    keys = tensor_keys(_shape(flags)) | {"eltwise_mode": ELTWISE_MODES[operation]}
+    left_out = ["addend of tensorop"] * bool(flags.real("beta"))
+    return Sketch("eltwise", keys, [Mode.FORWARD], left_out=left_out)
+
+
+def _reduce(flags: Flags, is_logged: bool) -> Sketch:
+    if (operation := flags["ReduceOp"]) not in REDUCE_MODES:
+        raise Unsupported(f"Layermark has no reduce_mode like operation {shorten(operation)}")
+    shape, axes = flags.listed("DimLengths", ","), flags.listed("DimsToReduce", ",")
+    # A log lists every axis whose result has a size of one, such as a batch of one.
+    axes = tuple(at for at in axes if not (is_logged and shape[at : at + 1] == (1,)))
+    keys = reduce_keys(REDUCE_MODES[operation], shape, axes)
+    left_out = ["indices of reduce"] * bool(flags.number("IndicesUsed"))
+    return Sketch("reduce", keys, [Mode.FORWARD], left_out=left_out)
+
+
+def _cat(flags: Flags, _: bool) -> Sketch:
+    names = (f"input{number + 1}" for number in range(MOST_PARTS))
+    parts = [_lengths(flags, name) for name in names if flags[name]]
+    keys = tensor_keys(parts[0]) | part_keys(parts, flags.number("dim"))
+    return Sketch("concat", keys, [Mode.FORWARD])
+
+
 _READERS: dict[str, Callable[[Flags, bool], Sketch]] = {
     "conv": _convolution,
     "pool": _pooling,
@@ -198,4 +286,10 @@ _READERS: dict[str, Callable[[Flags, bool], Sketch]] = {
     "lrn": _lrn,
     "softmax": _softmax,
     "gemm": _gemm,
+    "layernorm": _layernorm,
+    "t5layernorm": _rms_norm,
+    "groupnorm": _groupnorm,
+    "tensorop": _tensor_operation,
+    "reduce": _reduce,
+    "cat": _cat,
 }

@@ -5,13 +5,14 @@ from functools import cache
 from typing import TypeVar
 
 from layermark.core.errors import BadInput
-from layermark.core.values import parse_key, shorten, suggestion, whole
+from layermark.core.values import parse_key, real, shorten, suggestion, whole
 
 T = TypeVar("T")
 
 # Each is letter:name=default. One without a default says how to run, and not what.
 _COMMON = "F:forw=0 i:iter V:verify t:time w:wall"
 _IMAGE = "n:batchsize=100 c:in_channels=3 H:in_h=32 W:in_w=32"
+_NORM = "e:eps=0.00001 m:mode"
 _FLAGS = {
     "conv": f"""{_IMAGE} !:in_d=32 _:spatial_dim=2 k:out_channels=32 g:group_count=1 m:mode=conv
         @:fil_d=3 y:fil_h=3 x:fil_w=3 #:conv_stride_d=1 u:conv_stride_h=1 v:conv_stride_w=1
@@ -31,6 +32,15 @@ _FLAGS = {
     "softmax": f"{_IMAGE} a:algorithm=1 m:mode=1 A:alpha=1 B:beta=0",
     "gemm": """F:forw=1 b:batch_count=1 C:isColMajor=0 m:a_h=256 k:a_w=256 n:b_w=256 u:transA=0
         v:transB=0 A:alpha=1 B:beta=0""",
+    "layernorm": f"{_NORM} F:forw=1 X:input=100x3x32x32 o:normalized_dim=3",
+    "t5layernorm": f"{_NORM} X:input=100x3x32x32 n:batchsize c:in_channels D:in_d H:in_h W:in_w",
+    "groupnorm": f"""{_NORM} F:forw=1 n:batchsize=32 c:in_channels=32 D:in_d=14 H:in_h=14
+        W:in_w=14 g:num_groups=4""",
+    "tensorop": f"{_IMAGE} n:batchsize=64 o:tensor_op=0 A:alpha1 B:alpha2 G:beta=0 v:tensor_val",
+    "reduce": """D:DimLengths=100,60,16,240 R:DimsToReduce=0,2 O:ReduceOp=0 I:IndicesUsed=0
+        C:CompType N:NanPropagation A:alpha B:beta o:dump_output d:in_data""",
+    "cat": """d:dim=0 1:input1=2x32x128x128x128 2:input2=2x32x128x128x128 3:input3 4:input4
+        5:input5 6:input6 7:input7 8:input8""",
 }
 OPERATIONS = tuple(_FLAGS)
 
@@ -51,7 +61,8 @@ def _table(operation: str) -> tuple[dict[str, str], dict[str, str]]:
 class Flags:
     def __init__(self, operation: str, words: list[str]) -> None:
         names, defaults = _table(operation)
-        self._values = dict(defaults)
+        self._values: dict[str, str] = {}
+        self._defaults = defaults
         if len(words) % 2:
             raise BadInput(f"every flag takes one value, but the line ends in {shorten(words[-1])}")
         for flag, value in zip(words[::2], words[1::2], strict=True):
@@ -62,10 +73,20 @@ class Flags:
             self._values[names[flag]] = value
 
     def __getitem__(self, name: str) -> str:
-        return self._values[name]
+        return self._values.get(name, self._defaults[name])
+
+    def __contains__(self, name: str) -> bool:
+        """Whether the command gives it."""
+        return name in self._values
 
     def number(self, name: str) -> int:
         return parse_key(f"--{name}", self[name], whole(0))
+
+    def real(self, name: str) -> float:
+        return parse_key(f"--{name}", self[name], real("a number", lambda _: True))
+
+    def listed(self, name: str, separator: str) -> tuple[int, ...]:
+        return tuple(parse_key(f"--{name}", each, whole(0)) for each in self[name].split(separator))
 
     def numbers(self, stem: str, axes: str) -> list[int]:
         return [self.number(f"{stem}_{axis}") for axis in axes]

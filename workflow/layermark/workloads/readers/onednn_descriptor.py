@@ -11,7 +11,7 @@ from layermark.layers._windows import Axis
 from layermark.workloads.readers.sketch import Keys, axis_keys, tensor_keys, window_keys
 
 _ENTRY = r"(g|mb|ic|oc|[iokspd][dhw]|ls|alpha|beta|eps|k)(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)_?"
-_SHAPES = r"\d+(?:x\d+)*(?::\d+(?:x\d+)*){0,2}_?"
+_SHAPES = r"\d+(?:x\d+)*(?::\d+(?:x\d+)*){0,63}_?"
 PROBLEM = re.compile(rf"_?(?P<sizes>(?:{_ENTRY})++|{_SHAPES})(?:n(?P<name>\S*))?")
 
 

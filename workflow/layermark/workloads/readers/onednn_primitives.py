@@ -1,89 +1,99 @@
-"""A oneDNN primitive as one of our layers. Its options have benchdnn's names."""
+"""A oneDNN primitive as one of our layers."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import BadInput, Unsupported
 from layermark.core.tensors import Shape
-from layermark.core.values import parse_key, real, shorten, whole
+from layermark.core.values import parse_key, shorten, whole
 from layermark.workloads.readers.onednn_descriptor import Problem
+from layermark.workloads.readers.onednn_eltwise import function_keys
+from layermark.workloads.readers.onednn_options import (
+    Options,
+    extras,
+    int8_keys,
+    layout_of,
+    number,
+    precision_of,
+    source_types,
+)
 from layermark.workloads.readers.sketch import (
     NO_SUCH_LAYER,
     Keys,
     Sketch,
+    eltwise_keys,
+    instancenorm_keys,
+    layernorm_keys,
+    part_keys,
     product_keys,
+    reduce_keys,
     softmax_keys,
     tensor_keys,
+    window_keys,
 )
 
-Options = Mapping[str, str]
-
 POOL_MODES = {"max": "max", "avg_np": "avg_exclude_padding", "avg_p": "avg_include_padding"}
-ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "logistic": "sigmoid", "soft_relu": "soft_relu"}
+ELTWISE_MODES = {"add": "sum", "mul": "prod", "max": "max"}
+RESIZE_MODES = {"nearest": "nearest", "linear": "bilinear"}
+REDUCE_MODES: dict[tuple[str, float], str] = {  # by algorithm and p
+    **{(name, 0): name for name in ("sum", "mean", "max", "min")},
+    ("mul", 0): "prod",
+    ("norm_lp_power_p_sum", 1): "abs_sum",
+    ("norm_lp_power_p_sum", 2): "square_sum",
+}
 _MODES = {
     **dict.fromkeys(("fwd_b", "fwd_d"), Mode.FORWARD),
     **dict.fromkeys(("bwd_d", "bwd_dw"), Mode.BACKWARD_DATA),
     **dict.fromkeys(("bwd_w", "bwd_wb"), Mode.BACKWARD_WEIGHTS),
     "fwd_i": Mode.INFERENCE,
 }
-_number = real("a number", lambda _: True)
+_ONLY_FORWARD = ("matmul", "binary", "sum", "reduction", "concat", "reorder")
 
 
 def sketch_of(driver: str, problem: Problem, options: Options) -> Sketch:
     if driver not in _READERS:
-        raise Unsupported(
-            "it converts a layout or a type" if driver == "reorder" else NO_SUCH_LAYER
-        )
+        raise Unsupported(NO_SUCH_LAYER)
     if "dir" in options and options["dir"] not in _MODES:
         raise BadInput(f"there is no direction {shorten(options['dir'])}")
-    precision = _precision(options)
     if batch := parse_key("--mb", options.get("mb", "0"), whole(0)):
         problem = problem.with_batch(batch)
-    sketch = _READERS[driver](problem, options)
-    modes = sketch.modes or ([_MODES[options["dir"]]] if "dir" in options else [])
+    sketch, precision = _READERS[driver](problem, options), precision_of(options)
+    if precision is Precision.INT8:
+        sketch = _in_int8(sketch, options)
+    direction = "fwd_d" if driver in _ONLY_FORWARD else options.get("dir")
+    modes = sketch.modes or ([_MODES[direction]] if direction else [])
     keys, post_ops = dict(sketch.keys), list(filter(None, options.get("post-ops", "").split("+")))
     if post_ops and driver in ("conv", "deconv") and (fused := _fused(post_ops[0])):
         keys["fuse"], post_ops = fused, post_ops[1:]
     left_out = [*sketch.left_out, *(f"post-op {op.partition(':')[0][:40]}" for op in post_ops)]
-    left_out += _extras(options)
-    layout = _layout(options.get("stag") or options.get("tag", ""))
-    return Sketch(sketch.kind, keys, modes, precision, sketch.layout or layout, left_out)
+    layout = sketch.layout or _layout(options)
+    return Sketch(sketch.kind, keys, modes, precision, layout, left_out + extras(options))
 
 
-def _types(options: Options) -> list[str]:
-    """Of the source first."""
-    listed = options.get("dt") or options.get("sdt") or options.get("cfg", "")
-    return re.findall(r"bf16|[a-z]\d+(?:_e\dm\d)?|[^:]+", listed)
+def _in_int8(sketch: Sketch, options: Options) -> Sketch:
+    keys = sketch.keys
+    if sketch.kind == "matmul" and (keys["n"], keys["c"], keys["transpose_a"]) == (1, 1, False):
+        keys = {"n": keys["h"], "c": keys["w"], "num_output": keys["num_output"]}
+        sketch = Sketch(
+            "fully_connected", keys | {"bias": _has_bias(options)}, layout=sketch.layout
+        )
+    if sketch.kind not in ("convolution", "fully_connected"):
+        raise Unsupported("Layermark has int8 only in convolution and fully connected")
+    return replace(sketch, keys={**sketch.keys, **int8_keys(options)})
 
 
-def _precision(options: Options) -> Precision | None:
-    types = _types(options)
-    for name in (name for name in types if name not in ("f32", "f16", "bf16")):
-        raise Unsupported(f"Layermark has no precision {shorten(name)}")
-    if types[:1] in ([], ["f32"]) and options.get("fpmath", "").startswith("tf32"):
-        return Precision.TF32
-    return Precision(types[0]) if types else None
+def _layout(options: Options) -> Layout | None:
+    return layout_of(options.get("stag") or options.get("tag", ""))
 
 
-def _extras(options: Options) -> list[str]:
-    fpmath = options.get("fpmath", "strict").partition(":")[0][:40]
-    extras = {
-        "mixing of types": len(set(_types(options))) > 1,
-        f"fpmath {fpmath}": fpmath not in ("strict", "tf32"),
-        "set of strides": options.get("strides", "").strip(":"),
-        "set of scales": options.get("scales"),
-    }
-    return [what for what, is_there in extras.items() if is_there]
+def _algorithm(options: Options, default: str, prefix: str) -> str:
+    return options.get("alg", default).removeprefix(f"{prefix}_")
 
 
-def _layout(tag: str) -> Layout | None:
-    """A blocked layout is one that the library chose."""
-    if re.fullmatch(r"abx|a(b(c(de?)?)?)?|nc(w|hw|dhw)?", tag):
-        return Layout.NCHW
-    is_channels_last = re.fullmatch(r"axb|ac(de?)?b|n(w|hw|dhw)c", tag)
-    return Layout.NHWC if is_channels_last else Layout.ANY if tag else None
+def _axis(options: Options) -> int:
+    return parse_key("axis", options.get("axis", "1"), whole(0))
 
 
 def _fused(post_op: str) -> str | None:
@@ -118,7 +128,7 @@ def _pooling(problem: Problem, options: Options) -> Sketch:
     keys = problem.input_keys() | problem.window_keys()
     if "dilation_w" in keys:
         raise Unsupported("Layermark's pooling has no dilation")
-    word = options.get("alg", "max").removeprefix("pooling_")
+    word = _algorithm(options, "max", "pooling")
     return Sketch("pooling", keys | {"pool_mode": POOL_MODES.get(word, word)})
 
 
@@ -139,36 +149,102 @@ def _batchnorm(problem: Problem, options: Options) -> Sketch:
     return Sketch("batchnorm", keys, modes, left_out=["fused ReLU"] * bool({"r", "a"} & set(flags)))
 
 
+def _layernorm(problem: Problem, options: Options) -> Sketch:
+    shape, flags = _only_shape(problem), _computing_flags(options)
+    if len(shape) > 2 and _layout(options) in (Layout.NHWC, Layout.NC1HWC0):
+        raise Unsupported("Layermark's layernorm is over neighbours in memory")
+    return Sketch("layernorm", layernorm_keys(shape, -1, is_rms="m" in flags))
+
+
+def _groupnorm(problem: Problem, options: Options) -> Sketch:
+    _computing_flags(options)
+    keys = instancenorm_keys(problem.input_keys(), problem.number("g", 1))
+    return Sketch("instancenorm", keys | {"epsilon": problem.entries.get("eps", 1 / 16)})
+
+
+def _computing_flags(options: Options) -> str:
+    if "g" in (flags := options.get("flags", "")):
+        raise Unsupported("it is given its statistics, which Layermark's layer computes")
+    return flags
+
+
 def _eltwise(problem: Problem, options: Options) -> Sketch:
-    word = re.sub(r"^eltwise_|(_use)?_dst(_for_bwd)?$", "", options.get("alg", "relu"))
-    alpha, beta = (parse_key(key, options.get(key, "0"), _number) for key in ("alpha", "beta"))
-    keys = tensor_keys(_only_shape(problem))
-    if word in ("clip", "clip_v2") and alpha == 0:
-        return Sketch("activation", keys | {"activation_mode": "clipped_relu", "coef": beta})
-    if word not in ACTIVATIONS or (word, alpha != 0) == ("relu", True):
-        raise Unsupported(f"Layermark has no activation {shorten(word)} with alpha {alpha:g}")
-    if word == "soft_relu" and alpha not in (0, 1):
-        raise Unsupported("Layermark's soft_relu has no scale")
-    return Sketch("activation", keys | {"activation_mode": ACTIVATIONS[word]})
+    word = re.sub(r"(_v2)?((_use)?_dst(_for_bwd)?)?$", "", _algorithm(options, "relu", "eltwise"))
+    keys = function_keys(word, number(options, "alpha"), number(options, "beta"))
+    return Sketch("activation", tensor_keys(_only_shape(problem)) | keys)
 
 
 def _softmax(problem: Problem, options: Options) -> Sketch:
-    keys = softmax_keys(_only_shape(problem), parse_key("axis", options.get("axis", "1"), whole(0)))
+    shape, axis = _only_shape(problem), _axis(options)
+    keys = softmax_keys(shape, axis)
+    # Only in the plain order are the axes before it one batch.
+    if axis > 1 and _layout(options) in (Layout.NHWC, Layout.NC1HWC0):
+        if len(shape) - axis > 2:
+            raise Unsupported("Layermark has no softmax over the depth")
+        keys = tensor_keys(shape) | {"softmax_mode": ("height", "width")[axis - len(shape)]}
     return Sketch(
         "softmax", keys | ({"softmax_algo": "log"} if "log" in options.get("alg", "") else {})
     )
+
+
+def _two_shapes(problem: Problem, example: str) -> tuple[Shape, Shape]:
+    if len(problem.shapes) < 2:
+        raise BadInput(f"expected two shapes, such as {example}")
+    return problem.shapes[0], problem.shapes[1]
 
 
 def _matmul(problem: Problem, options: Options) -> Sketch:
     def is_transposed(tag: str) -> bool:
         return tag in ("ba", "acb", "abdc", "abced")
 
-    if len(problem.shapes) < 2:
-        raise BadInput("expected two shapes, such as 8x64:64x16")
     switches = (is_transposed(options.get(tag, "")) for tag in ("stag", "wtag"))
-    keys = product_keys(problem.shapes[0], problem.shapes[1], *switches)
-    sketch = Sketch("matmul", keys, [Mode.FORWARD], layout=Layout.NCHW)
-    return replace(sketch, left_out=["bias"] * _has_bias(options))
+    keys = product_keys(*_two_shapes(problem, "8x64:64x16"), *switches)
+    return Sketch("matmul", keys, layout=Layout.NCHW, left_out=["bias"] * _has_bias(options))
+
+
+def _binary(problem: Problem, options: Options) -> Sketch:
+    if (word := _algorithm(options, "add", "binary")) not in ELTWISE_MODES:
+        raise Unsupported(f"Layermark has no eltwise_mode {shorten(word)}")
+    first, second = _two_shapes(problem, "8x64:8x64")
+    second += (1,) * (len(first) - len(second))
+    return Sketch("eltwise", eltwise_keys(ELTWISE_MODES[word], [first, second]))
+
+
+def _sum(problem: Problem, options: Options) -> Sketch:
+    count = len(source_types(options)) or 2
+    return Sketch("eltwise", eltwise_keys("sum", [_only_shape(problem)] * count))
+
+
+def _reduction(problem: Problem, options: Options) -> Sketch:
+    word, (x, y) = _algorithm(options, "sum", "reduction"), _two_shapes(problem, "8x64:8x1")
+    power = number(options, "p", 1) if "norm" in word else 0
+    if (mode := REDUCE_MODES.get((word, power))) is None:
+        raise Unsupported(f"Layermark has no reduce_mode {shorten(word)} with p {power:g}")
+    if len(x) != len(y) or any(new not in (1, old) for old, new in zip(x, y, strict=True)):
+        raise BadInput(f"{y} is no reduction of {x}")
+    return Sketch("reduce", reduce_keys(mode, x, (at for at in range(len(x)) if x[at] != y[at])))
+
+
+def _concat(problem: Problem, options: Options) -> Sketch:
+    first, _ = _two_shapes(problem, "8x64:8x32")
+    return Sketch("concat", tensor_keys(first) | part_keys(problem.shapes, _axis(options)))
+
+
+def _resampling(problem: Problem, options: Options) -> Sketch:
+    word = _algorithm(options, "nearest", "resampling")
+    keys = problem.input_keys() | {"resize_mode": RESIZE_MODES.get(word, word)}
+    sizes = [problem.number(f"o{axis}") for axis in problem.axes]
+    return Sketch("resize", keys | window_keys(output_size=sizes))
+
+
+def _reorder(problem: Problem, options: Options) -> Sketch:
+    source, result = (layout_of(options.get(tag, "abx")) for tag in ("stag", "dtag"))
+    if options.get("ddt", "f32") not in (source_types(options) or ["f32"]):
+        raise Unsupported("it converts a type")
+    if Layout.ANY in (source, result):
+        raise Unsupported("it converts a layout that Layermark has no name for")
+    keys = {"from_layout": "same" if source is result else source}
+    return Sketch("bypass", tensor_keys(_only_shape(problem)) | keys, layout=result)
 
 
 _READERS: dict[str, Callable[[Problem, Options], Sketch]] = {
@@ -181,5 +257,13 @@ _READERS: dict[str, Callable[[Problem, Options], Sketch]] = {
     "eltwise": _eltwise,
     "softmax": _softmax,
     "matmul": _matmul,
+    "lnorm": _layernorm,
+    "gnorm": _groupnorm,
+    "binary": _binary,
+    "sum": _sum,
+    "reduction": _reduction,
+    "concat": _concat,
+    "resampling": _resampling,
+    "reorder": _reorder,
 }
 DRIVERS = tuple(_READERS)

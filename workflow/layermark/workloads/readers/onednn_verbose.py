@@ -22,6 +22,8 @@ _DRIVERS = {
     "pooling": "pool",
     "pooling_v2": "pool",
     "batch_normalization": "bnorm",
+    "layer_normalization": "lnorm",
+    "group_normalization": "gnorm",
     "softmax_v2": "softmax",
 }
 _DIRECTIONS = {
@@ -85,12 +87,20 @@ def _options(fields: dict[str, str]) -> dict[str, str]:
     }
     if direction := _DIRECTIONS.get(fields.get("prop_kind", "")):
         options["dir"] = direction
-    weights = ""
-    for role, dtype, properties, tag in _MEMORY.findall(fields.get("memory_descriptors", "")):
+    return options | _tensor_options(fields.get("memory_descriptors", ""))
+
+
+def _tensor_options(descriptors: str) -> dict[str, str]:
+    options, types = {}, []
+    for role, dtype, properties, tag in _MEMORY.findall(descriptors):
+        if dtype == "undef":
+            continue
+        layout = "any" if "a" in properties else tag.lower()
         if role == "bia":
             options["bia-dt"] = dtype
-        elif role == "wei":
-            options["wtag"], weights = tag, f":{dtype}"
-        elif dtype != "undef" and "dt" not in options:
-            options |= {"dt": dtype, "stag": "any" if "a" in properties else tag.lower()}
-    return options | ({"dt": options["dt"] + weights} if "dt" in options else {})
+        elif role == "dst" and types:
+            options |= {"ddt": dtype, "dtag": layout}
+        else:
+            types.append(dtype)
+            options.setdefault(*(("wtag", tag) if role == "wei" else ("stag", layout)))
+    return options | {"sdt": ":".join(types)}

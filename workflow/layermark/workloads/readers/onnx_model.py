@@ -15,7 +15,9 @@ from layermark.core.errors import BadInput, Unsupported, reported_at, warn
 from layermark.core.layer import Layer
 from layermark.core.values import shorten
 from layermark.workloads.item import Item
-from layermark.workloads.readers.onnx_nodes import Node
+from layermark.workloads.readers.onnx_fusion import fused_nodes
+from layermark.workloads.readers.onnx_nodes import sketch_of
+from layermark.workloads.readers.onnx_nodes.node import MALFORMED, Node
 from layermark.workloads.readers.onnx_shapes import Tensors, size_names
 from layermark.workloads.readers.sketch import Sketch
 from layermark.workloads.workload import Workload
@@ -28,7 +30,7 @@ def read_model(content: bytes, workload: Workload, dims: Mapping[str, int]) -> N
         workload.refuse_too_many(len(model.graph.node))
         reader = _Reader(model, dims, workload)
     writers: dict[str, int] = {}  # the layer behind each tensor, through any skipped nodes
-    for proto in model.graph.node:
+    for proto in reader.nodes:
         previous = writers.get(proto.input[0]) if proto.input else None
         with workload.skipping(str(proto.op_type)[:40], workload.at()):
             reader.add(proto, previous)
@@ -49,12 +51,14 @@ class _Reader:
         def tensors(batch: int) -> Tensors:
             return Tensors(model, {**dims, **dict.fromkeys(batch_names, batch)})
 
-        tensors(1)  # a fault here is the whole model's
+        self.nodes = fused_nodes(model.graph, tensors(1))  # a fault here is the whole model's
         self._tensors = tensors
 
     def add(self, proto: onnx.NodeProto, previous: int | None) -> None:
         workload = self._workload
         sketch, item = self._read(proto, 1)
+        if sketch.kind == "eltwise" and not self._fixed_batch and self._has_shapes(proto, 2):
+            self._read(proto, 2)  # a batch of one hides an operand that is broadcast over it
         if previous is not None:
             fits = workload.items[previous].layer.output_shape == item.layer.input_shape
             previous = previous if fits else None
@@ -63,10 +67,13 @@ class _Reader:
         item = replace(item, states_batch=bool(self._fixed_batch), scaling=scaling)
         sketch.add_to(workload, item, workload.at())
 
+    def _has_shapes(self, proto: onnx.NodeProto, batch: int) -> bool:
+        return None not in map(self._tensors(batch).shape, proto.input)
+
     def _read(self, proto: onnx.NodeProto, batch: int) -> tuple[Sketch, Item]:
         with _well_formed("is malformed"):
             tensors = self._tensors(batch)
-            sketch = Node(proto, tensors).sketch()
+            sketch = sketch_of(Node(proto, tensors))
             item = sketch.item(self._workload, str(proto.name))
             inferred = tensors.shape(proto.output[0])
         if inferred and math.prod(inferred) != math.prod(ours := item.layer.output_shape):
@@ -89,13 +96,10 @@ class _Reader:
 
 @contextmanager
 def _well_formed(problem: str) -> Iterator[None]:
-    """Protobuf lets any field have any type or length. onnx's checker would want the weights."""
+    """In place of onnx's checker, which would want the weights."""
     try:
         yield
-    except (
-        *(DecodeError, onnx.checker.ValidationError, RuntimeError),
-        *(TypeError, ValueError, AttributeError, IndexError, ArithmeticError),
-    ) as error:
+    except (DecodeError, onnx.checker.ValidationError, RuntimeError, *MALFORMED) as error:
         raise BadInput(f"{problem}: {shorten(str(error))}") from None
 
 

@@ -132,8 +132,8 @@ def part_keys(parts: Sequence[Shape], axis: int) -> Keys:
 
 def activation_keys(mode: str, coefficient: float | None = None) -> Keys:
     """In the one spelling that a person would choose."""
-    if (mode, coefficient) in (("pow", 2), ("leaky_relu", 0)):
-        return {"activation_mode": "square" if mode == "pow" else "relu"}
+    if (mode, coefficient) == ("leaky_relu", 0):
+        return {"activation_mode": "relu"}
     if mode == "hardsigmoid" and math.isclose(coefficient or 0, 1 / 6, rel_tol=1e-5):
         coefficient = 1 / 6
     return {"activation_mode": mode} | ({} if coefficient is None else {"coef": coefficient})

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
+from layermark.core.axes import Layout
 from layermark.core.case import Case
 from layermark.core.errors import BadInput, Unsupported
 from layermark.core.layer import Layer, shorthand
 from layermark.core.values import spell
+from layermark.layers.layernorm import LayerNorm
+from layermark.layers.softmax import Softmax
 from layermark.workloads.axes import DEFAULTS
 from layermark.workloads.item import Item, passes_of
 from layermark.workloads.matrix import Entry, cases_of, check_size
+from layermark.workloads.readers.sketch import layernorm_keys, softmax_keys
 from layermark.workloads.writers._base import Writer, plain
 from layermark.workloads.writers.benchdnn import Benchdnn
 from layermark.workloads.writers.dnnmark import Dnnmark
@@ -20,8 +24,9 @@ FORMATS: dict[str, type[Writer]] = {"dnnmark": Dnnmark, "miopen": Miopen, "bench
 # A layer that loses only these, and keeps its shapes, does nearly the same work.
 _MINOR = {
     *("bias", "epsilon", "exp_avg_factor", "save_intermediates", "random_seed"),
-    *("conv_mode", "pad_end", "output_pad", "n", "c"),
+    *("conv_mode", "pad_end", "output_pad", "axes", "n", "c"),
 }
+_MAJOR = ("precision=int8", "layout=nc1hwc0")  # with these lost, other kernels would run
 
 
 @dataclass
@@ -38,6 +43,7 @@ def exported(entries: Sequence[Entry], name: str) -> Export:
     export = Export(list(writer.preamble))
     for item, case in writer.arranged(uses):
         try:
+            case.check_defined()
             text = writer.text(item, case)
             lost = _lost(item, case, writer.read_back(text))
             loss = f"{name} cannot express {', '.join(lost)}" if lost else ""
@@ -54,7 +60,8 @@ def exported(entries: Sequence[Entry], name: str) -> Export:
 
 def _lost(item: Item, case: Case, back: Item) -> list[str]:
     """Raises where the other tool would do other work."""
-    layer, other = case.layer, back.layer
+    other = back.layer
+    layer = case.layer if other.input_shape == case.layer.input_shape else _in_rows(case)
     if other.kind != layer.kind:
         raise Unsupported(f"it would be a {other.kind}")
     keys = {
@@ -71,7 +78,22 @@ def _lost(item: Item, case: Case, back: Item) -> list[str]:
         "layout": (case.layout, case.layout == (back.layout or "nchw")),
         "count": (item.count, item.count == back.count),
     }
-    return lost + [f"{axis}={value}" for axis, (value, is_kept) in axes.items() if not is_kept]
+    lost += [f"{axis}={value}" for axis, (value, is_kept) in axes.items() if not is_kept]
+    if major := [loss for loss in lost if loss in _MAJOR]:
+        raise Unsupported(", ".join(major))
+    return lost
+
+
+def _in_rows(case: Case) -> Layer:
+    """The readers' spelling of the same work on the same memory: like axes are merged."""
+    layer, shape = case.layer, case.layer.input_shape
+    if isinstance(layer, LayerNorm) and case.layout is not Layout.NC1HWC0:
+        keys = layernorm_keys(shape, 1, not layer.is_centred) | {"epsilon": layer.epsilon}
+    elif isinstance(layer, Softmax) and layer.softmax_mode in ("height", "width"):
+        keys = softmax_keys(shape, *layer.summed_axes) | {"softmax_algo": layer.softmax_algo}
+    else:
+        return layer
+    return layer.from_keys({key: spell(value) for key, value in keys.items()})
 
 
 def _outline(layer: Layer) -> object:

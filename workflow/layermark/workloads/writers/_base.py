@@ -2,16 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
+from layermark.core.layer import Layer
 from layermark.workloads.item import Item
 from layermark.workloads.workload import Workload
 
 Use = tuple[Item, Case]
+Word = TypeVar("Word")
 
 
 def plain(name: str) -> str:
@@ -19,9 +21,16 @@ def plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.:/+-]", "_", name)[:200]
 
 
-def word_for(meanings: Mapping[str, object], meaning: object) -> str:
+def word_for(meanings: Mapping[Word, object], layer: Layer, key: str) -> Word:
     """A reader's table, backwards."""
-    return next(word for word, value in meanings.items() if value == meaning)
+    for word, value in meanings.items():
+        if value == getattr(layer, key):
+            return word
+    raise Unsupported(f"{key}={getattr(layer, key)}")
+
+
+def sizes(shape: Iterable[int], separator: str = "x") -> str:
+    return separator.join(map(str, shape))
 
 
 class Writer(ABC):

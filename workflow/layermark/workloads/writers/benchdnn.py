@@ -7,17 +7,23 @@ from typing import Any
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Shape
 from layermark.core.values import spell
+from layermark.layers.activation import Activation
 from layermark.workloads.item import Item
 from layermark.workloads.readers.benchdnn import read_batch
-from layermark.workloads.readers.onednn_primitives import ACTIVATIONS, POOL_MODES
+from layermark.workloads.readers.onednn_eltwise import FUNCTIONS
+from layermark.workloads.readers.onednn_primitives import (
+    ELTWISE_MODES,
+    POOL_MODES,
+    REDUCE_MODES,
+    RESIZE_MODES,
+)
 from layermark.workloads.workload import Workload
-from layermark.workloads.writers._base import Writer, plain, word_for
+from layermark.workloads.writers._base import Writer, plain, sizes, word_for
 
 Options = dict[str, object]
 
-_TAGS = {Layout.NCHW: "abx", Layout.NHWC: "axb", Layout.ANY: "any"}
+_TAGS = {Layout.NCHW: "abx", Layout.NHWC: "axb", Layout.NC1HWC0: "aBx16b", Layout.ANY: "any"}
 _DIRECTIONS = {
     Mode.INFERENCE: "FWD_I",
     Mode.FORWARD: "FWD_D",
@@ -26,6 +32,7 @@ _DIRECTIONS = {
 }
 _WITH_BIAS = {Mode.FORWARD: "FWD_B", Mode.BACKWARD_WEIGHTS: "BWD_WB"}
 _POST_OPS = {"relu": "relu", "relu6": "clip:0:6"}
+_ONLY_FORWARD = ("matmul", "eltwise", "reduce", "concat", "bypass")
 
 
 class Benchdnn(Writer):
@@ -43,10 +50,15 @@ def _command(layer: Any, case: Case) -> tuple[str, Options, str]:
     dtype = "f32" if case.precision is Precision.TF32 else case.precision
     if case.mode not in _DIRECTIONS:
         raise Unsupported(f"there is no {layer.kind}")
+    if case.mode.is_backward and layer.kind in _ONLY_FORWARD:
+        raise Unsupported(f"there is no {layer.kind} backward")
     direction: Options = {"dir": _DIRECTIONS[case.mode]}
     # Only a layer with weights lets the library choose.
     tag = _TAGS[Layout.NCHW if case.layout is Layout.ANY else case.layout]
     usual = direction | {"dt": dtype, "tag": tag}
+    ends: Options = {"sdt": dtype, "ddt": dtype, "stag": tag, "dtag": tag}
+    with_weights = usual | ({"dir": "BWD_DW"} if case.mode.is_backward else {})
+    shape = sizes(layer.input_shape)
     match layer.kind:
         case "convolution":
             options = _weighted(layer, case, dtype)
@@ -57,7 +69,7 @@ def _command(layer: Any, case: Case) -> tuple[str, Options, str]:
         case "fully_connected":
             return "ip", _weighted(layer, case, dtype), f"{_input(layer)}_oc{layer.num_output}"
         case "pooling":
-            word = word_for(POOL_MODES, layer.pool_mode)
+            word = word_for(POOL_MODES, layer, "pool_mode")
             return "pool", usual | {"alg": word}, _input(layer) + _windows(layer)
         case "lrn":
             keys = {"ls": layer.local_size, "alpha": layer.alpha, "beta": layer.beta, "k": layer.k}
@@ -68,23 +80,65 @@ def _command(layer: Any, case: Case) -> tuple[str, Options, str]:
                 problem,
             )
         case "batchnorm":
-            usual |= {"dir": "BWD_DW"} if case.mode.is_backward else {}
-            usual["flags"] = "GCH" if case.mode is Mode.INFERENCE else "CH"
-            return "bnorm", usual, f"{_input(layer)}_eps{spell(layer.epsilon)}"
+            flags = {"flags": "GCH" if case.mode is Mode.INFERENCE else "CH"}
+            return "bnorm", with_weights | flags, f"{_input(layer)}_eps{spell(layer.epsilon)}"
+        case "instancenorm":
+            problem = f"g{layer.c}{_input(layer)}_eps{spell(layer.epsilon)}"
+            return "gnorm", with_weights | {"flags": "CH"}, problem
+        case "layernorm":
+            flags = {"flags": "CH" if layer.is_centred else "CM"}
+            return "lnorm", with_weights | flags, sizes((layer.n, layer.population))
         case "activation":
-            word = word_for(ACTIVATIONS | {"clip": "clipped_relu"}, layer.activation_mode)
-            usual |= {"alg": word, "alpha": int(word == "soft_relu"), "beta": layer.coefficient}
-            return "eltwise", usual, _sizes(layer.input_shape)
+            return "eltwise", usual | _function(layer), shape
         case "softmax":
-            options = direction | {"sdt": dtype, "ddt": dtype, "stag": tag, "dtag": tag, "axis": 1}
-            options["alg"] = "LOGSOFTMAX" if layer.softmax_algo == "log" else "SOFTMAX"
-            return "softmax", options, _sizes(layer.input_shape)
-        case "matmul" if not case.mode.is_backward:
+            algorithm = "LOGSOFTMAX" if layer.softmax_algo == "log" else "SOFTMAX"
+            return (
+                "softmax",
+                direction | ends | {"axis": layer.summed_axes[0], "alg": algorithm},
+                shape,
+            )
+        case "eltwise":
+            ends |= {"sdt": ":".join([dtype] * layer.num_inputs)}
+            if layer.num_inputs > 2 and layer.eltwise_mode == "sum":
+                return "sum", ends, shape
+            if layer.num_inputs > 2:
+                raise Unsupported(f"num_inputs={layer.num_inputs}")
+            ends |= {"stag": f"{tag}:{tag}", "alg": word_for(ELTWISE_MODES, layer, "eltwise_mode")}
+            return "binary", ends, f"{shape}:{shape}"
+        case "reduce":
+            word, power = word_for(REDUCE_MODES, layer, "reduce_mode")
+            ends |= {"alg": word} | ({"p": power} if power else {})
+            return "reduction", ends, f"{shape}:{sizes(layer.output_shape)}"
+        case "concat":
+            return (
+                "concat",
+                ends | {"axis": layer.axis_index},
+                ":".join(map(sizes, layer.part_shapes)),
+            )
+        case "resize":
+            options = direction | {"sdt": dtype, "ddt": dtype, "tag": tag}
+            options["alg"] = word_for(RESIZE_MODES, layer, "resize_mode")
+            outputs = zip(layer.image_keys, layer.output_shape[2:], strict=True)
+            return (
+                "resampling",
+                options,
+                _input(layer) + "".join(f"_o{a}{size}" for a, size in outputs),
+            )
+        case "bypass":
+            return "reorder", ends | {"stag": _TAGS.get(layer.source_layout, tag)}, shape
+        case "matmul":
             left, right, _ = layer.product(case.mode)
             source, weights = ("abdc" if each.is_transposed else "abcd" for each in (left, right))
             options = {"dt": dtype, "stag": source, "wtag": weights, "dtag": "abcd"}
-            return "matmul", options | _math(case), f"{_sizes(left.shape)}:{_sizes(right.shape)}"
-    raise Unsupported(f"there is no {layer.kind}{' backward' * (layer.kind == 'matmul')}")
+            return "matmul", options | _math(case), f"{sizes(left.shape)}:{sizes(right.shape)}"
+    raise Unsupported(f"there is no {layer.kind}")
+
+
+def _function(layer: Activation) -> Options:
+    modes = {function: function.activation_mode for function in FUNCTIONS}
+    _, algorithm, alpha, beta = word_for(modes, layer, "activation_mode")
+    values: dict[object, object] = {"coef": layer.coefficient, "offset": layer.offset, None: 0}
+    return {"alg": algorithm, "alpha": values.get(alpha, alpha), "beta": values.get(beta, beta)}
 
 
 def _math(case: Case) -> Options:
@@ -96,11 +150,21 @@ def _weighted(layer: Any, case: Case, dtype: str) -> Options:
     direction = (layer.bias and _WITH_BIAS.get(case.mode)) or _DIRECTIONS[case.mode]
     options: Options = {"dir": direction, "dt": dtype}
     options |= {"bia-dt": "f32"} if layer.bias and case.mode not in _WITH_BIAS else {}
+    options |= _int8(layer) if case.precision is Precision.INT8 else {}
     return options | dict.fromkeys(("stag", "dtag"), _TAGS[case.layout]) | _math(case)
 
 
-def _sizes(shape: Shape) -> str:
-    return "x".join(map(str, shape))
+def _int8(layer: Any) -> Options:
+    options: Options = {"dt": f"u8:s8:{'s8' if layer.requantize else 's32'}"}
+    if layer.requantize:
+        is_single = layer.scale_mode == "per_tensor"
+        options["attr-scales"] = "wei:common:0.125" if is_single else "wei:per_oc"
+    points = zip(("src", "wei", "dst"), layer.in_int8.zero, strict=True)
+    listed = "+".join(f"{role}:common:{point}" for role, point in points if point)
+    # oneDNN's inner product takes none.
+    return options | (
+        {"attr-zero-points": listed} if listed and layer.kind == "convolution" else {}
+    )
 
 
 def _input(layer: Any) -> str:

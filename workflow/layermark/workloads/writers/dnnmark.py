@@ -25,6 +25,12 @@ _SECTIONS = {
     "dropout": ("Dropout", "dropout_probability random_seed"),
     "bypass": ("Bypass", ""),
 }
+# Our reader knows more, so reading back would not show their loss.
+_WORDS = {
+    "activation_mode": ("relu", "sigmoid", "tanh", "soft_relu", "clipped_relu"),
+    "pool_mode": ("max", "avg_include_padding", "avg_exclude_padding"),
+    "softmax_mode": ("channel", "instance"),
+}
 
 
 class Dnnmark(Writer):
@@ -45,6 +51,8 @@ class Dnnmark(Writer):
         keys = {"name": plain(item.name)}
         keys |= {key: spell(getattr(layer, key)) for key in (*"nchw", *own.split())}
         keys["previous_layer"] = "null"
+        for key in (key for key, words in _WORDS.items() if keys.get(key, words[0]) not in words):
+            raise Unsupported(f"{key}={keys[key]}")
         if keys.get("activation_mode") == "clipped_relu":
             raise Unsupported("its clipped_relu has a ceiling of zero")
         if keys.get("save_intermediates") == "false":  # on which DNNMark crashes

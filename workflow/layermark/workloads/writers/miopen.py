@@ -8,9 +8,17 @@ from layermark.core.errors import Unsupported
 from layermark.core.values import spell
 from layermark.workloads.item import Item
 from layermark.workloads.readers import logs
-from layermark.workloads.readers.miopen import ACTIVATIONS, POOL_MODES, PRECISIONS, SOFTMAX_ALGOS
+from layermark.workloads.readers.miopen import (
+    ACTIVATIONS,
+    ELTWISE_MODES,
+    MOST_PARTS,
+    POOL_MODES,
+    PRECISIONS,
+    REDUCE_MODES,
+    SOFTMAX_ALGOS,
+)
 from layermark.workloads.workload import Workload
-from layermark.workloads.writers._base import Writer, word_for
+from layermark.workloads.writers._base import Writer, sizes, word_for
 
 Flags = dict[str, object]
 
@@ -26,13 +34,24 @@ _CONVOLUTION_DEPTH = (
 _POOLING = "-y kernel_size_h -x kernel_size_w -p pad_h -q pad_w -v stride_h -u stride_w"
 _POOLING_DEPTH = "-Z kernel_size_d -o pad_d -s stride_d"
 
+_SUFFIXES = {precision: suffix for suffix, precision in PRECISIONS.items()}
+_TYPES = {  # beside f32; the other operations have fp16
+    **{
+        name: ["fp16", "bfp16"]
+        for name in ("bnorm", "layernorm", "t5layernorm", "groupnorm", "cat")
+    },
+    "conv": ["fp16", "bfp16", "int8"],
+    "tensorop": [],
+}
+_ONLY_FORWARD = ("matmul", "instancenorm", "eltwise", "reduce", "concat")
+
 
 class Miopen(Writer):
     def text(self, item: Item, case: Case) -> str:
         operation, flags = _command(case.layer, case)
-        suffix = word_for(PRECISIONS, case.precision) if case.precision != "tf32" else ""
-        if suffix == "bfp16" and operation not in ("conv", "bnorm"):
-            raise Unsupported(f"there is no {operation} in bf16")
+        suffix = _SUFFIXES.get(case.precision, "")
+        if suffix and suffix not in _TYPES.get(operation, ["fp16"]):
+            raise Unsupported(f"there is no {operation} in {case.precision}")
         suffix += "fp32" if suffix and operation == "bnorm" else ""
         words = (f"{flag} {spell(value)}" for flag, value in flags.items())
         return " ".join(["MIOpenDriver", operation + suffix, *words, "-t 1"])
@@ -50,13 +69,16 @@ def _command(layer: Any, case: Case) -> tuple[str, Flags]:
     image = layer.image_keys.upper()
     layout = f"N{image}C" if case.layout is Layout.NHWC else f"NC{image}"
     direction: Flags = {"-F": 2 if case.mode.is_backward else 1}
+    is_plain_norm = layer.kind == "layernorm" and layer.is_centred
+    if case.mode.is_backward and (layer.kind in _ONLY_FORWARD or is_plain_norm):
+        raise Unsupported(f"there is no {layer.kind} backward")
     match layer.kind:
         case "convolution":
             return "conv", _convolution(layer, case.mode, layout)
         case "pooling":
-            flags: Flags = {"--input": f"{'x'.join(map(str, layer.input_shape))},{layout}"}
+            flags: Flags = {"--input": f"{sizes(layer.input_shape)},{layout}"}
             flags |= _flags(layer, f"{_POOLING} {_POOLING_DEPTH if layer.d else ''}")
-            return "pool", flags | {"-m": word_for(POOL_MODES, layer.pool_mode)} | direction
+            return "pool", flags | {"-m": word_for(POOL_MODES, layer, "pool_mode")} | direction
         case "batchnorm":
             flags = _flags(layer, f"{_IMAGE} {'-D d' if layer.d else ''}")
             flags |= {"-m": int(layer.is_spatial), "--layout": layout}
@@ -65,7 +87,10 @@ def _command(layer: Any, case: Case) -> tuple[str, Flags]:
             return "bnorm", flags | {"-r": 1}
         case "activation":
             flags = _flags(layer, f"{_IMAGE} {'-A coefficient' if layer.coefficient else ''}")
-            return "activ", flags | {"-m": word_for(ACTIVATIONS, layer.activation_mode)} | direction
+            if layer.activation_mode == "pow":
+                flags |= {"-A": 0, "-B": 1, "-G": layer.coefficient}
+            flags["-m"] = word_for(ACTIVATIONS, layer, "activation_mode")
+            return "activ", flags | direction
         case "bypass":
             return "activ", _flags(layer, _IMAGE) | {"-m": 0} | direction
         case "lrn":
@@ -74,14 +99,32 @@ def _command(layer: Any, case: Case) -> tuple[str, Flags]:
                 "-m": "cross" if layer.is_across_channels else "within"
             } | direction
         case "softmax":
-            flags = _flags(layer, _IMAGE) | {"-a": word_for(SOFTMAX_ALGOS, layer.softmax_algo)}
+            flags = _flags(layer, _IMAGE) | {"-a": word_for(SOFTMAX_ALGOS, layer, "softmax_algo")}
             return "softmax", flags | {"-m": int(layer.softmax_mode == "channel")} | direction
-        case "matmul" if not case.mode.is_backward:
+        case "layernorm":
+            flags = {"-X": sizes((layer.n, layer.population)), "-e": layer.epsilon} | direction
+            if layer.is_centred:
+                return "layernorm", flags | {"-o": 1, "-m": 1}
+            return "t5layernorm", flags | {"-m": 5}
+        case "instancenorm":
+            flags = _flags(layer, f"{_IMAGE} -g c -e epsilon")
+            return "groupnorm", flags | {"-D": layer.d or 0, "-m": 1} | direction
+        case "eltwise":
+            operation = word_for(ELTWISE_MODES, layer, "eltwise_mode")
+            return "tensorop", _flags(layer, _IMAGE) | {"-o": operation}
+        case "reduce":
+            flags = {"-D": sizes(layer.input_shape, ","), "-R": sizes(layer.reduced_axes, ",")}
+            return "reduce", flags | {"-O": word_for(REDUCE_MODES, layer, "reduce_mode"), "-I": 0}
+        case "concat":
+            parts = enumerate(layer.part_shapes[:MOST_PARTS], 1)
+            flags = {f"--input{number}": sizes(part) for number, part in parts}
+            return "cat", flags | {"-d": layer.axis_index}
+        case "matmul":
             left, right, _ = layer.product(case.mode)
             flags = {"-b": layer.n * layer.c, "-m": left.shape[-2], "-k": left.shape[-1]}
             flags |= {"-n": layer.num_output, "-u": int(left.is_transposed)}
             return "gemm", flags | {"-v": int(right.is_transposed)}
-    raise Unsupported(f"there is no {layer.kind}{' backward' * (layer.kind == 'matmul')}")
+    raise Unsupported(f"there is no {layer.kind}")
 
 
 def _convolution(layer: Any, mode: Mode, layout: str) -> Flags:

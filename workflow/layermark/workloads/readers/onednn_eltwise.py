@@ -1,0 +1,47 @@
+"""oneDNN's eltwise algorithms, and the activations that they are."""
+
+from typing import NamedTuple
+
+from layermark.core.errors import Unsupported
+from layermark.core.values import shorten
+from layermark.workloads.readers.sketch import Keys, activation_keys
+
+
+class Function(NamedTuple):
+    """Each of alpha and beta is the one value that fits, the key that it sets, or unused."""
+
+    activation_mode: str
+    algorithm: str
+    alpha: float | str | None = None
+    beta: float | str | None = None
+
+
+FUNCTIONS = (
+    *(Function(name, name) for name in ("tanh", "abs", "square", "exp", "log", "gelu_tanh")),
+    Function("relu", "relu", 0),
+    Function("leaky_relu", "relu", "coef"),
+    Function("sigmoid", "logistic"),
+    Function("soft_relu", "soft_relu", 1),
+    Function("soft_relu", "soft_relu", 0),  # before it had a parameter
+    Function("clipped_relu", "clip", 0, "coef"),
+    Function("relu1", "clip", -1, 1),
+    Function("elu", "elu", "coef"),
+    Function("gelu", "gelu_erf"),
+    Function("silu", "swish", 1),
+    Function("hardsigmoid", "hardsigmoid", "coef", 0.5),
+    Function("linear", "linear", "coef", "offset"),
+    Function("pow", "pow", 1, "coef"),
+)
+
+
+def function_keys(algorithm: str, alpha: float, beta: float) -> Keys:
+    if algorithm == "sqrt":
+        return activation_keys("pow", 0.5)
+    for mode, name, *wanted in FUNCTIONS:
+        pairs = list(zip(wanted, (alpha, beta), strict=True))
+        fits = all(ours is None or isinstance(ours, str) or ours == given for ours, given in pairs)
+        if name == algorithm and fits:
+            keys = {key: given for key, given in pairs if isinstance(key, str)}
+            return activation_keys(mode, keys.pop("coef", None)) | keys
+    parameters = f" with alpha {alpha:g} and beta {beta:g}" * bool(alpha or beta)
+    raise Unsupported(f"Layermark has no activation {shorten(algorithm)}{parameters}")

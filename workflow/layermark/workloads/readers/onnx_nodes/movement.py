@@ -1,0 +1,95 @@
+"""What copies: concatenation, splitting, padding and resizing."""
+
+import math
+
+import numpy as np
+
+from layermark.core.errors import Unsupported
+from layermark.core.values import shorten
+from layermark.workloads.readers.onnx_nodes.node import Node, Readers
+from layermark.workloads.readers.sketch import Keys, Sketch, part_keys, tensor_keys, window_keys
+
+_RESIZE_MODES = {"nearest": "nearest", "linear": "bilinear"}
+_ROUNDINGS = {
+    "round_prefer_floor": lambda place: np.ceil(place - 0.5),
+    "round_prefer_ceil": lambda place: np.floor(place + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+_MOST_COMPARED = 1 << 20  # positions along one axis
+
+
+def _concat(node: Node) -> Sketch:
+    keys = part_keys(node.input_shapes, node.get("axis", 1))
+    return Sketch("concat", tensor_keys(node.shape(0)) | keys)
+
+
+def _split(node: Node) -> Sketch:
+    keys = part_keys(node.output_shapes, node.get("axis", 0))
+    return Sketch("split", tensor_keys(node.shape(0)) | keys)
+
+
+def _pad(node: Node) -> Sketch:
+    x, mode = node.shape(0), node.get("mode", "constant")
+    pads = np.zeros((2, len(x)), int)
+    pads[:, node.integers("axes", 3) or slice(None)] = np.reshape(node.get("pads", [], 1), (2, -1))
+    if pads[:, :2].any() or len(x) < 3:
+        raise Unsupported("Layermark pads only the axes of an image")
+    if pads.min() < 0:
+        raise Unsupported("it crops its input, which Layermark's padding cannot")
+    if mode not in ("constant", "reflect", "edge"):
+        raise Unsupported(f"Layermark has no pad_mode {shorten(mode)}")
+    keys = window_keys(pad=pads[0, 2:].tolist(), pad_end=pads[1, 2:].tolist()) | {"pad_mode": mode}
+    if mode == "constant":
+        keys["pad_value"] = node.get("value", 0, 2)
+    return Sketch("pad", tensor_keys(x) | keys)
+
+
+def _resize(node: Node) -> Sketch:
+    x, (y,), mode = node.shape(0), node.output_shapes, node.get("mode", "nearest")
+    if x[:2] != y[:2] or len(x) < 3:
+        raise Unsupported("Layermark resizes only the axes of an image")
+    if mode not in _RESIZE_MODES or node.get("antialias"):
+        raise Unsupported("Layermark's resize is nearest or linear, without antialiasing")
+    keeps_ratio = node.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    scales = np.ravel(node.get("scales", [], 1 if node.opset < 11 else 2))
+    is_whole = all(
+        math.isclose(x[axis] * scale, y[axis], rel_tol=1e-6)
+        for axis, scale in zip(node.get("axes", range(len(x))), scales, strict=False)
+    )
+    pairs = zip(x[2:], y[2:], strict=True)
+    if keeps_ratio or not is_whole or not all(_reads_as_ours(node, *pair) for pair in pairs):
+        raise Unsupported("it samples other points than Layermark's half-pixel centres")
+    keys: Keys = {"resize_mode": _RESIZE_MODES[mode]}
+    return Sketch("resize", tensor_keys(x) | window_keys(output_size=y[2:]) | keys)
+
+
+def _reads_as_ours(node: Node, size: int, output: int) -> bool:
+    """Conventions often agree: all do on nearest neighbours at a whole factor."""
+    steps, is_old = np.arange(min(output, _MOST_COMPARED)), node.opset < 11
+    ours = (2 * steps + 1) * size / (2 * output) - 0.5
+    places = {
+        "half_pixel": ours,
+        "half_pixel_symmetric": ours,
+        "pytorch_half_pixel": ours * (output > 1),
+        "asymmetric": steps * size / output,
+        "align_corners": steps * (size - 1) / max(output - 1, 1),
+    }
+    theirs = places.get(
+        node.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
+    )
+    rounding = _ROUNDINGS.get(node.get("nearest_mode", "floor" if is_old else "round_prefer_floor"))
+    if theirs is None or rounding is None:
+        return False
+    if node.get("mode", "nearest") == "nearest":
+        ours, theirs = np.floor(ours + 0.5), rounding(theirs)
+    return np.array_equal(ours.clip(0, size - 1), theirs.clip(0, size - 1))
+
+
+READERS: Readers = {
+    "Identity": lambda node: Sketch("bypass", tensor_keys(node.shape(0))),
+    "Concat": _concat,
+    "Split": _split,
+    "Pad": _pad,
+    "Resize": _resize,
+}

@@ -1,0 +1,85 @@
+"""What works element by element: activations, dropout, and the sum or product of tensors."""
+
+import math
+
+from layermark.core.errors import Unsupported
+from layermark.workloads.readers.onnx_nodes.node import Node, Readers
+from layermark.workloads.readers.sketch import (
+    Sketch,
+    activation_keys,
+    clip_keys,
+    eltwise_keys,
+    tensor_keys,
+)
+
+# Our function, and its coefficient unless the attribute alpha gives another.
+_FUNCTIONS: dict[str, tuple[str, float | None]] = {
+    **{name: (name.lower(), None) for name in ("Relu", "Sigmoid", "Tanh", "Abs", "Exp", "Log")},
+    "Softplus": ("soft_relu", None),
+    "Softsign": ("softsign", None),
+    "Selu": ("selu", None),
+    "Swish": ("silu", None),
+    "Elu": ("elu", 1),
+    "LeakyRelu": ("leaky_relu", 0.01),
+    "ThresholdedRelu": ("threshold_relu", 1),
+    "HardSigmoid": ("hardsigmoid", 0.2),
+    "Sqrt": ("pow", 0.5),
+}
+# Attributes that our function has at one value only.
+_FIXED = {
+    "HardSigmoid": {"beta": 0.5},
+    "Selu": {"alpha": 1.673263, "gamma": 1.050701},
+    "Swish": {"alpha": 1},
+}
+_ELTWISE_MODES = {"Add": "sum", "Sum": "sum", "Mul": "prod", "Max": "max"}
+
+
+def _activation(node: Node, mode: str, coefficient: float | None = None) -> Sketch:
+    return Sketch("activation", tensor_keys(node.shape(0)) | activation_keys(mode, coefficient))
+
+
+def _function(node: Node) -> Sketch:
+    mode, coefficient = _FUNCTIONS[node.operator]
+    for name, ours in _FIXED.get(node.operator, {}).items():
+        if not math.isclose(node.get(name, ours), ours, rel_tol=1e-4):
+            raise Unsupported(f"Layermark's {mode} has no other {name} than {ours}")
+    return _activation(node, mode, coefficient and node.get("alpha", coefficient))
+
+
+def _with_operand(node: Node, mode: str, name: str) -> Sketch:
+    if math.prod(node.shape(1)) != 1:
+        raise Unsupported(f"Layermark's {mode} has one {name} for all elements")
+    if (value := node.get(name, None, 1)) == 2 and mode == "pow":
+        return _activation(node, "square")
+    return _activation(node, mode, value)
+
+
+def _clip(node: Node) -> Sketch:
+    keys = clip_keys(node.get("min", -math.inf, 1), node.get("max", math.inf, 2))
+    return Sketch("activation", tensor_keys(node.shape(0)) | keys)
+
+
+def _gelu(node: Node) -> Sketch:
+    return _activation(node, "gelu_tanh" if node.get("approximate") == "tanh" else "gelu")
+
+
+def _eltwise(node: Node) -> Sketch:
+    if node.operator == "Mul" and len(set(node.proto.input)) == 1:
+        return _activation(node, "square")
+    return Sketch("eltwise", eltwise_keys(_ELTWISE_MODES[node.operator], node.input_shapes))
+
+
+def _dropout(node: Node) -> Sketch:
+    keys = {"dropout_probability": node.get("ratio", 0.5, 1)}
+    return Sketch("dropout", tensor_keys(node.shape(0)) | keys)
+
+
+READERS: Readers = {
+    **dict.fromkeys(_FUNCTIONS, _function),
+    **dict.fromkeys(_ELTWISE_MODES, _eltwise),
+    "Pow": lambda node: _with_operand(node, "pow", "exponent"),
+    "PRelu": lambda node: _with_operand(node, "leaky_relu", "slope"),
+    "Clip": _clip,
+    "Gelu": _gelu,
+    "Dropout": _dropout,
+}

@@ -1,0 +1,87 @@
+"""Products of matrices, and attention."""
+
+import math
+from dataclasses import replace
+
+from layermark.core.errors import Unsupported
+from layermark.core.tensors import Shape
+from layermark.workloads.readers.onnx_nodes.node import Node, Readers
+from layermark.workloads.readers.sketch import Sketch, attention_keys, product_keys
+
+SPELLED_OUT = "SpelledOutAttention"  # no operator of the standard: `onnx_attention` makes it
+_ATTENTION_KNOWS = {"is_causal", "q_num_heads", "kv_num_heads", "scale", "softmax_precision"}
+
+
+def product(node: Node) -> Sketch:
+    """Gemm's, or a MatMul's, which has a third input where a bias was fused into it."""
+    sketch = _bare_product(node, bool(node.get("transA")), bool(node.get("transB")))
+    if not node.has_input(2) or not node.get("beta", 1):
+        return sketch
+    if sketch.kind == "matmul" or not is_bias(node.shape(2), sketch.keys["num_output"]):
+        return replace(sketch, left_out=["addend of Gemm"])
+    return replace(sketch, keys={**sketch.keys, "bias": True})
+
+
+def is_bias(shape: Shape, outputs: object, image_rank: int = 0) -> bool:
+    """Whether it has one value for each output channel, and is broadcast over the rest."""
+    wanted = (outputs, *[1] * image_rank)
+    return shape[-len(wanted) :] == wanted and math.prod(shape) == outputs
+
+
+def _bare_product(node: Node, *switches: bool) -> Sketch:
+    """Fully connected if every row meets the same matrix, unless the model computes that."""
+    left, right = node.shape(0), node.shape(1)
+    left, right = (1, *left) if len(left) < 2 else left, (*right, 1) if len(right) < 2 else right
+    left, right = (
+        (*shape[:-2], shape[-1], shape[-2]) if is_transposed else shape
+        for shape, is_transposed in zip((left, right), switches, strict=True)
+    )
+    keys = product_keys(left, right, *switches)
+    second, tensors = node.proto.input[1], node.tensors
+    is_shared = math.prod(right[:-2]) == 1 and (
+        second in tensors.constants
+        or (len(right) == 2 and (len(left) > 2 or second not in tensors.computed))
+    )
+    if not is_shared or keys["transpose_a"]:
+        return Sketch("matmul", keys)
+    return Sketch(
+        "fully_connected", {"n": math.prod(left[:-1]), "c": left[-1], "num_output": right[-1]}
+    )
+
+
+def _attention(node: Node) -> Sketch:
+    if any(node.proto.input[4:]):
+        raise Unsupported("Layermark's attention takes no cache")
+    if any(node.proto.output[1:]):
+        raise Unsupported("Layermark's attention gives neither its scores nor a cache")
+    for name in (each.name for each in node.proto.attribute if each.name not in _ATTENTION_KNOWS):
+        if node.get(name) != (-1 if "window" in name else 0):
+            raise Unsupported(f"Layermark's attention has no {name[:40]}")
+    q, k, v = (_by_heads(node, at, "kv_num_heads" if at else "q_num_heads") for at in range(3))
+    return _attending(node, q, k, v)
+
+
+def _spelled_out_attention(node: Node) -> Sketch:
+    """Its keys are transposed. With three axes, the heads are a part of the batch."""
+    q, k, v = ((s[0], 1, *s[1:]) if len(s) == 3 else s for s in map(node.shape, range(3)))
+    return _attending(node, q, (*k[:-2], k[-1], k[-2]), v)
+
+
+def _attending(node: Node, q: Shape, k: Shape, v: Shape) -> Sketch:
+    keys = attention_keys(q, k, v, bool(node.get("is_causal")))
+    return Sketch("attention", keys, left_out=["mask of attention"] * node.has_input(3))
+
+
+def _by_heads(node: Node, position: int, attribute: str) -> Shape:
+    if len(shape := node.shape(position)) != 3:
+        return shape
+    heads = node.get(attribute)
+    return shape[0], heads, shape[1], shape[2] // heads
+
+
+READERS: Readers = {
+    "Gemm": product,
+    "MatMul": product,
+    "Attention": _attention,
+    SPELLED_OUT: _spelled_out_attention,
+}

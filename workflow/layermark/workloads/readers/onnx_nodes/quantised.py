@@ -1,0 +1,49 @@
+"""Convolutions and products of bytes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from onnx import helper
+
+from layermark.core.errors import Unsupported
+from layermark.workloads.readers.onnx_nodes.node import Node, Readers
+from layermark.workloads.readers.onnx_nodes.products import product
+from layermark.workloads.readers.onnx_nodes.windows import convolution
+from layermark.workloads.readers.sketch import Keys, Sketch
+
+_QLINEAR_INPUTS = ("x", "x_scale", "x_zero", "w", "w_scale", "w_zero", "y_scale", "y_zero", "b")
+_INTEGER_INPUTS = ("x", "w", "x_zero", "w_zero")
+
+
+def _quantised(read: Callable[[Node], Sketch], roles: tuple[str, ...], node: Node) -> Sketch:
+    names, tensors = dict(zip(roles, node.proto.input, strict=False)), node.tensors
+    bare = helper.make_node(node.operator, [names.get(role, "") for role in ("x", "w", "b")], [])
+    bare.attribute.extend(node.proto.attribute)
+    sketch = read(Node(bare, tensors))
+    if sketch.kind == "matmul":
+        raise Unsupported("Layermark's int8 needs one matrix of weights for all rows")
+
+    def is_zero(role: str) -> bool:
+        return not names.get(role) or tensors.is_zero(names[role])
+
+    def is_single(role: str) -> bool:
+        return math.prod(node.shape(roles.index(role))) == 1
+
+    shifts = [role for role in ("x_zero", "w_zero", "y_zero") if not is_zero(role)]
+    if not all(map(is_single, [*shifts, *names.keys() & {"x_scale", "y_scale"}])):
+        raise Unsupported("Layermark's int8 has one zero point a tensor, and one scale for data")
+    keys: Keys = {"requantize": "y_scale" in names}
+    keys["zero_points"] = "both" if "w_zero" in shifts else "data" if shifts else "none"
+    if "w_scale" in names:
+        keys["scale_mode"] = "per_tensor" if is_single("w_scale") else "per_channel"
+    return replace(sketch, keys={**sketch.keys, **keys})
+
+
+READERS: Readers = {
+    "QLinearConv": partial(_quantised, convolution, _QLINEAR_INPUTS),
+    "ConvInteger": partial(_quantised, convolution, _INTEGER_INPUTS),
+    "QLinearMatMul": partial(_quantised, product, _QLINEAR_INPUTS),
+    "MatMulInteger": partial(_quantised, product, _INTEGER_INPUTS),
+}
