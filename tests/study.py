@@ -10,7 +10,10 @@ from pathlib import Path
 
 import yaml
 
+from tests.forked import Forked
+
 CHECKOUT = Path(__file__).parents[1]
+_LAYERMARK = (sys.executable, "-m", "layermark")
 
 
 class StudyFolder:
@@ -18,7 +21,8 @@ class StudyFolder:
         folder.joinpath("config").mkdir(parents=True, exist_ok=True)
         self.folder, self.results = folder, folder / "results/local"
         self.environment = dict(os.environ)
-        self.command = [sys.executable, "-m", "layermark"]
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # a study starts many interpreters
+        self.command = list(_LAYERMARK)
         self.add_variables(PYTHONPATH=f"{CHECKOUT}/tests/workflow/planted:{CHECKOUT}/workflow")
         self.plant({})
 
@@ -45,6 +49,8 @@ class StudyFolder:
         (self.folder / "faults.json").write_text(json.dumps(faults))
 
     def start(self, *arguments):
+        if (*self.command, *arguments[:1]) == (*_LAYERMARK, "run"):
+            return Forked(list(map(str, arguments)), self.folder, self.environment)
         return subprocess.Popen(
             [*self.command, *map(str, arguments)],
             cwd=self.folder,
@@ -67,9 +73,15 @@ class StudyFolder:
     def run(self, *arguments, status=0):
         return "".join(self.layermark("run", *arguments, status=status))
 
+    def tabulate(self, *arguments, status=0):
+        """A run that ends with the table: it draws no report, and a failed case does not fail it."""
+        table = self.results.relative_to(self.folder) / "results.csv"
+        return self.run(table, *arguments, status=status)
+
     def events(self):
         log = self.folder / "events.jsonl"
-        return list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
+        lines = log.read_text().split("\n")[:-1] if log.exists() else []  # one may be under way
+        return list(map(json.loads, lines))
 
     def measured(self):
         """The input shape of each round that the last command began."""
@@ -83,7 +95,7 @@ def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(0.02)
 
 
 def rows_of(text):

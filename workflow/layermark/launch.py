@@ -6,14 +6,25 @@ PYTHONPATH would also expose whatever is installed beside it.
 
 import ctypes
 import os
+import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
+_PR_SET_PDEATHSIG = 1
+
 
 def main(module: str, *arguments: str) -> None:
+    # No job outlives Snakemake, and no hung kernel the supervisor that holds the device's lock.
+    if module != "profiling":  # whose parent is the profiler's business
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    # Whatever is stored is whole at any moment, so these need no handling and no traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if module == "worker":
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     # Before NumPy, which would bind the system's libstdc++, too old for some builds of oneDNN.
     if module == "worker" and (library := os.getenv(f"LAYERMARK_{arguments[0].upper()}_LIBRARY")):
         with suppress(OSError):  # the backend says why

@@ -10,7 +10,7 @@ rule plan_counters:
     log:
         STUDY.state / "logs/plan_counters.{shard}.log",
     run:
-        COUNTERS.write_plan(wildcards.shard, input.token, input.retry_token, output.plan)
+        plainly(COUNTERS.write_plan, wildcards.shard, output.plan)
 
 
 rule profile:
@@ -48,5 +48,5 @@ rule counters:
     log:
         STUDY.state / "logs/counters.log",
     run:
-        if problem := COUNTERS.tabulate(input.token, input.retry_token, input.receipts):
+        if problem := plainly(COUNTERS.tabulate, input.receipts):
             raise WorkflowError(problem)

@@ -1,7 +1,8 @@
-"""What Snakemake was asked, where it has no public way to tell a Snakefile."""
+"""What a Snakefile has no public way to ask Snakemake, or to tell it."""
 
 import atexit
 import io
+import logging
 import sys
 from contextlib import chdir, redirect_stderr
 from pathlib import Path
@@ -10,10 +11,15 @@ from snakemake.cli import parse_args
 from snakemake.path_modifier import PathModifier
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
+from layermark.core.case import digest
+from layermark.core.errors import BadInput
+from layermark.measure.records import file_trouble
 from layermark.pipeline.messages import print_forecast
 from layermark.workloads.config import ModuleConfig
 
 IS_MODULE = not workflow.modifier.is_main_snakefile()
+
+logging.raiseExceptions = False  # on a full disk, each line of Snakemake's log would be a traceback
 
 
 def command_line():
@@ -46,6 +52,29 @@ def results_folder():
     folder = workflow.modifier.path_modifier.replace_prefix("results/")
     workflow.modifier.path_modifier = PathModifier(None, None, workflow)
     return Path(folder)
+
+
+def run_if(is_due, study):
+    """An input that is newer than any output if `is_due`, and else counts for nothing."""
+    clock = Path(f".snakemake/layermark.{digest(study.folder)}.now")
+    if not clock.exists() or (is_due and workflow.is_main_process):
+        touch_once(clock)
+    return clock if is_due else ancient(clock)
+
+
+@cache
+def touch_once(path):
+    with ending_plainly():
+        path.touch()
+
+
+def plainly(work, *arguments):
+    """Does a job's work. Snakemake would show a traceback for a full disk or a bad file."""
+    try:
+        return work(*arguments)
+    except (BadInput, OSError) as error:
+        problem = file_trouble(error) if isinstance(error, OSError) else error
+        raise WorkflowError(str(problem)) from None
 
 
 def forecast_after_a_dry_run(study):

@@ -6,7 +6,7 @@ rule remeasure:
     log:
         STUDY.state / "logs/remeasure.log",
     run:
-        Path(output.token).write_text(secrets.token_hex(8))
+        plainly(renew_token, output.token)
 
 
 rule retry:
@@ -17,17 +17,21 @@ rule retry:
     log:
         STUDY.state / "logs/retry.log",
     run:
-        Path(output.token).write_text(secrets.token_hex(8))
+        plainly(renew_token, output.token)
 
 
 rule plan:
     localrule: True
+    input:
+        lambda wildcards: run_if(wildcards.shard in LEDGER.due, STUDY),
+        rules.remeasure.output.token,
+        rules.retry.output.token,
     output:
         plan=STUDY.state / "plans/{shard}.json",
     log:
         STUDY.state / "logs/plan.{shard}.log",
     run:
-        STUDY.write_plan(wildcards.shard, output.plan)
+        plainly(STUDY.write_plan, wildcards.shard, output.plan)
 
 
 rule measure:

@@ -1,6 +1,7 @@
 rule tabulate:
     localrule: True
     input:
+        lambda _: run_if(not LEDGER.is_tabulated(), STUDY),
         receipts=expand(rules.measure.output.receipt, shard=STUDY.shards),
         token=rules.remeasure.output.token,
         retry_token=rules.retry.output.token,
@@ -9,11 +10,11 @@ rule tabulate:
             STUDY.folder / "results.csv", caption="../report/table.rst", category="Results"
         ),
         machine=STUDY.folder / "machine.json",
-        stamp=STUDY.tabulated,
+        stamp=LEDGER.tabulated,
     log:
         STUDY.state / "logs/tabulate.log",
     run:
-        STUDY.tabulate(input.token, input.retry_token, input.receipts)
+        plainly(STUDY.tabulate)
 
 
 rule report:
@@ -36,7 +37,7 @@ rule report:
     params:
         study=STUDY,  # for the captions
     run:
-        STUDY.report()
+        plainly(STUDY.report)
 
 
 rule check:
@@ -46,9 +47,9 @@ rule check:
         rules.tabulate.output.stamp,
         rules.report.output.page,
     output:
-        touch(STUDY.passed),
+        touch(LEDGER.passed),
     log:
         STUDY.state / "logs/check.log",
     run:
-        if STUDY.has_failures():
+        if plainly(STUDY.has_failures):
             raise WorkflowError("Some cases failed: see the summary at the end.")

@@ -45,6 +45,7 @@ FAULTS = {
     None: lambda kernel: kernel,
     "wrong": lambda kernel: replace(kernel, run=lambda: None),
     "crashed": lambda kernel: replace(kernel, run=lambda: signal.raise_signal(signal.SIGSEGV)),
+    "killed": lambda kernel: replace(kernel, run=lambda: signal.raise_signal(signal.SIGKILL)),
     "timeout": lambda kernel: replace(kernel, run=signal.pause),
     "error": lambda kernel: refuse(RuntimeError("planted")),
     "out_of_memory": lambda kernel: refuse(MemoryError("planted")),

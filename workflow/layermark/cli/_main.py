@@ -1,6 +1,7 @@
 """The entry point: each public file here is a command. Bad input becomes exit status 2."""
 
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -10,10 +11,6 @@ from layermark import __version__, cli
 from layermark.core.errors import ending_on_bad_input
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for name in (file.name for file in pkgutil.iter_modules(cli.__path__)):
-    if not name.startswith("_"):
-        module = import_module(f"{cli.__name__}.{name}")
-        app.command(**getattr(module, "COMMAND_SETTINGS", {}))(getattr(module, name))
 
 
 @app.callback(invoke_without_command=True)
@@ -25,5 +22,9 @@ def _top(version: Annotated[bool, typer.Option("--version", help="Print it.")] =
 
 
 def main() -> None:
+    names = [file.name for file in pkgutil.iter_modules(cli.__path__) if file.name[0] != "_"]
+    for name in {*sys.argv[1:2]} & {*names} or names:  # the others would only slow the start
+        module = import_module(f"{cli.__name__}.{name}")
+        app.command(**getattr(module, "COMMAND_SETTINGS", {}))(getattr(module, name))
     with ending_on_bad_input():
         app(prog_name="layermark")

@@ -1,9 +1,10 @@
 """layermark run"""
 
-import os
+import gc
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 import typer
@@ -26,7 +27,12 @@ def run(context: typer.Context) -> None:
     # The last one wins, so a user's own --cores stands.
     defaults = ["--cores", "all", "--snakefile", str(BUNDLE / "Snakefile")]
     arguments = map(_with_bundled_profile, context.args)
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, *arguments])
+    sys.argv = ["snakemake", *defaults, *arguments]
+    gc.disable()  # a fifth of Snakemake's start would go to collections that find nothing
+    main = import_module("snakemake.cli").main
+    gc.freeze()
+    gc.enable()
+    main()
 
 
 def _with_bundled_profile(argument: str) -> str:

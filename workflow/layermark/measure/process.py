@@ -7,7 +7,6 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,9 +18,10 @@ from layermark.core.result import Result, Status
 from layermark.measure.records import Record, from_result, from_run, to_result
 
 LAUNCHER = Path(__file__).parents[1] / "launch.py"
+MOST_KILLS = 3  # in a row, of workers with the same task
 
 _LOADING_SECONDS = 300  # CUDA's libraries can be slow to come over a network file system
-_GRACE_SECONDS = 2
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -47,22 +47,30 @@ class Worker:
         threads: int | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", LAUNCHER, "worker", backend, device],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=_environment(backend, threads) | dict(variables or {}),
-            text=True,
-            start_new_session=True,  # Ctrl-C is for the supervisor: it is no crash of a case
-        )
-        try:
-            greeting = self._receive(_LOADING_SECONDS)
-        except (TimeoutError, ChildProcessError) as error:
-            greeting = {"unavailable": f"while loading the library, {error}"}
+        for _ in range(MOST_KILLS):
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", LAUNCHER, "worker", backend, device],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=_environment(backend, threads) | dict(variables or {}),
+                text=True,
+                start_new_session=True,  # Ctrl-C is for the supervisor: it is no crash of a case
+            )
+            try:
+                greeting = self._receive(_LOADING_SECONDS)
+            except (TimeoutError, ChildProcessError) as error:
+                greeting = {"unavailable": f"while loading the library, {error}"}
+            if not self.was_killed:
+                break
         if "unavailable" in greeting:
             self.close()
             raise Unavailable(greeting["unavailable"])
         self.stack: Record = greeting["stack"]
+
+    @property
+    def was_killed(self) -> bool:
+        """By a person or a scheduler, it seems: no fault in a library raises these signals."""
+        return -(self._process.returncode or 0) in _FROM_OUTSIDE
 
     def measure(
         self, run: Run, earlier: Result | None, timeout: float, timed: bool, profiled: bool = False
@@ -92,9 +100,6 @@ class Worker:
             reply: Record = json.loads(line)
             return reply
         code = self._process.wait()
-        if -code in (signal.SIGTERM, signal.SIGKILL):
-            # A scheduler ends a job's processes in any order. If we are next, no case has crashed.
-            time.sleep(_GRACE_SECONDS)
         cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
         raise ChildProcessError(f"the worker died with {cause}")
 
@@ -107,7 +112,8 @@ class Worker:
 
     def close(self) -> None:
         self._process.kill()
-        self._process.communicate()
+        with suppress(BrokenPipeError):  # of a task that it died too soon to take
+            self._process.communicate()
 
 
 def ordinal_of(device: str) -> int:

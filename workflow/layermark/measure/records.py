@@ -1,9 +1,9 @@
 """Runs and results as JSON, for the store and for the pipe to a worker."""
 
+import errno
 import math
 import os
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from layermark.layers import parse_layer
 
 Record = dict[str, Any]
 
+# What reading a record raises if it is cut short, is not text, or has another shape.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
 
 def from_run(run: Run) -> Record:
     case = run.case
@@ -22,7 +25,7 @@ def from_run(run: Run) -> Record:
         "layer": str(case.layer),
         **axes,
         "backend": run.backend,
-        "options": asdict(run.options),
+        "options": dict(vars(run.options)),
     }
 
 
@@ -73,7 +76,19 @@ def write_once(path: Path, text: str) -> None:
 
 
 def _beside(path: Path, text: str) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.uname().nodename}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_text(text, encoding="utf-8")
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
     return partial
+
+
+def file_trouble(error: OSError) -> str:
+    """A full disk, say, with what to do about it."""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+    return f"{cause}. {'Free some space' if is_full else 'Mend that'}, and run again"

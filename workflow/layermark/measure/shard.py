@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,8 @@ from layermark.backends.host import usable_cores
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.regimen import Regimen
-from layermark.measure.records import to_run
+from layermark.measure.receipt import write_receipt
+from layermark.measure.records import DAMAGE, file_trouble, to_run
 from layermark.measure.store import Store
 from layermark.measure.supervisor import supervise
 
@@ -32,18 +34,30 @@ def with_cores(runs: Iterable[Run], cores: int | None) -> list[Run]:
 
 
 def main(plan_file: str, token: str, retry_token: str, receipt: str) -> None:
-    plan = json.loads(Path(plan_file).read_text())
-    os.environ.update(plan["variables"])
-    runs = with_cores(map(to_run, plan["runs"]), usable_cores())
-    store = open_store(plan["folder"], token, retry_token)
+    try:
+        _measure(Path(plan_file), token, retry_token, Path(receipt))
+    except (BadInput, OSError) as error:
+        problem = file_trouble(error) if isinstance(error, OSError) else error
+        # The summary shows it from the log, which may be on the very disk that is full.
+        for stream in (1, 2) if isinstance(error, OSError) else (2,):
+            with suppress(OSError):
+                os.write(stream, os.fsencode(f"error: on {os.uname().nodename}, {problem}\n"))
+        sys.exit(2)
+
+
+def _measure(plan_file: Path, token: str, retry_token: str, receipt: Path) -> None:
+    try:
+        plan = json.loads(plan_file.read_bytes())
+        os.environ.update(plan["variables"])
+        runs = with_cores(map(to_run, plan["runs"]), usable_cores())
+        store, regimen = open_store(plan["folder"], token, retry_token), Regimen(**plan["regimen"])
+    except DAMAGE:
+        raise BadInput(f"{plan_file} is damaged; run again, which writes it anew") from None
     tell = partial(print, flush=True)  # standard error is the job's log
     unavailable = None
     try:
-        supervise(runs, store, Regimen(**plan["regimen"]), tell)
+        supervise(runs, store, regimen, tell)
     except Unavailable as error:
         # Not stored: it says nothing about the cases, and must not replace their results.
         unavailable = str(error)
-    except BadInput as error:
-        print(f"error: on {os.uname().nodename}, {error}", file=sys.stderr)  # the summary shows it
-        sys.exit(2)
-    Path(receipt).write_text(json.dumps({"unavailable": unavailable}))
+    write_receipt(receipt, store, runs, unavailable)

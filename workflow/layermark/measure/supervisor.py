@@ -12,7 +12,7 @@ from layermark.core.case import Placement, Run, kind_of
 from layermark.core.regimen import Regimen
 from layermark.core.result import Result, Status, now
 from layermark.measure import locks
-from layermark.measure.process import Worker, probe
+from layermark.measure.process import MOST_KILLS, Worker, probe
 from layermark.measure.records import Record
 from layermark.measure.store import Store
 
@@ -27,6 +27,7 @@ def supervise(
     stack = probe(backend, device)
     store.check(backend, device, stack)  # also with nothing to do, or old rows would pass for its
     if not unfinished(runs, store, regimen.rounds):
+        store.claim(backend, device, stack)  # in case its record was deleted
         return
     with take_device(runs[0].placement, stack, tell) as card:
         sweep = _Sweep(store, regimen, card, tell)
@@ -86,11 +87,22 @@ class _Sweep:
                 self._measure(run, results[run])
             self.dismiss()
 
+    def _ask(self, run: Run, earlier: Result | None) -> Result | list[str]:
+        """A worker that somebody killed says nothing of its case, unless that keeps happening."""
+        for _ in range(MOST_KILLS):
+            if not self._worker:
+                self._worker = Worker(run.backend, self.card, run.options.threads)
+                self.store.claim(*run.placement, self._worker.stack)
+            answer = self._worker.measure(run, earlier, self.regimen.timeout, self.regimen.timed)
+            has_died = isinstance(answer, Result) and answer.status is Status.CRASHED
+            if not (has_died and self._worker.was_killed):
+                break
+            self.tell(f"{run.backend}: the worker was killed during {run.case.id}")
+            self.dismiss()
+        return answer
+
     def _measure(self, run: Run, earlier: Result | None) -> None:
-        if not self._worker:
-            self._worker = Worker(run.backend, self.card, run.options.threads)
-            self.store.claim(*run.placement, self._worker.stack)
-        latest = self._worker.measure(run, earlier, self.regimen.timeout, self.regimen.timed)
+        latest = self._ask(run, earlier)
         if not isinstance(latest, Result):
             self.store.save(run, latest)
             return

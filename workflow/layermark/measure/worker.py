@@ -1,10 +1,8 @@
 """The process that loads a library and runs kernels. It answers one line of JSON with another."""
 
-import ctypes
 import faulthandler
 import json
 import os
-import signal
 import sys
 import traceback
 from contextlib import suppress
@@ -20,12 +18,8 @@ from layermark.measure.process import ordinal_of
 from layermark.measure.records import Record, from_result, to_result, to_run
 from layermark.measure.round import list_implementations, measure_round, profile_round
 
-_PR_SET_PDEATHSIG = 1
-
 
 def main(name: str, device: str) -> None:
-    # A hung kernel must not outlive the supervisor, which holds the device's lock.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, kill this one
     faulthandler.enable()

@@ -10,10 +10,17 @@ from layermark.analysis.table import run_columns, to_csv
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import Place, warn
 from layermark.core.result import Result, Status
-from layermark.measure.records import from_result, from_run, write_atomically
-from layermark.measure.shard import open_store
+from layermark.measure.records import DAMAGE, Record, from_result, from_run, write_atomically
 from layermark.measure.store import Store
 from layermark.pipeline.study import Study
+
+
+def _answer_in(receipt: Path) -> Record:
+    try:
+        answer = json.loads(receipt.read_bytes())
+        return {"rows": dict(answer["rows"]), "refusal": answer["refusal"]}
+    except DAMAGE:
+        return {"refusal": f"{receipt} was damaged; run again"}
 
 
 class Counters:
@@ -32,16 +39,16 @@ class Counters:
                     if result and is_complete and result.status is Status.OK:
                         yield run, variant, result
 
-    def write_plan(self, shard: str, token: str, retry_token: str, path: str) -> None:
+    def write_plan(self, shard: str, path: str) -> None:
         study = self._study
-        timed = self._timed(study.shards[shard].runs, open_store(study.folder, token, retry_token))
+        timed = self._timed(study.shards[shard].runs, study.ledger.store())
         tasks = [{"run": from_run(run), "timed": from_result(result)} for _, run, result in timed]
         plan = {"folder": str(study.folder), "timeout": study.regimen.timeout, "tasks": tasks}
         Path(path).write_text(json.dumps(plan | {"variables": study.site.variables}))
 
-    def tabulate(self, token: str, retry_token: str, receipts: Iterable[str]) -> str | None:
+    def tabulate(self, receipts: Iterable[str]) -> str | None:
         """Writes the table, or returns why there is none."""
-        answers = {path: json.loads(path.read_text()) for path in map(Path, receipts)}
+        answers = {path: _answer_in(path) for path in map(Path, receipts)}
         refusals = {
             path: answer["refusal"] for path, answer in answers.items() if answer["refusal"]
         }
@@ -50,7 +57,7 @@ class Counters:
         if refusals:
             return f"No counters: {'; '.join(dict.fromkeys(refusals.values()))}"
         found = {run: rows for answer in answers.values() for run, rows in answer["rows"].items()}
-        store = open_store(self._study.folder, token, retry_token)
+        store = self._study.ledger.store()
         rows = [
             run_columns(run) | {"implementation": result.implementation} | launch
             for run, variant, result in self._timed(self._study.matrix, store)

@@ -27,7 +27,7 @@ class Jobs:
     def __init__(self, study: Study) -> None:
         self._study, self._site = study, study.site
         python = _CONDA_PYTHON if self._site.under_conda else shlex.quote(sys.executable)
-        self.launch = f"{python} -P {shlex.quote(str(LAUNCHER))}"
+        self.launch = f"exec {python} -P {shlex.quote(str(LAUNCHER))}"  # as Snakemake's own child
         requests = (self.gpu, self.cpus_per_task, self.slurm_extra, self.runtime, self.mem_mb)
         self.resources = {each.__name__: each for each in requests if self._site.on_cluster}
 

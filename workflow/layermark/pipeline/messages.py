@@ -7,15 +7,20 @@ from layermark.analysis.folder import Results
 from layermark.analysis.summary import summarise
 from layermark.core.errors import BadInput, warn
 from layermark.measure.shard import with_cores
-from layermark.measure.store import Store
 from layermark.measure.supervisor import unfinished
 from layermark.pipeline.forecast import describe
 from layermark.pipeline.study import Study
 
+_UNFINISHED = (
+    "The table is not up to date. What was measured is kept: to go on from there, "
+    "run again, without --forceall or -R."
+)
+
 
 def print_summary(study: Study) -> None:
-    if not study.tabulated.exists():
+    if not study.ledger.is_tabulated():
         _print_refusals(study)
+        print(_UNFINISHED, file=sys.stderr)
         return
     results = Results.read(study.folder)
     fresh = sum(row["measured_at"] >= study.started for row in results.rows)
@@ -28,7 +33,10 @@ def print_summary(study: Study) -> None:
     if study.baseline:
         lines += [f"Against {study.baseline.folder}:", *study.baseline.compared(results).summary()]
     lines.append(f"Measured now: {fresh}. Kept from earlier runs: {kept}.")
-    lines.append(f"See {study.folder}/report.html, results.csv and figures/")
+    page = study.folder / "report.html"
+    has_report = page.exists() and page.stat().st_mtime >= study.ledger.tabulated.stat().st_mtime
+    shown = "report.html, results.csv and figures/" if has_report else "results.csv"
+    lines.append(f"See {study.folder}/{shown}")
     print("", *lines, "", sep="\n", file=sys.stderr)
 
 
@@ -43,10 +51,9 @@ def _print_refusals(study: Study) -> None:
 
 def print_forecast(study: Study, renewed: Collection[str]) -> None:
     """`renewed` names the tokens' files that the run would write anew."""
-    files = (study.state / "token", study.state / "retry_token")
-    tokens = (f.read_text() if f.exists() and f.name not in renewed else "new" for f in files)
-    store, cores, rounds = Store(study.folder, *tokens), study.cores(), study.regimen.rounds
-    shards = (each for each in study.shards.values() if each.placement not in study.unavailable)
+    store, cores, rounds = study.ledger.store(renewed), study.cores(), study.regimen.rounds
+    due = (each for name, each in study.shards.items() if renewed or name in study.ledger.due)
+    shards = (each for each in due if each.placement not in study.unavailable)
     try:
         jobs = [list(unfinished(with_cores(each.runs, cores), store, rounds)) for each in shards]
     except BadInput as error:

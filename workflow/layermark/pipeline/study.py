@@ -1,9 +1,10 @@
 """A config's way to its results folder. The workflow's rules ask this, and hold no logic."""
 
-import fcntl
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,15 @@ from layermark.analysis.folder import Results
 from layermark.analysis.survey import Survey
 from layermark.analysis.usage import usage_rows
 from layermark.core.case import digest
-from layermark.core.errors import BadInput, ending_on_bad_input, refuse, warn
+from layermark.core.errors import BadInput, ending_on_bad_input
 from layermark.core.regimen import Regimen
 from layermark.core.result import now
 from layermark.measure import locks
-from layermark.measure.records import from_run
-from layermark.measure.shard import open_store
+from layermark.measure.records import file_trouble, from_run, write_atomically
 from layermark.measure.store import Store
 from layermark.pipeline import DEFAULT_CONFIG
 from layermark.pipeline.baseline import Baseline, write_comparison
+from layermark.pipeline.ledger import Ledger
 from layermark.pipeline.shards import shards_of
 from layermark.pipeline.site import Site
 from layermark.workloads.ceilings import ceiling_matrix
@@ -47,9 +48,8 @@ class Study:
         ]
         workloads = [(e.workload, e.skipped, len(e.items), e.axes) for e in config.entries]
         shown = (*uses, *workloads, config.axes, self.baseline)
-        self._digest = digest(__version__, *self.shards, *shown, length=16)
-        self.tabulated = self.state / f"tabulated.{self._digest}"
-        self.passed = self.state / f"passed.{self._digest}"
+        mark = digest(__version__, *self.shards, *shown, length=16)
+        self.ledger = Ledger(self.folder, self.shards, mark)
 
     def cores(self) -> int | None:
         """What `threads: all` means. On a cluster, the first node to measure settles it."""
@@ -57,29 +57,20 @@ class Study:
         measured = (stack["device"]["cores"] for (_, device), stack in stacks if device == "cpu")
         return self.site.cores or next(measured, None)
 
-    def begin(self) -> None:
-        """Keep other runs out of this label. Unlike Snakemake's lock, this one dies with us."""
-        self.state.mkdir(parents=True, exist_ok=True)
-        self._lock = (self.state / "lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            refuse(BadInput(f"another run is writing to {self.folder}; wait, or use another label"))
-        except OSError as error:
-            warn(f"{self.folder} cannot be locked ({error.strerror}): start no second run on it")
-
     def write_plan(self, shard: str, path: str) -> None:
         runs = list(map(from_run, self.shards[shard].runs))
         plan = {"folder": str(self.folder), "regimen": asdict(self.regimen), "runs": runs}
-        Path(path).write_text(json.dumps(plan | {"variables": self.site.variables}))
+        write_atomically(Path(path), json.dumps(plan | {"variables": self.site.variables}))
 
-    def tabulate(self, token: str, retry_token: str, receipts: Iterable[str]) -> None:
+    def tabulate(
+        self,
+    ) -> None:
         unavailable = {
-            self.shards[Path(receipt).stem].placement: reason
-            for receipt in receipts
-            if (reason := json.loads(Path(receipt).read_text())["unavailable"])
+            shard.placement: reason
+            for name, shard in self.shards.items()
+            if (reason := json.loads(self.ledger.receipt(name).read_bytes())["unavailable"])
         }
-        store = open_store(self.folder, token, retry_token)
+        store = self.ledger.store()
         asked = (self._config.entries, self._config.axes, self.site.automatic, self.cores())
         matrix = expand(*asked) if self.site.on_cluster else self.matrix
         results, ceilings = (
@@ -88,14 +79,7 @@ class Study:
         )
         usage = usage_rows(uses_of(*asked))
         replace(results, ceilings=ceilings.rows, usage=usage).write(self.folder)
-        self._forget_other_matrices()
-        self.tabulated.touch()
-
-    def _forget_other_matrices(self) -> None:
-        """Or going back to an earlier config would find nothing to do, and keep this table."""
-        for path in (*self.state.glob("*/*.json"), *self.state.glob("*ed.*")):
-            if path.stem not in self.shards:
-                path.unlink()
+        self.ledger.close()
 
     def report(self) -> None:
         from layermark.report.build import build_report  # slow to import, and a rerun needs none
@@ -115,9 +99,21 @@ class Study:
         return bool(self.unavailable or Results.read(self.folder).failures)
 
 
+@contextmanager
+def ending_plainly() -> Iterator[None]:
+    """Around the workflow's work outside its jobs. Snakemake would show a traceback."""
+    with ending_on_bad_input():
+        try:
+            yield
+        except OSError as error:
+            raise BadInput(file_trouble(error)) from None
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
 def load_study(
     files: Sequence[Path], overrides: Mapping[str, Any], results: Path, **where: bool
 ) -> Study:
-    with ending_on_bad_input():
+    with ending_plainly():
         config = load_config(files, overrides, DEFAULT_CONFIG)
         return Study(config, Site(config, **where), results)
