@@ -10,7 +10,7 @@ PINS = pyproject.toml envs/constraints.txt
 .PHONY: run test test-rocm lint setup
 
 run: setup
-	$(VENV)/bin/snakemake --cores all $(ARGS)
+	$(VENV)/bin/layermark run $(ARGS)
 
 test: $(VENV)/.test
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 $(ARGS)

@@ -49,7 +49,7 @@ class StudyFolder:
         (self.folder / "faults.json").write_text(json.dumps(faults))
 
     def start(self, *arguments):
-        if (*self.command, *arguments[:1]) == (*_LAYERMARK, "run"):
+        if tuple(self.command) == _LAYERMARK:
             return Forked(list(map(str, arguments)), self.folder, self.environment)
         return subprocess.Popen(
             [*self.command, *map(str, arguments)],
@@ -74,7 +74,7 @@ class StudyFolder:
         return "".join(self.layermark("run", *arguments, status=status))
 
     def tabulate(self, *arguments, status=0):
-        """A run that ends with the table: it draws no report, and a failed case does not fail it."""
+        """A run that ends with the table: it draws no report, and no failed case fails it."""
         table = self.results.relative_to(self.folder) / "results.csv"
         return self.run(table, *arguments, status=status)
 

@@ -10,6 +10,7 @@ from layermark.analysis.folder import Results
 from layermark.analysis.survey import Survey
 from layermark.api import BadInput, read_results
 from layermark.measure.shard import open_store
+from layermark.measure.store import FORMAT
 from layermark.workloads.config import load_config
 from layermark.workloads.matrix import expand
 
@@ -45,8 +46,9 @@ def test_format_3_opens_whole():
     ]
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3])
-def test_the_samples_are_found_and_give_the_table_again(folder):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_the_samples_are_found_and_give_the_table_again(version):
+    folder = FORMAT_1.with_name(f"format_{version}")
     config = load_config([], {}, folder / "config.yaml")
     store = open_store(folder, folder / "state/token", folder / "state/retry_token")
     again = Results.collect(expand(config.entries, config.axes, str), store, config.rounds, {})

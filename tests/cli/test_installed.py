@@ -9,7 +9,6 @@ import venv
 from importlib import metadata
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 
 from tests.study import CHECKOUT, rows_of
@@ -60,14 +59,26 @@ def link_dependencies(requirements, site, extras=(), linked=None):
             link_dependencies(installed.requires or (), site, each.extras, linked)
 
 
-@pytest.mark.parametrize("source", [wheel, repository])
-def test_it_runs_a_study_in_an_empty_folder(source, study, tmp_path, tmp_path_factory):
-    prefix = tmp_path / "environment"
+def install(source, prefix):
+    """Into a new environment. Gives its site-packages."""
     venv.create(prefix, symlinks=True)
     with_our_tools = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
-    install = (prefix / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed")
-    subprocess.run([*install, source(tmp_path / "source")], env=with_our_tools, check=True)
+    pip = (prefix / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed")
+    subprocess.run([*pip, "--no-compile", source], env=with_our_tools, check=True)
     (site,) = prefix.glob("lib/*/site-packages")
+    return site
+
+
+def contents(site):
+    files = (*site.glob("layermark/**/*"), *site.glob("*/entry_points.txt"))
+    return {file.relative_to(site): file.read_bytes() for file in files if file.is_file()}
+
+
+def test_a_wheel_and_a_repository_install_the_same_which_runs_in_an_empty_folder(
+    study, tmp_path, tmp_path_factory
+):
+    site = install(wheel(tmp_path / "wheel"), prefix := tmp_path / "environment")
+    assert contents(site) == contents(install(repository(tmp_path / "git"), tmp_path / "other"))
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     link_dependencies(project["dependencies"], site)
     assert not (site / "onnx").exists()

@@ -2,7 +2,8 @@ import json
 import re
 
 from layermark.layers import KINDS
-from tests.study import CHECKOUT, rows_of
+from tests.study import rows_of
+from tests.workflow.same_rows import local_rows
 from tests.workloads.test_onnx import ATTENTION, CNN
 
 QUICK = ("--backend", "numpy", "--rounds", "1")
@@ -41,7 +42,6 @@ def test_export_prints_the_file_and_tells_the_losses_apart(study):
     assert (output, "no dropout" in errors) == ("", True)
 
 
-def test_the_smoke_config_runs_every_layer(study, onednn):
-    study.run("--configfile", CHECKOUT / "config/smoke.yaml", "--config", "backends=onednn")
-    rows = rows_of((study.folder / "results/smoke/results.csv").read_text())
-    assert {(row["layer"], row["status"]) for row in rows} == {(kind, "ok") for kind in KINDS}
+def test_the_smoke_config_runs_every_layer(onednn, tmp_path_factory):
+    outcomes = {(r["layer"], r["backend"], r["status"]) for r in local_rows(tmp_path_factory)}
+    assert outcomes == {(kind, "onednn", "ok") for kind in KINDS}

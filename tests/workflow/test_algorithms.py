@@ -15,10 +15,9 @@ CONVOLUTION = "convolution n=2 c=16 h=6 w=6 num_output=16 kernel_size=3"
 
 
 def test_all_is_one_verified_row_for_each_implementation(study, onednn):
-    study.configure(
-        layers=[CONVOLUTION], backends="onednn", layouts="nhwc", algorithm="all", rounds=2
-    )
-    study.run()
+    axes = {"backends": "onednn", "layouts": "nhwc", "algorithm": "all"}
+    study.configure(layers=[CONVOLUTION], rounds=2, ceilings=False, **axes)
+    study.tabulate()
     rows = study.rows()
     names = [row["implementation"] for row in rows]
     assert len(set(names)) == len(names) >= 2
@@ -29,7 +28,7 @@ def test_all_is_one_verified_row_for_each_implementation(study, onednn):
     (again,) = rows_of(study.layermark(*arguments, "--rounds", "1", "--csv")[0])
     assert again["implementation"] == names[1]
 
-    study.run("--config", "workspace_limit=[none,0]")
+    study.tabulate("--config", "workspace_limit=[none,0]")
     assert study.rows()[: len(rows)] == rows
     assert {row["workspace_bytes"] for row in study.rows()[len(rows) :]} == {"0"}
 
@@ -74,7 +73,7 @@ def test_ceilings_are_measured_apart_from_the_results(study, onednn):
         ("copy", "ok"),
     ]
     assert len(study.rows()) == 1
-    study.run("--config", "ceilings=false")
+    study.tabulate("--config", "ceilings=false")
     assert not (study.results / "ceilings.csv").exists()
 
 

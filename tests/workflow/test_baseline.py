@@ -7,7 +7,7 @@ from tests.study import CHECKOUT, rows_of
 
 def test_a_baseline_is_compared_with_and_the_report_follows_the_config(study):
     study.configure([2], label="before")
-    study.run()
+    study.run("results/before/results.csv")
     study.configure([2, 3], baseline="before")
     assert "Against results/before" in study.run()
     compared = rows_of((study.results / "comparison.csv").read_text())

@@ -85,7 +85,7 @@ def test_jobs_run_in_their_own_environments(study, onednn, tmp_path_factory):
     printed = study.run(*conda, "--config", "label=smoke", "backends=onednn", status=1)
     assert f"onednn was 3.13.4 and is {onednn.libraries['onednn'].version}" in printed
     study.results = study.folder / "results/local"
-    study.run("results/local/results.csv", *conda)
+    study.tabulate(*conda)
     assert {stack["backend"]: stack["python"]["path"] for stack in stacks(study)} == {
         "onednn": sys.executable,
         "numpy": f"{made}/bin/python",

@@ -43,7 +43,7 @@ def test_each_timed_row_gets_the_counters_of_its_own_kernels(study):
     axes = {"backends": "cudnn", "device": "gpu:1", "modes": "backward_weights"}
     study.configure(layers=layers, algorithm=["all", "fastest"], ceilings=False, **axes)
     study.plant({"4": "wrong"})
-    study.run("results/local/results.csv")
+    study.tabulate()
     # A search would now find another winner than the one that was timed.
     for path in study.results.glob("cases/cudnn/convolution-*.json"):
         if (record := json.loads(path.read_text()))["run"]["options"]["algorithm"] == "fastest":

@@ -31,7 +31,7 @@ def test_binding_threads_costs_no_cores(study, onednn):
     study.add_variables(OMP_PROC_BIND="true")
     libraries = {"onednn": onednn.libraries["onednn"].path}
     study.configure([2], backends="onednn", libraries=libraries, ceilings=False)
-    study.run()
+    study.tabulate()
     (stack,) = json.loads((study.results / "machine.json").read_text())["stacks"]
     assert (stack["device"]["cores"], stack["variables"]["OMP_PROC_BIND"]) == (
         usable_cores(),
@@ -45,7 +45,7 @@ def test_two_gpus_are_used_side_by_side_and_each_by_one_job(study, tmp_path_fact
     study.add_program("nvidia-smi", LISTS_A_GPU)
     study.configure(range(2, 6), backends=["auto", "cupy"], timeout=120, ceilings=False)
     study.plant(dict.fromkeys("2345", "waits_for_a_second_gpu"))
-    study.run("--cores", "8", "--max-threads", "1")  # all four jobs start at once
+    study.tabulate("--cores", "8", "--max-threads", "1")  # all four jobs start at once
     assert overlapping(study.events()) - {(0,), (1,)} == {(0, 1)}
     rows = [(row["backend"], row["status"], row["cache"]) for row in study.rows()]
     assert rows == [("cudnn", "ok", "cold"), ("cupy", "ok", "cold")] * 4
@@ -58,7 +58,7 @@ def test_a_gpu_without_its_libraries_is_answered_with_how_to_get_them(study):
     (study.folder / "bin/cupy.py").write_text("raise ImportError('no CuPy here')")
     study.add_variables(PYTHONPATH=study.folder / "bin", LAYERMARK_ONEDNN_LIBRARY="absent.so")
     study.configure([2], backends="auto")
-    printed = study.run()
+    printed = study.tabulate()
     assert "there is an NVIDIA GPU" in printed
     assert "pip install '.[cuda13]'" in printed
     assert [(row["backend"], row["status"]) for row in study.rows()] == [("numpy", "ok")]

@@ -2,6 +2,9 @@
 
 import pytest
 
+from layermark.measure.process import MOST_KILLS
+from tests.study import rows_of
+
 FAILURES = {"3": "wrong", "4": "crashed", "5": "timeout", "6": "error", "7": "out_of_memory"}
 
 
@@ -23,6 +26,13 @@ def test_the_sweep_goes_on_and_the_failed_cases_can_be_retried_alone(study):
     study.run("-R", "retry")
     assert study.measured() == [f"1x{c}x1x1" for c in FAILURES]
     assert {row["status"] for row in study.rows()} == {"ok"}
+
+
+def test_a_case_that_is_killed_every_time_has_crashed(study):
+    study.plant({"2": "killed"})
+    flags = ("--backend=numpy", "--mode=forward", "--csv")
+    (row,) = rows_of(study.layermark("bench", "softmax c=2", *flags, status=1)[0])
+    assert (row["status"], len(study.measured())) == ("crashed", MOST_KILLS)
 
 
 def test_gaps_are_no_failure(study):

@@ -49,7 +49,7 @@ def test_of_two_first_jobs_that_race_only_one_gets_the_label(
 
 def test_a_round_from_another_node_is_not_added_to_a_case(study):
     study.configure([2], threads=1)
-    study.run("results/local/results.csv")
+    study.tabulate()
     (case,) = study.results.glob("cases/numpy/*.json")
     (plan,) = study.results.glob("state/plans/*.json")
     stored, state = case.read_bytes(), study.results / "state"

@@ -101,7 +101,7 @@ def test_a_dry_run_tells_what_is_left_to_measure(study):
     assert not study.results.exists()
 
     study.configure([2])
-    study.run("results/local/results.csv")
+    study.tabulate()
     study.configure([2, 3])
     printed, small = forecast()
     assert "Cases: 2.\nStill to measure: 1." in printed

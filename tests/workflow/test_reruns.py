@@ -26,15 +26,15 @@ def test_only_what_is_new_is_measured(study):
     assert [row for row in study.rows() if row["n"] == "1"] == first
     assert (study.results / "figures/batch_scaling.pdf").exists()
 
-    study.run()
+    study.tabulate()
     assert (study.measured(), study.rows()) == ([], first)
 
 
 def test_more_rounds_are_added_to_those_that_are_stored(study):
     study.configure([2])
-    study.run()
+    study.tabulate()
     study.configure([2], rounds=3)
-    study.run()
+    study.tabulate()
     assert (len(study.measured()), study.rows()[0]["rounds"]) == (2, "3")
 
 
@@ -46,7 +46,7 @@ def is_running(pid):
 
 def test_a_killed_forceall_loses_only_the_measurement_in_flight(study):
     study.configure(range(2, 8))
-    study.run()
+    study.tabulate()
     before, order = study.rows(), [e["case"] for e in study.events() if e["event"] == "begin"]
     hanging = next(row["c"] for row in before if row["case"] == order[3])
 
@@ -71,7 +71,7 @@ def test_a_killed_forceall_loses_only_the_measurement_in_flight(study):
 
 def test_numbers_of_another_library_version_are_neither_mixed_in_nor_deleted(study):
     study.configure()
-    study.run()
+    study.tabulate()
     path = study.results / "stacks/numpy.cpu.json"
     record = json.loads(path.read_text())
     record["stack"]["libraries"]["numpy"]["version"] = "1.0.0"
@@ -84,5 +84,5 @@ def test_numbers_of_another_library_version_are_neither_mixed_in_nor_deleted(stu
     for arguments in ([], ["--forceall"]):
         assert "numpy was 1.0.0 and is 2." in study.run(*arguments, status=2)
         assert (study.measured(), files()) == ([], before)
-    study.run("--config", "label=second")
+    study.run("results/second/results.csv", "--config", "label=second")
     assert (len(study.measured()), files()) == (2, before)

@@ -75,7 +75,7 @@ def test_each_gpu_job_asks_for_one_card_and_uses_that_one(study, node, tmp_path_
     study.add_variables(**double_environment(tmp_path_factory))
     study.configure([2], backends=["cudnn", "cupy"], ceilings=False, timeout=120)
     study.plant({"2": "waits_for_a_second_gpu"})
-    study.run("results/local/results.csv", *PROFILE)
+    study.tabulate(*PROFILE)
     assert [(row["backend"], row["status"]) for row in study.rows()] == [
         ("cudnn", "ok"),
         ("cupy", "ok"),

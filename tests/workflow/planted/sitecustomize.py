@@ -1,4 +1,4 @@
-"""Loaded into every process of a test's workflow. Workers keep a log, and fail to order.
+"""Loaded into every process of a test's workflow. Workers keep a log, hurry, and fail to order.
 
 `faults.json`, in the study's folder, maps a layer's `c` to what goes wrong with it.
 """
@@ -65,6 +65,15 @@ def plant(backend):
     backend.prepare = planted
 
 
+def hurry(backend):
+    """These tests need times, but not good ones."""
+    from layermark.measure import timer
+
+    timer._MOST_SECONDS /= 50
+    for device in backend.device_types().values():
+        device.warm_up_seconds = 0
+
+
 def show_only_the_given_card():
     from cupy import cuda
 
@@ -80,3 +89,4 @@ if sys.orig_argv[-3:-2] == ["worker"]:
     if GIVEN_CARD:
         show_only_the_given_card()
     plant(backend_type(sys.orig_argv[-2]))
+    hurry(backend_type(sys.orig_argv[-2]))

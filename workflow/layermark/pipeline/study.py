@@ -62,9 +62,7 @@ class Study:
         plan = {"folder": str(self.folder), "regimen": asdict(self.regimen), "runs": runs}
         write_atomically(Path(path), json.dumps(plan | {"variables": self.site.variables}))
 
-    def tabulate(
-        self,
-    ) -> None:
+    def tabulate(self) -> None:
         unavailable = {
             shard.placement: reason
             for name, shard in self.shards.items()
