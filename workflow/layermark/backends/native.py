@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,6 +70,7 @@ class NativeLibrary:
         self, handle: ctypes.CDLL, api: Api, failure: Callable[[str, int], Exception]
     ) -> None:
         self._handle, self.api, self._failure = handle, api, failure
+        self._declared = cache(self._declare)  # building a kernel takes hundreds of calls
 
     def __call__(self, name: str, *arguments: object) -> Any:
         function, prepared = self._prepare(name, arguments)
@@ -99,23 +100,31 @@ class NativeLibrary:
         return os.path.realpath(os.fsdecode(file_base_symbol_address[0] or b""))
 
     def _prepare(self, name: str, arguments: Sequence[object]) -> tuple[Any, list[Any]]:
+        function, converters = self._declared(name)
+        return function, [
+            convert(each) for convert, each in zip(converters, arguments, strict=True)
+        ]
+
+    def _declare(self, name: str) -> tuple[Any, list[Callable[[Any], Any]]]:
         result, parameters = self.api.prototypes[name]
         function = getattr(self._handle, name)
         function.restype = self.api.ctype(result)
         function.argtypes = [self.api.ctype(parameter) for parameter in parameters]
-        return function, [self._convert(*pair) for pair in zip(parameters, arguments, strict=True)]
+        return function, list(map(self._converter, parameters))
 
-    def _convert(self, parameter: str, argument: Any) -> Any:
+    def _converter(self, parameter: str) -> Callable[[Any], Any]:
         if parameter in self.api.enums and parameter != self.api.status:
-            return ctypes.c_int(self.api.enums[parameter][argument])
-        pointee = self.api.ctype(parameter.removesuffix("*").strip())
-        if argument is OUT:
-            return ctypes.pointer(pointee())
-        if isinstance(argument, list | tuple):
-            return (pointee * len(argument))(*argument)
-        if isinstance(argument, int | float):
-            return self.api.ctype(parameter)(argument)
-        return argument
+            return lambda name: ctypes.c_int(self.api.enums[parameter][name])
+        own, pointee = map(self.api.ctype, (parameter, parameter.removesuffix("*").strip()))
+
+        def convert(argument: Any) -> Any:
+            if isinstance(argument, (int, float)):
+                return own(argument)
+            if isinstance(argument, (list, tuple)):
+                return (pointee * len(argument))(*argument)
+            return ctypes.pointer(pointee()) if argument is OUT else argument
+
+        return convert
 
 
 def override_variable(library: str) -> str:
