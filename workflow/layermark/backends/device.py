@@ -70,6 +70,8 @@ class Budget(NamedTuple):
 class RaceRules(NamedTuple):
     trial_seconds: float
     cuts: tuple[float, ...]  # after each heat, how many times the best a candidate may have taken
+    favourites_cut: float = 1  # until the last heat, the library's favourite may have taken this
+    first_call_cut: float | None = None  # where a call returns only when it is done
 
 
 class Device(ABC):

@@ -78,9 +78,11 @@ class Host(Device):
     # Times settle within 20 ms. Rounds differ far more than samples do, so each is kept short.
     budget = Budget(warm_up=0.02, least_sampling=0.06, most_sampling=0.12)
     default_cache = "hot"
-    # A busy machine can slow one trial severalfold. A later candidate must win clearly, or noise
-    # would pick another one each run.
-    race_rules = RaceRules(trial_seconds=0.02, cuts=(4, 4, 1.03))
+    # A busy machine can slow one trial severalfold. A later candidate must win clearly, and stay
+    # ahead for several heats, or noise would pick another one each run.
+    race_rules = RaceRules(
+        0.005, (1.3, 1.1, 1.03, 1.03, 1.03), favourites_cut=4, first_call_cut=1.5
+    )
 
     def describe(self) -> dict[str, Any]:
         cpu = _read(Path("/proc/cpuinfo"))

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TypeVar
 
-from layermark.backends.device import Device
+from layermark.backends.device import Device, Launch, RaceRules
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.core.errors import Unsupported
 
@@ -15,15 +15,18 @@ T = TypeVar("T")
 
 OPEN_CHOICES = ("fastest", "heuristic", "all")
 _MOST_TRIAL_SAMPLES = 100
+_FIRST_CALL_US = 2000  # what a first call may spend on waking threads and touching new pages
+
+_called: set[str] = set()  # a process's first call of an implementation may compile it
 
 
 def choose(offered: Sequence[Candidate], request: Request, device: Device) -> Kernel:
     failed = set()
 
-    def trial_us(candidate: Candidate) -> float:
+    def trial_us(candidate: Candidate, best_us: float = math.inf) -> float:
         try:
             with ExitStack() as cleanup:
-                return _least_us(candidate.build(cleanup), request, device)
+                return _least_us(candidate.build(cleanup), request, device, best_us)
         except (Unsupported, MemoryError):  # if none runs, the one that is built says why
             return math.inf
         except RuntimeError:  # after a fault of the device itself, the winner fails too
@@ -38,7 +41,7 @@ def choose(offered: Sequence[Candidate], request: Request, device: Device) -> Ke
     else:
         # Reference kernels can take minutes, so they are a last resort and are not raced.
         field = [each for each in field if not each.is_reference] or field[:1]
-        winner = race(field, trial_us, device.race_rules.cuts)
+        winner = race(field, trial_us, device.race_rules)
     kernel = winner.build(request.cleanup)
     return replace(kernel, flags=(*kernel.flags, "another_failed")) if failed else kernel
 
@@ -67,23 +70,44 @@ def _named(offered: Sequence[Candidate], wanted: str) -> Sequence[Candidate]:
     return exact or [each for each in offered if each.algorithm.lower() == wanted.lower()]
 
 
-def race(field: Sequence[T], trial_us: Callable[[T], float], cuts: Sequence[float]) -> T:
-    """The first of those that are left. Each counts by its best heat, not by a disturbed one."""
-    # The favourites run last, when a device that was idle has raised its clock.
-    times = dict.fromkeys(reversed(range(len(field))), math.inf)
-    for cut in cuts:
-        if len(times) > 1:
-            times = {at: min(best, trial_us(field[at])) for at, best in times.items()}
-            times = {at: best for at, best in times.items() if best <= cut * min(times.values())}
+def race(field: Sequence[T], trial_us: Callable[[T, float], float], rules: RaceRules) -> T:
+    """The first of those that are left. Each counts by its best heat, not by a disturbed one.
+
+    A trial is told the best time so far, unless it is the favourite's.
+    """
+    # The favourites run last, when a device that was idle has raised its clock; or else first, to
+    # set the time by which first calls are judged.
+    order = sorted(range(len(field)), reverse=not rules.first_call_cut)
+    times = dict.fromkeys(order, math.inf)
+    for heat, cut in enumerate(rules.cuts, 1):
+        if len(times) == 1:
+            break
+        for at in times:
+            times[at] = min(times[at], trial_us(field[at], min(times.values()) if at else math.inf))
+        spared = max(cut, rules.favourites_cut) if heat < len(rules.cuts) else cut
+        best = min(times.values())
+        times = {at: own for at, own in times.items() if own <= (cut if at else spared) * best}
     return field[min(times)]
 
 
-def _least_us(kernel: Kernel, request: Request, device: Device) -> float:
-    kernel.run()
+def _least_us(kernel: Kernel, request: Request, device: Device, best_us: float) -> float:
+    rules, first_us = device.race_rules, _undisturbed_us(kernel.run, device)
+    may_have_compiled = kernel.implementation not in _called
+    _called.add(kernel.implementation)
+    is_slow = rules.first_call_cut and first_us > rules.first_call_cut * best_us + _FIRST_CALL_US
+    if is_slow and not may_have_compiled:
+        return first_us
     cold = request.options.cache == "cold"
     sampler = device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
     started = time.perf_counter()
     samples = sampler.take(1)
-    count = int(device.race_rules.trial_seconds / (time.perf_counter() - started))
+    count = int(rules.trial_seconds / (time.perf_counter() - started))
     samples += sampler.take(min(count, _MOST_TRIAL_SAMPLES))
     return min(sample.microseconds for sample in samples)
+
+
+def _undisturbed_us(run: Launch, device: Device) -> float:
+    """One call by the host's clock, less the time for which other work held it up."""
+    displaced, started = device.seconds_displaced(), time.perf_counter()
+    run()
+    return 1e6 * (time.perf_counter() - started - (device.seconds_displaced() - displaced))
