@@ -13,7 +13,7 @@ from layermark.measure.records import Record
 _IDENTIFYING = ("name", "model", "cores")
 _ISA_CAPS = ("CPU_ISA", "CPU_ISA_HINTS", "LIBXSMM_TARGET")
 _TUNING_VARIABLES = (
-    *("OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY", "GOMP_", "KMP_"),
+    *("OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY", "GOMP_", "KMP_", "GLIBC_TUNABLES"),
     *("ONEDNN_", "DNNL_", "LIBXSMM_", "CUDNN_", "CUBLAS_", "NVIDIA_TF32_OVERRIDE"),
     *("MIOPEN_", "ROCBLAS_", "HIPBLASLT_", "HSA_OVERRIDE_GFX_VERSION"),
 )
