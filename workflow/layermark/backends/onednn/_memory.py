@@ -49,25 +49,30 @@ class Memory:
 
     def write(self, array: Array) -> None:
         with ExitStack() as cleanup:
-            plain = self._plain(array.dtype, cleanup)
+            plain = self._plain(array, cleanup)
             with plain.mapped() as raw:
                 raw.view(array.dtype).reshape(array.shape)[...] = array
             plain._reorder_to(self, cleanup)
 
     def read_into(self, array: Array) -> None:
         with ExitStack() as cleanup:
-            plain = self._plain(array.dtype, cleanup)
+            plain = self._plain(array, cleanup)
             self._reorder_to(plain, cleanup)
             with plain.mapped() as raw:
                 array[...] = raw.view(array.dtype).reshape(array.shape)
 
-    def _plain(self, dtype: np.dtype[Any], cleanup: ExitStack) -> Self:
-        """This memory if it is row-major, or else a new one that is."""
+    def _plain(self, array: Array, cleanup: ExitStack) -> Self:
+        """This memory if it is row-major, or else a new one that is.
+
+        If it can, that one lies on `array` itself, and NumPy skips a copy between the two.
+        """
         engine = self.engine
-        descriptor = engine.describe(engine.shape(self.descriptor), dtype, "plain", cleanup)
+        descriptor = engine.describe(engine.shape(self.descriptor), array.dtype, "plain", cleanup)
         if engine.dnnl("dnnl_memory_desc_equal", descriptor, self.descriptor):
             return self
-        return type(self)(engine, descriptor, cleanup)
+        size = engine.dnnl("dnnl_memory_desc_get_size", descriptor)
+        fits = array.flags.c_contiguous and array.nbytes == size
+        return type(self)(engine, descriptor, cleanup, array.ctypes.data if fits else _ALLOCATE)
 
     def _reorder_to(self, target: Self, cleanup: ExitStack) -> None:
         if target is not self:
