@@ -1,7 +1,8 @@
 """oneDNN's implementations of a case and, for the layout `any`, each layout worth trying."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 
@@ -46,7 +47,15 @@ def candidates_of(engine: Engine, module: ModuleType, request: Request) -> list[
             found[label] = Candidate(label, partial(build, plan, position, label, tag), *traits)
     if not found:
         raise refusal
-    return list(found.values())
+    return [_unraced_if_outdone(each, found) for each in found.values()]
+
+
+def _unraced_if_outdone(candidate: Candidate, offered: Container[str]) -> Candidate:
+    """A dense convolution for SSE 4.1 has half the lanes of its twin for AVX2, and no FMA."""
+    family, _, instructions = candidate.implementation.partition(":")
+    if family in ("jit", "jit_1x1") and instructions == "sse41" and f"{family}:avx2" in offered:
+        return replace(candidate, is_reference=True)
+    return candidate
 
 
 def _implementations(engine: Engine, plan: Plan | Steps, request: Request) -> Iterator[Program]:
