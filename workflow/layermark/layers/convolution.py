@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import Annotated, Any, Self
 
 from layermark.core.axes import Mode
@@ -181,7 +183,8 @@ class _Correlation:
     groups: int
 
     def forward(self, x: Array, weights: Array) -> Array:
-        y = sum(self._filters(weights, batch) @ columns for batch, columns in self._columns(x))
+        products = (self._filters(weights, batch) @ columns for batch, columns in self._columns(x))
+        y = reduce(iadd, products)
         return self.xp.reshape(y, (-1, len(x), *steps(self.axes))).swapaxes(0, 1)
 
     def adjoint(self, y: Array, weights: Array) -> Array:
@@ -207,10 +210,13 @@ class _Correlation:
             yield batch, indices[batch]
 
     def _columns(self, x: Array) -> Iterator[tuple[slice, Array]]:
-        source = padded(self.xp, x.swapaxes(0, 1), self.axes)
+        source = x.swapaxes(0, 1)
+        if any(axis.padded > axis.size for axis in self.axes):
+            source = padded(self.xp, source, self.axes)
         positions = len(x) * math.prod(steps(self.axes))
         for batch, indices in self._tap_batches(len(source)):
-            columns = self.xp.stack([source[tap] for tap in indices], axis=1)
+            met = [source[tap] for tap in indices]
+            columns = self.xp.stack(met, axis=1) if met[1:] else self.xp.ascontiguousarray(met[0])
             yield batch, columns.reshape(self.groups, -1, positions)
 
     def _rows(self, y: Array) -> Array:

@@ -1,6 +1,7 @@
 """Inputs: seeded, signed, never zero, and already rounded to the case's precision."""
 
 import zlib
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from layermark.core.tensors import Array, Arrays, Input, Role
 
 _SMALLEST = 1 / 16  # of the scale. Every element then counts, and none sits on a kink at zero.
 _BLOCK = 1 << 16  # elements made at a time, to stay in cache
+_KEPT_BLOCKS = 256  # 64 MiB
 
 
 def make_inputs(case: Case) -> Arrays:
@@ -20,19 +22,30 @@ def make_inputs(case: Case) -> Arrays:
 
 
 def _random(name: str, spec: Input, precision: Precision) -> Array:
-    generator = np.random.default_rng([zlib.crc32(name.encode()), spec.seed])
+    seeds = (zlib.crc32(name.encode()), spec.seed)
     values = np.empty(spec.size, spec.dtype(precision))
+    if spec.role is Role.LABEL:
+        values[:] = np.random.default_rng(seeds).integers(int(spec.scale), size=spec.size)
+        return values.reshape(spec.shape)
     for start in range(0, spec.size, _BLOCK):
         block = values[start : start + _BLOCK]
-        uniform = generator.random(len(block), np.float32)
         if spec.role is Role.MASK:
-            block[:] = uniform < spec.scale
+            block[:] = _uniform(seeds, start)[: len(block)] < spec.scale
             continue
-        if spec.role is Role.LABEL:
-            block[:] = generator.integers(int(spec.scale), size=len(block))
-            continue
-        if not spec.positive:
-            uniform = 2 * uniform - 1
-        scaled = spec.scale * ((1 - _SMALLEST) * uniform + np.copysign(_SMALLEST, uniform))
+        scaled = spec.scale * _unscaled(seeds, start, spec.positive)[: len(block)]
         block[:] = np.rint(scaled) if values.dtype.kind == "i" else scaled
     return values.reshape(spec.shape)
+
+
+@lru_cache(_KEPT_BLOCKS)
+def _unscaled(seeds: tuple[int, int], start: int, positive: bool) -> Array:
+    """Kept, since inputs of one name begin alike in every case."""
+    uniform = _uniform(seeds, start) if positive else 2 * _uniform(seeds, start) - 1
+    return (1 - _SMALLEST) * uniform + np.copysign(_SMALLEST, uniform)
+
+
+def _uniform(seeds: tuple[int, int], start: int) -> Array:
+    """A block of the one stream that these seeds have. Each of its steps gives two values."""
+    return np.random.Generator(np.random.PCG64(seeds).advance(start // 2)).random(
+        _BLOCK, np.float32
+    )

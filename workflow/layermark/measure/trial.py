@@ -81,6 +81,17 @@ class _Observation:
     def digests(self) -> set[str]:
         return {f"{name}:{_digest(array)}" for name, array in self.arrays.items()}
 
+    def repeats(self, earlier: "_Observation") -> bool:
+        """Bit for bit, which is quicker to learn than a digest."""
+        return all(
+            np.array_equal(_bits(array), _bits(earlier.arrays[name]))
+            for name, array in self.arrays.items()
+        )
+
+
+def _bits(array: np.ndarray) -> np.ndarray:
+    return array.view(f"u{array.itemsize}")
+
 
 def _digest(array: np.ndarray) -> str:
     return hashlib.sha256(array.ravel("K").view(np.uint8).data).hexdigest()[:16]
@@ -120,7 +131,7 @@ def _trial(
 def _exercise(
     device: Device, request: Request, kernel: Kernel, timer: Timer
 ) -> tuple[Timing, list[_Observation]]:
-    """The outputs of the first call and of the last timed one. Both start as NaN."""
+    """The outputs of the first call and of the last timed one, if other. Both start as NaN."""
     rewritten = [name for name in kernel.outputs if name not in request.inputs]
 
     def poison(extreme: str) -> None:
@@ -145,7 +156,8 @@ def _exercise(
     sampler = device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
     poison("max")  # only now: a graph that had captured nothing must not pass for the kernel
     timing = timer(device, sampler)
-    return timing, [first, observe(rewritten)]
+    last = observe(rewritten)
+    return timing, [first] if last.repeats(first) else [first, last]
 
 
 def _check_presence(case: Case, kernel: Kernel) -> Verdict:

@@ -123,8 +123,12 @@ def _compare(
         if 0 < size < float(storage.smallest_normal) or float(magnitude.max()) > float(storage.max):
             raise Unsupported(f"{name} leaves the range of {actual.dtype}, and cannot be verified")
         floor = limit * size + float(storage.smallest_subnormal)
-        ratios = error / (ELEMENT_FACTOR * (limit * magnitude + floor))
-        ratios, overall = xp.where(xp.isnan(ratios), math.inf, ratios), _rms(error) / floor
+        overall, ratios = _rms(error) / floor, error
+        magnitude *= ELEMENT_FACTOR * limit  # in place, which halves the time
+        magnitude += ELEMENT_FACTOR * floor
+        ratios /= magnitude
+        if math.isnan(overall):
+            ratios = xp.where(xp.isnan(ratios), math.inf, ratios)
     elif spec.arithmetic is Arithmetic.ROUNDED:
         ratios, overall = error / ROUNDING_STEPS, 0.0
     else:
