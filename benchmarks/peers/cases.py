@@ -26,7 +26,8 @@ def read_shapes(source: str) -> list[Layer]:
     workload = read_source(source)
     items = [item for item in workload.items if item.modes != (Mode.INFERENCE,)]
     for item in items:
-        with reported_at(Place(f"{workload.origin}, {item.name}")):
+        named = Place(f"{workload.origin}, {item.name}")
+        with reported_at(workload.at(item.line) if item.line else named):
             _check_plain(item.layer)
     return [item.layer for item in items]
 

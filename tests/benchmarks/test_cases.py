@@ -51,7 +51,7 @@ def test_bandwidth_tensors_have_the_size_asked_for():
 )
 def test_a_shape_that_cannot_be_compared_is_refused_with_its_place(tmp_path, line):
     (path := tmp_path / "shapes").write_text(f"{SMALL}  # fine\n\n{line}\n")
-    with pytest.raises(BadInput, match=r"shapes, (line 3|\w+_1):"):
+    with pytest.raises(BadInput, match="shapes, line 3:"):
         read_shapes(str(path))
 
 

@@ -41,6 +41,7 @@ class Item:
     modes: tuple[Mode, ...] = ()  # these three are what the source states, if anything
     precision: Precision | None = None
     layout: Layout | None = None
+    line: int | None = field(default=None, compare=False)  # in a file with a layer on each
 
     def at_batch(self, batch: int) -> Layer:
         """Its `n` is the batch, unless `scaling` knows better."""

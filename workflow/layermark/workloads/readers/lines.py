@@ -1,6 +1,7 @@
 """A text file with a quoted layer or network on each line."""
 
 import re
+from dataclasses import replace
 
 from layermark.core.errors import reported_at
 from layermark.layers import is_network, parse_network, split_layer
@@ -23,7 +24,7 @@ def read_lines(text: str, workload: Workload) -> None:
     workload.refuse_too_many(len(lines))
     for number, line in lines:
         with reported_at(workload.at(number)):
-            workload.items.append(_item(line.strip(_QUOTES), workload))
+            workload.items.append(replace(_item(line.strip(_QUOTES), workload), line=number))
 
 
 def _item(line: str, workload: Workload) -> Item:
