@@ -8,12 +8,8 @@ import pytest
 from benchmarks import benchdnn, channels_last, memory, overhead
 from benchmarks.benchdnn import Benchdnn, Problem, problems_of
 from benchmarks.peers.cases import read_shapes
-from benchmarks.peers.outcome import Outcome
 from benchmarks.sweep import CONVOLUTIONS, FORWARD, OTHERS, bench
 from benchmarks.tracing import START, TIMER, Entry, Stopwatches, read_entries, traced
-from layermark.core.axes import Mode
-from layermark.core.case import Case
-from layermark.core.result import Status
 from layermark.layers import parse_layer
 from layermark.workloads.sources import read_source
 
@@ -77,14 +73,16 @@ def test_the_verdicts_on_benchdnn(capsys):
     assert verdicts(capsys) == [("0.263", "missed"), ("1.033", "missed"), ("1.067", "met")]
 
 
-def test_the_verdict_on_pytorch_needs_every_case(capsys):
-    case = Case(read_shapes(str(CONVOLUTIONS))[0], Mode.FORWARD)
-    outcomes = [Outcome(case, Status.OK, ours_us=100, peer_us=us) for us in (100, 144, 81)]
-    channels_last.report(outcomes[:2])
-    channels_last.report(outcomes)
+def test_the_verdict_on_pytorch(capsys):
+    def rows(backend, **times):
+        return [
+            {"backend": backend, "name": n, "median_us": us, "flags": ""} for n, us in times.items()
+        ]
+
+    peer = rows("torch", c=81, b=288, a=100)
+    channels_last.report(rows("onednn", a=100, b=200) + peer)
+    channels_last.report(rows("onednn", a=100, b=200, c=100) + peer)
     assert verdicts(capsys) == [("1.200", "met"), ("1.053", "missed")]
-    with pytest.raises(SystemExit, match="is wrong: why"):
-        channels_last.report([*outcomes, Outcome(case, Status.WRONG, "why")])
 
 
 def test_a_step_is_not_charged_for_those_that_it_calls(tmp_path):
