@@ -1,5 +1,6 @@
 """What runs kernels, times them, and computes their references."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -71,6 +72,9 @@ class RaceRules(NamedTuple):
     trial_seconds: float
     cuts: tuple[float, ...]  # after each heat, how many times the best a candidate may have taken
     favourites_cut: float = 1  # until the last heat, the library's favourite may have taken this
+    least_heats: float = (
+        math.inf
+    )  # from then on it ends once the first listed is level with the best
     first_call_cut: float | None = None  # where a call returns only when it is done
 
 

@@ -81,7 +81,7 @@ class Host(Device):
     # A busy machine can slow one trial severalfold. A later candidate must win clearly, and stay
     # ahead for several heats, or noise would pick another one each run.
     race_rules = RaceRules(
-        0.005, (1.3, 1.1, 1.03, 1.03, 1.03), favourites_cut=4, first_call_cut=1.5
+        0.005, (1.3, 1.1, 1.03, 1.03, 1.03), favourites_cut=4, least_heats=2, first_call_cut=1.3
     )
 
     def describe(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Choosing among a library's candidates: what `algorithm` and `workspace_limit` mean."""
 
 import math
+import resource
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -15,9 +16,8 @@ T = TypeVar("T")
 
 OPEN_CHOICES = ("fastest", "heuristic", "all")
 _MOST_TRIAL_SAMPLES = 100
-_FIRST_CALL_US = 2000  # what a first call may spend on waking threads and touching new pages
-
-_called: set[str] = set()  # a process's first call of an implementation may compile it
+_FIRST_CALL_US = 500  # what a first call may spend on waking threads
+_STRAY_PAGE_FAULTS = 16  # with more, a call has touched new buffers or compiled code
 
 
 def choose(offered: Sequence[Candidate], request: Request, device: Device) -> Kernel:
@@ -87,15 +87,14 @@ def race(field: Sequence[T], trial_us: Callable[[T, float], float], rules: RaceR
         spared = max(cut, rules.favourites_cut) if heat < len(rules.cuts) else cut
         best = min(times.values())
         times = {at: own for at, own in times.items() if own <= (cut if at else spared) * best}
+        if heat >= rules.least_heats and times[min(times)] <= rules.cuts[-1] * best:
+            break
     return field[min(times)]
 
 
 def _least_us(kernel: Kernel, request: Request, device: Device, best_us: float) -> float:
     rules, first_us = device.race_rules, _undisturbed_us(kernel.run, device)
-    may_have_compiled = kernel.implementation not in _called
-    _called.add(kernel.implementation)
-    is_slow = rules.first_call_cut and first_us > rules.first_call_cut * best_us + _FIRST_CALL_US
-    if is_slow and not may_have_compiled:
+    if rules.first_call_cut and first_us > rules.first_call_cut * best_us + _FIRST_CALL_US:
         return first_us
     cold = request.options.cache == "cold"
     sampler = device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
@@ -107,7 +106,14 @@ def _least_us(kernel: Kernel, request: Request, device: Device, best_us: float) 
 
 
 def _undisturbed_us(run: Launch, device: Device) -> float:
-    """One call by the host's clock, less the time for which other work held it up."""
-    displaced, started = device.seconds_displaced(), time.perf_counter()
+    """One call, less the time for which other work held it up. Zero if it had setting up to do."""
+    displaced, faults, started = device.seconds_displaced(), _page_faults(), time.perf_counter()
     run()
-    return 1e6 * (time.perf_counter() - started - (device.seconds_displaced() - displaced))
+    seconds = time.perf_counter() - started
+    if _page_faults() - faults > _STRAY_PAGE_FAULTS:
+        return 0
+    return 1e6 * (seconds - (device.seconds_displaced() - displaced))
+
+
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
