@@ -63,6 +63,7 @@ class Layer(ABC):
     kind: ClassVar[str]
     needs_image: ClassVar[bool] = False  # if not, h and w may both be left out
     is_row_major: ClassVar[bool] = False  # its tensors are no images, and no layout applies
+    is_channelwise: ClassVar[bool] = False  # it has no weights, and treats each channel alike
     follows: ClassVar[Mapping[str, str]] = {}  # keys whose default is another key's value
     examples: ClassVar[tuple[str, ...]]  # small and awkward: the conformance suite
 
@@ -88,7 +89,7 @@ class Layer(ABC):
     @property
     def independent_axis(self) -> int | None:
         """One along which all tensors but the weights can be cut alike, if there is one."""
-        return 0
+        return 1 if self.is_channelwise and self.c > self.n else 0
 
     @property
     def in_int8(self) -> Definition | None:

@@ -1,6 +1,7 @@
 """What a pass of a layer reads and writes. Shapes are in NC(D)HW order, whatever the layout."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Any
@@ -13,6 +14,14 @@ Shape = tuple[int, ...]
 Array = Any  # of NumPy or of CuPy
 ArrayModule = Any  # numpy or cupy, called `xp`
 Arrays = dict[str, Array]
+
+_SLAB = 1 << 16  # elements
+
+
+def slabs(array: Array) -> Iterator[Array]:
+    """Views along the first axis: small enough for the cache, and few enough for a loop."""
+    step = max(1, _SLAB * len(array) // array.size)
+    return (array[start : start + step] for start in range(0, len(array), step))
 
 
 class Role(Enum):

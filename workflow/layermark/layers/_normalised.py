@@ -10,7 +10,16 @@ import numpy as np
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.core.layer import Layer
-from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Role, Shape
+from layermark.core.tensors import (
+    Arithmetic,
+    ArrayModule,
+    Arrays,
+    Input,
+    Output,
+    Role,
+    Shape,
+    slabs,
+)
 from layermark.core.values import real
 
 
@@ -72,10 +81,9 @@ class Normalised(Layer):
         """Give every statistic a mean to subtract, and a variance that is far from zero."""
         if self.population == 1:
             raise Unsupported("normalising needs more than one value for each statistic")
-        for image in inputs["x"]:
-            rows = image.reshape(-1, self.population)
+        for rows in slabs(inputs["x"].reshape(-1, self.population)):
             rows[:, 0], rows[:, 1] = np.abs(rows[:, 0]), -np.abs(rows[:, 1])
-            image += (image > 0).astype(image.dtype) * image
+            rows += (rows > 0).astype(rows.dtype) * rows
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         x, over = given["x"], {"axis": self.normalised_axes, "keepdims": True}

@@ -9,7 +9,7 @@ import numpy as np
 from layermark.core.axes import Mode
 from layermark.core.errors import BadKey
 from layermark.core.layer import Layer
-from layermark.core.tensors import ArrayModule, Arrays, Input, Output
+from layermark.core.tensors import ArrayModule, Arrays, Input, Output, slabs
 from layermark.core.values import choice, real
 from layermark.layers._curves import CURVES, Curve
 
@@ -20,6 +20,7 @@ _LARGEST_EXPONENT = 8  # pow magnifies a rounding by its exponent
 @dataclass(frozen=True, kw_only=True)
 class Activation(Layer):
     kind = "activation"
+    is_channelwise = True
     examples = (
         *(f"n=2 c=5 h=7 w=9 activation_mode={name}" for name in CURVES if name != "linear"),
         "n=3 c=16 h=2 w=4 activation_mode=clipped_relu coef=0.3",
@@ -75,8 +76,8 @@ class Activation(Layer):
         """Keep off a kink, where the slope is not defined."""
         if self.curve.kink:
             kink = self.curve.kink(self.coefficient)
-            for image in inputs["x"]:
-                image[np.abs(np.abs(image.astype(np.float32)) / kink - 1) < 0.02] = 0.75 * kink
+            for x in slabs(inputs["x"].reshape(-1)):
+                x[np.abs(np.abs(x.astype(np.float32)) / kink - 1) < 0.02] = 0.75 * kink
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         if mode.is_backward:

@@ -1,7 +1,8 @@
 """Scaled dot-product attention: softmax(q k^T / sqrt(w)) v, for each of n * c heads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from layermark.core.errors import BadKey
 from layermark.core.layer import Count, Layer, Switch, check_sizes
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
 
-_MOST_SCORES = 1 << 24  # held at a time, unless one group of heads has more
+_MOST_SCORES = 1 << 20  # held at a time
+_BY_KEY = ("k", "v", "dk", "dv")  # the other tensors have a row for each query
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,29 +82,41 @@ class Attention(Layer):
         # The heads that share their keys are one taller matrix of queries.
         groups = len(given["x"]) * self.kv_heads
         flat = {name: array.reshape(groups, -1, self.w) for name, array in given.items()}
-        step = max(1, _MOST_SCORES // (flat["x"].shape[1] * self.kv_length))
-        results = [
-            self._attend(xp, mode, {name: array[at : at + step] for name, array in flat.items()})
-            for at in range(0, groups, step)
-        ]
-        return {
-            name: xp.concatenate([each[name] for each in results]).reshape(-1, *spec.shape[1:])
-            for name, spec in self.outputs(mode).items()
+        specs = self.outputs(mode)
+        totals = {
+            name: xp.zeros(flat["k" if name in _BY_KEY else "x"].shape, flat["x"].dtype)
+            for name in specs
         }
+        for heads, queries in self._blocks(groups):
+            cuts = {n: heads if n in _BY_KEY else (heads, queries) for n in flat | totals}
+            block = {name: array[cuts[name]] for name, array in flat.items()}
+            for name, part in self._attend(xp, mode, block, queries.start).items():
+                totals[name][cuts[name]] += part
+        return {name: totals[name].reshape(-1, *spec.shape[1:]) for name, spec in specs.items()}
 
-    def _attend(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
-        q, k, v = given["x"], given["k"], given["v"]
-        shares = self._shares(xp, q @ k.swapaxes(1, 2) * self.scale)
+    def _blocks(self, groups: int) -> Iterator[tuple[slice, slice]]:
+        """Several groups of heads or, if one has too many scores, some of its queries."""
+        height, rows = self.h * self.c // self.kv_heads, max(1, _MOST_SCORES // self.kv_length)
+        step = max(1, rows // height)
+        for group, query in product(range(0, groups, step), range(0, height, rows)):
+            yield slice(group, group + step), slice(query, query + rows)
+
+    def _attend(self, xp: ArrayModule, mode: Mode, given: Arrays, first_query: int) -> Arrays:
+        q, k, v = self.scale * given["x"], given["k"], given["v"]
+        shares = self._shares(xp, q @ k.swapaxes(1, 2), first_query)
         if not mode.is_backward:
             return {"y": shares @ v}
-        by_share = given["dy"] @ v.swapaxes(1, 2)
-        by_score = self.scale * shares * (by_share - (by_share * shares).sum(axis=2, keepdims=True))
+        by_score = given["dy"] @ v.swapaxes(1, 2)
+        by_score -= (by_score * shares).sum(axis=2, keepdims=True)
+        by_score *= shares
         dk, dv = by_score.swapaxes(1, 2) @ q, shares.swapaxes(1, 2) @ given["dy"]
-        return {"dx": by_score @ k, "dk": dk, "dv": dv}
+        return {"dx": self.scale * (by_score @ k), "dk": dk, "dv": dv}
 
-    def _shares(self, xp: ArrayModule, scores: Array) -> Array:
+    def _shares(self, xp: ArrayModule, scores: Array, first_query: int) -> Array:
         if self.causal:  # query i sees the keys up to i
-            queries = xp.arange(scores.shape[1]).reshape(-1, 1) % self.h
+            queries = (first_query + xp.arange(scores.shape[1])).reshape(-1, 1) % self.h
             scores = xp.where(xp.arange(self.kv_length) <= queries, scores, -np.inf)
-        powers = xp.exp(scores - scores.max(axis=2, keepdims=True))
-        return powers / powers.sum(axis=2, keepdims=True)
+        scores -= scores.max(axis=2, keepdims=True)
+        shares = xp.exp(scores)
+        shares /= shares.sum(axis=2, keepdims=True)
+        return shares

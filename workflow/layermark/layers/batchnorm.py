@@ -17,6 +17,7 @@ from layermark.core.tensors import (
     Output,
     Role,
     Shape,
+    slabs,
 )
 from layermark.core.values import choice, real
 
@@ -101,8 +102,8 @@ class BatchNorm(Layer):
         population = x.swapaxes(0, 1).reshape(self.c, -1).T if self.n == 1 else x
         if len(population) > 1:
             population[0], population[1] = np.abs(population[0]), -np.abs(population[1])
-        for image in x:
-            image += (image > 0).astype(x.dtype) * image
+        for slab in slabs(x.reshape(-1)):
+            slab += (slab > 0).astype(x.dtype) * slab
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         x, scale = given["x"], given["scale"]

@@ -14,6 +14,7 @@ _SOURCES = (Layout.NCHW, Layout.NHWC, Layout.NC1HWC0)
 @dataclass(frozen=True, kw_only=True)
 class Bypass(Layer):
     kind = "bypass"
+    is_channelwise = True
     examples = (
         "n=2 c=5 h=7 w=3",
         "n=2 c=3 d=1 h=4 w=5",

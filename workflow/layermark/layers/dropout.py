@@ -15,6 +15,7 @@ class Dropout(Layer):
     """The mask is an input. A library that draws its own is verified against the one it drew."""
 
     kind = "dropout"
+    is_channelwise = True
     examples = (
         "n=4 c=8 h=9 w=11",
         "n=8 c=500 dropout_probability=0.2 random_seed=7",

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from layermark.core.axes import Mode
 from layermark.core.layer import Layer
-from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output
+from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, slabs
 from layermark.core.values import choice, whole
 from layermark.layers._several import MOST_OPERANDS, numbered
 
@@ -17,6 +17,7 @@ _MODE = choice("sum", "prod", "max", add="sum", mul="prod", product="prod")
 @dataclass(frozen=True, kw_only=True)
 class Eltwise(Layer):
     kind = "eltwise"
+    is_channelwise = True
     examples = (
         "n=2 c=5 h=7 w=3",
         "n=2 c=16 h=3 w=4 num_inputs=3",
@@ -60,7 +61,7 @@ class Eltwise(Layer):
         """Leave no ties: each operand's bit patterns are lowered to a residue of its own."""
         if self.eltwise_mode == "max" and mode.is_backward:
             for residue, name in enumerate(self.operands):
-                for bits in inputs[name].view(f"u{inputs[name].itemsize}"):
+                for bits in slabs(inputs[name].view(f"u{inputs[name].itemsize}")):
                     bits -= (bits - residue) % self.num_inputs
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:

@@ -21,6 +21,7 @@ _MODE = choice("constant", "reflect", "symmetric", "edge", replicate="edge")
 @dataclass(frozen=True, kw_only=True)
 class Pad(Layer):
     kind = "pad"
+    is_channelwise = True
     needs_image = True
     follows: ClassVar[Mapping[str, str]] = Windowed.follows
     examples = (

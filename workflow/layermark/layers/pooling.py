@@ -32,6 +32,7 @@ class Pooling(Windowed):
     """A window that lies wholly in the padding gives zero."""
 
     kind = "pooling"
+    is_channelwise = True
     follows: ClassVar[Mapping[str, str]] = {
         **Windowed.follows,
         **{f"stride_{axis}": f"kernel_size_{axis}" for axis in "dhw"},

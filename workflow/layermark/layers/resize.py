@@ -20,6 +20,7 @@ _MODE = choice("nearest", "bilinear", linear="bilinear", trilinear="bilinear")
 @dataclass(frozen=True, kw_only=True)
 class Resize(Layer):
     kind = "resize"
+    is_channelwise = True
     needs_image = True
     examples = (
         "n=2 c=16 h=3 w=5",
