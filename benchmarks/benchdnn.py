@@ -77,8 +77,10 @@ class Benchdnn(NamedTuple):
     ) -> tuple[float, str]:
         """In one process, as its batch files are run."""
         words = (word for p in problems for word in ("--reset", *each, *p.options, p.descriptor))
-        command = (self.path, problems[0].driver, *settings, *words)
-        seconds, text = output_of(*command, variables={"OMP_NUM_THREADS": str(THREADS)})
+        arguments = (problems[0].driver, *settings, *words)
+        seconds, text = output_of(
+            self.path, *arguments, variables={"OMP_NUM_THREADS": str(THREADS)}
+        )
         if f"tests:{len(problems)} passed:{len(problems)} " not in text:
             sys.exit(f"benchdnn did not pass every problem:\n{text[-2000:]}")
         return seconds, text

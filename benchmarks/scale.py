@@ -86,7 +86,12 @@ def main() -> None:
             cost, grown = (median(each[column] for each in of[command]) for of in (small, large))
             growth = grown / cost
             goals += [
-                (f"{command}, {few:,} cases", f"under {most} {unit}", f"{cost:.3g} {unit}", cost < most),
+                (
+                    f"{command}, {few:,} cases",
+                    f"under {most} {unit}",
+                    f"{cost:.3g} {unit}",
+                    cost < most,
+                ),
                 (
                     f"{command}, {many:,} cases",
                     f"at most {_MOST_GROWTH} times that",

@@ -97,10 +97,11 @@ def install(log: str, started: float) -> None:
         home = import_module(f"layermark.{module}")
         home = getattr(home, owner) if owner else home
         plain = getattr(home, name)
+        timed = stopwatches.around(plain, step)
         importers = (each for key, each in sys.modules.items() if key.startswith("layermark."))
         for holder in {home, *importers}:
             if vars(holder).get(name) is plain:
-                setattr(holder, name, stopwatches.around(plain, step))
+                setattr(holder, name, timed)
 
 
 def read_entries(log: Path) -> list[Entry]:

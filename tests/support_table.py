@@ -6,6 +6,8 @@ Its cells come from the refusals that the conformance tests hold each backend to
 from inspect import get_annotations
 from itertools import product
 
+from tests.torch_backend.refusals import torch_refusal
+
 from layermark.core.axes import Layout, Precision
 from layermark.core.case import Case
 from layermark.layers import KINDS, examples
@@ -16,7 +18,6 @@ from tests.in_process import expected_refusal
 from tests.libxsmm.refusals import libxsmm_refusal
 from tests.miopen.refusals import miopen_refusal
 from tests.study import CHECKOUT
-from tests.torch_backend.refusals import torch_refusal
 
 PAGE = CHECKOUT / "docs/support.md"
 RUN = {

@@ -208,7 +208,9 @@ def test_nonsense_is_refused_with_its_cause(text, words):
 @given(st.sampled_from(examples()), st.data())
 def test_any_keys_give_a_layer_that_parses_back_or_a_refusal(base, data):
     keys = st.sampled_from(list(base.spellings()))
-    words = st.sampled_from(["ceil", "same", "transpose", "avg_include_padding", "log", "0.5", "d", "2+3", "2e9"])
+    words = st.sampled_from(
+        ["ceil", "same", "transpose", "avg_include_padding", "log", "0.5", "d", "2+3", "2e9"]
+    )
     changes = data.draw(st.dictionaries(keys, st.integers(-1, 9).map(str) | words | st.text()))
     try:
         layer = base.from_keys(base.settings() | changes)

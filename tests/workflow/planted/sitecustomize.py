@@ -67,11 +67,10 @@ def plant(backend):
 
 def hurry(backend):
     """These tests need times, but not good ones."""
-    from layermark.measure import timer
+    from layermark.backends.device import Budget
 
-    timer._MOST_SECONDS /= 50
     for device in backend.device_types().values():
-        device.warm_up_seconds = 0
+        device.budget = Budget(warm_up=0, least_sampling=0.001, most_sampling=0.005)
 
 
 def show_only_the_given_card():

@@ -72,9 +72,7 @@ class RaceRules(NamedTuple):
     trial_seconds: float
     cuts: tuple[float, ...]  # after each heat, how many times the best a candidate may have taken
     favourites_cut: float = 1  # until the last heat, the library's favourite may have taken this
-    least_heats: float = (
-        math.inf
-    )  # from then on it ends once the first listed is level with the best
+    least_heats: float = math.inf  # after these it ends once the first is level with the best
     first_call_cut: float | None = None  # where a call returns only when it is done
 
 

@@ -63,7 +63,10 @@ class Parted(Layer):
 
     @classmethod
     def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if "sizes" in values and values.get("num_parts") not in (None, values["sizes"].count("+") + 1):
+        if "sizes" in values and values.get("num_parts") not in (
+            None,
+            values["sizes"].count("+") + 1,
+        ):
             raise BadKey("num_parts", "sizes sets the number of parts; leave num_parts out")
         return super()._completed(values)
 

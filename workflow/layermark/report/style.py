@@ -22,7 +22,6 @@ _BACKENDS = {
     "cupy": ("#CC79A7", "D"),
     "cudnn_graph": ("#56B4E9", "v"),
     "miopen": ("#D55E00", "P"),
-    "libxsmm": ("#661100", "X"),
     "torch": ("#EE3377", (4, 1, 0)),
 }
 _SPARE = (

@@ -28,8 +28,9 @@ def forms(layer: Eltwise, mode: Mode) -> list[Form]:
     elif layer.eltwise_mode == "max":
         gradients = [op("mul", dy, op("cmp_eq", x, y)) for x in operands]
     else:  # dy and the factors before each one, times those after it
-        *before, last = dy, *_running("mul", dy, *operands[:-1])
-        after = [operands[-1], *_running("mul", *operands[:0:-1])][::-1]
+        *inner, last = _running("mul", dy, *operands[:-1])
+        before: list[Operand] = [dy, *inner]
+        after: list[Operand] = [*_running("mul", *operands[:0:-1])[::-1], operands[-1]]
         gradients = [*(op("mul", *pair) for pair in zip(before, after, strict=True)), last]
     results = [(view(f"d{name}"),) for name in layer.operands]
     return [Form(Graph(dict(zip(gradients, results, strict=True))))]

@@ -102,4 +102,4 @@ class Region:
     def result(self, step: int, thread: int = 0) -> ctypes.c_uint:
         """A view of what the thread's first call of that step returned last."""
         row = sum(lengths[thread] + 1 for lengths in self._lengths[:step])
-        return ctypes.c_uint.from_buffer(self._lists[thread][row, -1:])
+        return ctypes.c_uint.from_buffer(self._lists[thread][row, -1:].data)

@@ -16,7 +16,7 @@ def types(layer: Weighted, planner: Planner) -> tuple[type | None, ...]:
     """Of x, the bias and y, where they are not the case's."""
     if not planner.is_int8:
         return None, None, None
-    # x is unsigned: for a signed one, a CPU without VNNI halves the weights and loses their last bit.
+    # With a signed x, a CPU without VNNI would halve the weights and lose their last bit.
     return (np.uint8, np.float32, np.int8) if layer.requantize else (np.uint8, np.int32, np.int32)
 
 

@@ -61,8 +61,8 @@ def _composed(layer: Activation, planner: Planner) -> Plan:
         case "selu", False:
             first, steps = same, [Unary("elu", SELU_ALPHA), Unary("linear", SELU_SCALE)]
         case _:  # selu's slope is scale * alpha * exp(t), where t is x, or above zero -log(alpha)
-            t = [Unary("linear", -math.log(SELU_ALPHA)), Binary("min", "x", data)]
-            slope = [*t, Unary("exp"), Unary("linear", SELU_SCALE * SELU_ALPHA)]
+            t = Unary("linear", -math.log(SELU_ALPHA)), Binary("min", "x", data)
+            slope = (*t, Unary("exp"), Unary("linear", SELU_SCALE * SELU_ALPHA))
             first, steps = is_above, [*slope, times_source]
     chain = planner.chain(result, "x", first, *steps)
     return chain.given(threshold=np.array([layer.coefficient], np.float32))

@@ -36,8 +36,8 @@ def plan(layer: FullyConnected, planner: Planner) -> Plan:
 def _as_convolution(layer: FullyConnected, planner: Planner) -> Plan:
     """Of the primitives that multiply, it alone pads a block of channels."""
     keys = asdict(layer)
-    kernel = {f"kernel_size_{axis}": keys[axis] or 1 for axis in "dhw"}
-    return convolution.plan(Convolution(**keys, **kernel), planner)
+    keys |= {f"kernel_size_{axis}": keys[axis] or 1 for axis in "dhw"}
+    return convolution.plan(Convolution(**keys), planner)
 
 
 def _as_matmul(layer: FullyConnected, planner: Planner) -> Plan:

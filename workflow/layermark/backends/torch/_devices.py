@@ -51,7 +51,7 @@ class Cpu(Target, Host):
 class Card(Target):
     """One whose module in PyTorch has the functions of `torch.cuda`."""
 
-    warm_up_seconds = Gpu.warm_up_seconds
+    budget = Gpu.budget
     default_cache = Gpu.default_cache
     race_rules = Gpu.race_rules
     module_name: ClassVar[str]

@@ -45,7 +45,9 @@ def _layout(case: Case, target: Target) -> Layout:
     if case.stored_layout is not Layout.ANY:
         return case.stored_layout
     is_faster = case.layer.kind in _FASTER_IN_CHANNELS_LAST
-    return Layout.NHWC if is_faster and target.prefers_channels_last(case.precision) else Layout.NCHW
+    return (
+        Layout.NHWC if is_faster and target.prefers_channels_last(case.precision) else Layout.NCHW
+    )
 
 
 @contextmanager
@@ -144,7 +146,7 @@ class _Pass:
         return slot
 
     def _copies(self, outputs: dict[str, Slot]) -> list[Launch]:
-        """An output must be written, and in the layout asked for. A view of another tensor is not."""
+        """An output must be written, which a view is not, and in the layout asked for."""
         others = (*self._inputs.values(), *cast(dict[str, Slot], self._request.shared).values())
         taken, copies = {_storage(slot.value) for slot in others}, []
         for name, slot in outputs.items():

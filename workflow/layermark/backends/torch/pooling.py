@@ -26,7 +26,11 @@ def _pool(layer: Pooling) -> tuple[str, Callable[[Tensor], Tensor]]:
     mode, window, rank = layer.pool_mode, layer.window, len(layer.window)
     stride, before, after = map(layer.along_axes, ("stride", "pad", "pad_end"))
     name = f"{'max' if mode == 'max' else 'avg'}_pool{rank}d"
-    if window == layer.input_shape[2:] and not any(before + after) and mode not in ("max", "l2_sum"):
+    if (
+        window == layer.input_shape[2:]
+        and not any(before + after)
+        and mode not in ("max", "l2_sum")
+    ):
         adaptive = getattr(functional, name := f"adaptive_{name}")
         return name, lambda x: adaptive(x, 1)
     pool, counts_padding = getattr(functional, name), mode == "avg_include_padding"

@@ -187,12 +187,11 @@ def _activation(flags: Flags, _: bool) -> Sketch:
         return Sketch("bypass", keys, modes)
     if flags["mode"] not in ACTIVATIONS:
         raise Unsupported(f"Layermark has no activation like mode {shorten(flags['mode'])}")
+    coefficient = flags.real("alpha") if flags["mode"] in ("7", "8", "9") else None
     if flags["mode"] == "6":
         if (flags.real("alpha"), flags.real("beta")) != (0, 1):
             raise Unsupported("Layermark's pow neither shifts nor scales its input")
         coefficient = flags.real("gamma")
-    else:
-        coefficient = flags.real("alpha") if flags["mode"] in ("7", "8", "9") else None
     keys |= activation_keys(ACTIVATIONS[flags["mode"]], coefficient)
     return Sketch("activation", keys, modes)
 

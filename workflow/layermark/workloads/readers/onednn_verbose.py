@@ -91,7 +91,7 @@ def _options(fields: dict[str, str]) -> dict[str, str]:
 
 
 def _tensor_options(descriptors: str) -> dict[str, str]:
-    options, types = {}, []
+    options, types = {}, list[str]()
     for role, dtype, properties, tag in _MEMORY.findall(descriptors):
         if dtype == "undef":
             continue

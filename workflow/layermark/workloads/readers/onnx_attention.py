@@ -69,8 +69,8 @@ def _steps(graph: Graph, at: int) -> Iterator[_Trail]:
     match graph.nodes[at].operator, graph.inputs(at):
         case "Cast" | "Identity", [x]:
             yield _Trail(x, (at,))
-        case "Mul" | "Div", _ if x := _scaled(graph, at):
-            yield _Trail(x, (at,))
+        case "Mul" | "Div", _ if unscaled := _scaled(graph, at):
+            yield _Trail(unscaled, (at,))
         case "Add", [left, right]:
             yield _Trail(left, (at,), (_Mask(right),))
             yield _Trail(right, (at,), (_Mask(left),))

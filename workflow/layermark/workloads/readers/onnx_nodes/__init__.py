@@ -15,7 +15,7 @@ from layermark.workloads.readers.onnx_nodes import (
     statistics,
     windows,
 )
-from layermark.workloads.readers.onnx_nodes.node import Node
+from layermark.workloads.readers.onnx_nodes.node import Node, Readers
 from layermark.workloads.readers.sketch import NO_SUCH_LAYER, Sketch
 
 # Every exporter writes float32 unless it is told otherwise, so that states no precision.
@@ -24,9 +24,11 @@ _PRECISIONS: dict[int, Precision | None] = {
     onnx.TensorProto.FLOAT16: Precision.F16,
     onnx.TensorProto.BFLOAT16: Precision.BF16,
 }
-_BYTES = dict.fromkeys((onnx.TensorProto.INT8, onnx.TensorProto.UINT8), Precision.INT8)
+_BYTES: dict[int, Precision | None] = dict.fromkeys(
+    (onnx.TensorProto.INT8, onnx.TensorProto.UINT8), Precision.INT8
+)
 _VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-_READERS = {
+_READERS: Readers = {
     operator: reader
     for family in (movement, pointwise, products, quantised, statistics, windows)
     for operator, reader in family.READERS.items()

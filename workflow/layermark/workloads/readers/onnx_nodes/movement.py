@@ -1,16 +1,18 @@
 """What copies: concatenation, splitting, padding and resizing."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from layermark.core.errors import Unsupported
+from layermark.core.tensors import Array
 from layermark.core.values import shorten
 from layermark.workloads.readers.onnx_nodes.node import Node, Readers
 from layermark.workloads.readers.sketch import Keys, Sketch, part_keys, tensor_keys, window_keys
 
 _RESIZE_MODES = {"nearest": "nearest", "linear": "bilinear"}
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda place: np.ceil(place - 0.5),
     "round_prefer_ceil": lambda place: np.floor(place + 0.5),
     "floor": np.floor,

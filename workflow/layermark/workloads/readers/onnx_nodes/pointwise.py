@@ -26,7 +26,7 @@ _FUNCTIONS: dict[str, tuple[str, float | None]] = {
     "Sqrt": ("pow", 0.5),
 }
 # Attributes that our function has at one value only.
-_FIXED = {
+_FIXED: dict[str, dict[str, float]] = {
     "HardSigmoid": {"beta": 0.5},
     "Selu": {"alpha": 1.673263, "gamma": 1.050701},
     "Swish": {"alpha": 1},
