@@ -13,7 +13,7 @@ from layermark.core.case import Case
 from layermark.layers import KINDS, examples
 from tests.cpu.refusals import numpy_refusal, onednn_refusal
 from tests.cuda.refusals import cudnn_refusal, cupy_refusal
-from tests.cudnn_graph.refusals import refusal as cudnn_graph_refusal
+from tests.cudnn_graph.refusals import cudnn_graph_refusal
 from tests.in_process import expected_refusal
 from tests.libxsmm.refusals import libxsmm_refusal
 from tests.miopen.refusals import miopen_refusal

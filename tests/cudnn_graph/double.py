@@ -37,7 +37,10 @@ def engines_for(description):
     patterns = (["CONV_FPROP", "ADD", "RELU_FWD"][: len(kinds)], ["CONV_DGRAD"], ["CONV_WGRAD"])
     if kinds in patterns:
         return ENGINES
-    images = [tensor for tensor in description["tensors"].values() if len(tensor["dim"]) >= 4]
+    if "NORM" in kinds[0] or "SDPA" in kinds[0]:
+        return ENGINES[:1]
+    tensors = description["tensors"].values()
+    images = [each for each in tensors if len(each["dim"]) >= 4 and not each["is_pass_by_value"]]
     return ENGINES[:1] if all(t["stride"][1] == 1 < t["dim"][1] for t in images) else ()
 
 

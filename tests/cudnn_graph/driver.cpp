@@ -5,8 +5,8 @@
 
 #include <cstring>
 
-static int64_t count, uids[8];
-static void *addresses[8], *space;
+static int64_t count, uids[256];
+static void *addresses[256], *space;
 
 extern "C" {
 

@@ -2,7 +2,10 @@
 
 from layermark.layers import examples, parse_layer
 
-KINDS = ("activation", "bypass", "convolution", "fully_connected", "matmul")
+KINDS = (
+    *("activation", "attention", "bypass", "convolution", "eltwise", "fully_connected"),
+    *("instancenorm", "layernorm", "matmul"),
+)
 _ONE_CHANNEL = (
     "activation n=3 c=1 h=4 w=5",
     "convolution n=2 c=8 h=5 w=6 num_output=1 kernel_size=3 stride=2 conv_mode=transpose bias=true",
@@ -10,9 +13,23 @@ _ONE_CHANNEL = (
 LAYERS = (*examples(), *map(parse_layer, _ONE_CHANNEL))
 
 
-def refusal(layer, mode, precision):
-    if getattr(layer, "activation_mode", "") == "tanh" and precision in ("f32", "tf32"):
-        return "approximate tanh"
-    if layer.kind == "matmul" and precision == "f32":
-        return "no engine for matmul that keeps to f32"
-    return None if layer.kind in KINDS else f"has no {layer.kind}"
+def cudnn_graph_refusal(case):
+    layer, is_single = case.layer, case.precision in ("f32", "tf32")
+    layouts = {case.layout_of(spec) for spec in (case.inputs | case.outputs).values()}
+    reasons = {
+        f"has no {layer.kind}": layer.kind not in KINDS,
+        "has no int8": case.precision == "int8",
+        "has no nc1hwc0": "nc1hwc0" in layouts,
+        "approximate tanh": is_single and "tanh" in getattr(layer, "activation_mode", ""),
+        "no engine for matmul that keeps to f32": (layer.kind, case.precision) == ("matmul", "f32"),
+        "is for f16 and bf16": layer.kind == "attention" and is_single,
+        "multiple of 8": layer.kind == "attention" and layer.w % 8,
+        "converts no layouts": _converts(case),
+    }
+    return next(filter(reasons.get, reasons), None)
+
+
+def _converts(case):
+    chosen = "nchw" if case.precision == "f32" else "nhwc"
+    target = chosen if case.layout == "any" else case.layout
+    return getattr(case.layer, "from_layout", "same") not in ("same", target)

@@ -4,11 +4,11 @@ import inspect
 
 import pytest
 
-from layermark.backends.cudnn_graph import _bench, _plans, convolution
-from layermark.backends.cudnn_graph._graph import Operation, View
+from layermark.backends.cudnn_graph import _bench, _plans, attention, convolution
+from layermark.backends.cudnn_graph._graph import Member, View, op
 from layermark.core.result import Status
 from tests.cudnn_graph import double
-from tests.cudnn_graph.refusals import LAYERS, refusal
+from tests.cudnn_graph.refusals import LAYERS, cudnn_graph_refusal
 from tests.in_process import assert_conforms, measure
 
 PLAIN = "convolution n=2 c=4 h=7 w=6 num_output=4 kernel_size=3"
@@ -18,7 +18,7 @@ PRODUCT = "fully_connected n=3 c=4 h=2 w=5 num_output=6 bias=true"
 
 @pytest.mark.parametrize("layer", LAYERS, ids=str)
 def test_it_conforms(doubled, layer):
-    assert_conforms(doubled, layer, refusal)
+    assert_conforms(doubled, layer, cudnn_graph_refusal)
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
@@ -146,11 +146,11 @@ def test_a_fault_of_every_launch_is_an_error(doubled, monkeypatch):
         measure(doubled, PLAIN)
 
 
-def setting(**changes):
-    def operation(method, operands, settings):
-        return Operation(method, operands, settings | changes)
+def setting(module=convolution, **changes):
+    def operation(method, *operands, **settings):
+        return op(method, *operands, **settings | changes)
 
-    return convolution, "Operation", operation
+    return module, "op", operation
 
 
 MISTAKES = {
@@ -162,10 +162,13 @@ MISTAKES = {
         f"{PLAIN} pad_h_end=1",
         setting(pre_padding=[1, 0], post_padding=[0, 0]),
     ),
-    "a flipped filter": (PLAIN, setting(convolution_mode="CONVOLUTION")),
+    "a flipped filter": (
+        PLAIN,
+        setting(convolution_mode=Member("convolution_mode", "CONVOLUTION")),
+    ),
     "no ceiling": (
         f"{PLAIN} fuse=relu6",
-        (convolution, "_ACTIVATIONS", {"relu6": Operation("relu")}),
+        (convolution, "_ACTIVATIONS", {"relu6": op("relu")}),
     ),
     "a bias that is not zero": (f"{PLAIN} fuse=relu", (_bench, "_CONSTANTS", {"zeros": 1})),
     "tensor cores in f32": (PLAIN, (_plans._Heuristics, "barred", [])),
@@ -178,6 +181,21 @@ def test_a_planted_mistake_comes_out_wrong(doubled, monkeypatch, layer, mistake)
     assert measure(doubled, layer, **case).status is Status.OK
     monkeypatch.setattr(*mistake)
     assert measure(doubled, layer, **case).status is Status.WRONG
+
+
+@pytest.mark.parametrize("mistake", [{"use_causal_mask": False}, {"attn_scale": 1.0}])
+def test_a_planted_mistake_in_attention_comes_out_wrong(doubled, monkeypatch, mistake):
+    monkeypatch.setattr(*setting(attention, **mistake))
+    assert (
+        measure(doubled, "attention n=2 h=9 w=16 causal=true", "forward", "f16").status == "wrong"
+    )
+
+
+@pytest.mark.parametrize("layer", ["attention n=2 h=9 w=16", "layernorm n=3 c=16"])
+def test_a_backward_pass_needs_its_forward_pass_run_first(doubled, monkeypatch, layer):
+    honest = _bench.Bench._build
+    monkeypatch.setattr(_bench.Bench, "_build", lambda s, name, _, *r: honest(s, name, None, *r))
+    assert measure(doubled, layer, "backward_data", "f16").status is Status.WRONG
 
 
 def test_the_double_offers_only_what_the_frontend_has(deviceless):

@@ -4,7 +4,7 @@ import pytest
 
 from layermark.backends import backend_type
 from layermark.core.result import Status
-from tests.cudnn_graph.refusals import LAYERS, refusal
+from tests.cudnn_graph.refusals import LAYERS, cudnn_graph_refusal
 from tests.in_process import assert_conforms, measure
 
 pytestmark = pytest.mark.gpu
@@ -19,7 +19,7 @@ def real():
 
 @pytest.mark.parametrize("layer", LAYERS, ids=str)
 def test_it_conforms(real, layer):
-    assert_conforms(real, layer, refusal)
+    assert_conforms(real, layer, cudnn_graph_refusal)
 
 
 @pytest.mark.parametrize("precision", ["f32", "tf32", "f16", "bf16"])

@@ -14,7 +14,7 @@ from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.core.errors import BadInput
 from layermark.layers import examples, parse_layer
-from tests.cudnn_graph.listing import RESNET, forms, plans
+from tests.cudnn_graph.listing import FLOATS, RESNET, forms, plans
 
 PASSES = (
     ("", Mode.FORWARD),
@@ -23,7 +23,7 @@ PASSES = (
     ("bias=true fuse=relu", Mode.FORWARD),
     ("bias=true fuse=relu6", Mode.INFERENCE),
 )
-FORMATS = tuple(product(Precision, (Layout.NCHW, Layout.NHWC)))
+FORMATS = tuple(product(FLOATS, (Layout.NCHW, Layout.NHWC)))
 SHAPES_EACH = 2  # of each source, for each pass in each format
 
 
@@ -103,7 +103,8 @@ def test_plans_are_built(deviceless, sample, keys, mode, precision, layout):
 
 def test_cudnn_refuses_shapes_that_disagree(deviceless):
     (form,) = forms(Case(parse_layer(RESNET), Mode.FORWARD))
-    narrower = form.graph._replace(result=form.graph.result._replace(shape=(2, 64, 28, 27)))
+    (operation,), (y,) = form.graph.operations, form.graph.results
+    narrower = operation.into(y._replace(shape=(2, 64, 28, 27)))
     with pytest.raises(RuntimeError, match="BAD_PARAM"):
         plans(deviceless, narrower, Precision.F32)
 

@@ -7,7 +7,7 @@ import ctypes
 import json
 import sys
 from contextlib import ExitStack
-from itertools import cycle, product
+from itertools import cycle, filterfalse, product
 from pathlib import Path
 
 from layermark.backends import backend_type
@@ -19,8 +19,8 @@ from layermark.layers import parse_layer
 from tests.cuda.host_arrays import check_buffer
 from tests.cudnn_graph import double
 from tests.cudnn_graph.arithmetic import compute, describe
-from tests.cudnn_graph.listing import RESNET, forms, plans
-from tests.cudnn_graph.refusals import LAYERS
+from tests.cudnn_graph.listing import FLOATS, RESNET, forms, plans
+from tests.cudnn_graph.refusals import KINDS, LAYERS, cudnn_graph_refusal
 from tests.in_process import measure
 
 SMALL = "convolution n=2 c=8 h=5 w=6 num_output=16 kernel_size=2 bias=true"
@@ -32,6 +32,8 @@ MEASURED = (
     ("fully_connected n=8 c=16 num_output=24 bias=true", "forward", "bf16", "nhwc"),
     (f"{SMALL} d=3", "backward_weights", "f16", "nhwc"),
     ("matmul n=2 c=3 h=8 w=16 num_output=24 transpose_b=true", "backward_weights", "f16", "nhwc"),
+    ("activation n=2 c=8 activation_mode=hardsigmoid", "forward", "f32", "nchw"),
+    ("layernorm n=4 c=64", "backward_data", "bf16", "nchw"),
 )
 ROWS = ("n=32 c=1 h=224 w=224", "n=2 c=3 h=8 w=8", "n=3 c=1 h=1001 w=1001")
 _ADDRESS, _INT = ctypes.c_void_p, ctypes.c_int64
@@ -41,11 +43,13 @@ _OnLaunch = ctypes.CFUNCTYPE(
 
 
 def sampled_cases():
-    formats = cycle(product((Layout.NHWC, Layout.NCHW), Precision))
+    formats = cycle(product((Layout.NHWC, Layout.NCHW), FLOATS))
     for layer in LAYERS:
-        if layer.kind in ("activation", "convolution", "fully_connected", "matmul"):
+        if layer.kind in set(KINDS) - {"bypass"}:
             layout, precision = next(formats)
-            yield from (Case(layer, mode, precision, layout) for mode in layer.modes[1:])
+            precision = Precision.BF16 if layer.kind == "attention" else precision
+            cases = (Case(layer, mode, precision, layout) for mode in layer.modes[1:])
+            yield from filterfalse(cudnn_graph_refusal, cases)
 
 
 def pretences(backend, cases):
@@ -60,7 +64,7 @@ def pretences(backend, cases):
 
 def activation_rows(backend, shape):
     (form,) = forms(Case(parse_layer(f"activation {shape}"), Mode.FORWARD))
-    return form.graph.result.shape[1], bool(plans(backend, form.graph, Precision.F16))
+    return form.graph.results[0].shape[1], bool(plans(backend, form.graph, Precision.F16))
 
 
 def first_choice_is_untuned(backend, layout):

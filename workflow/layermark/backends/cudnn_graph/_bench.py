@@ -12,6 +12,7 @@ from layermark.backends.cudnn_graph._plans import Plan, list_plans
 from layermark.backends.device import Launch, in_turn
 from layermark.backends.gpu_tensors import GpuTensors
 from layermark.backends.kernel import Candidate, Kernel, Request
+from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Spec
 
@@ -21,6 +22,8 @@ _CONSTANTS = {"zeros": 0, "ones": 1}
 class Bench:
     def __init__(self, frontend: Frontend, request: Request) -> None:
         self._frontend, self._request = frontend, request
+        if request.case.precision is Precision.INT8:
+            raise Unsupported("this backend has no int8; cudnn has")
         self.tensors = GpuTensors(frontend.gpu, request)
         if self.tensors.in_other_layout:
             raise Unsupported(

@@ -29,8 +29,7 @@ class _Heuristics:
         if self.precision in (Precision.F16, Precision.BF16):
             return ["DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION"]
         # An elementwise engine has the note of tensor cores too, but no product to round.
-        # Products of integers are exact anywhere.
-        if not self.graph.multiplies or self.precision is Precision.INT8:
+        if not self.graph.multiplies:
             return ["DOWN_CONVERT_INPUTS"]
         is_tf32 = self.precision is Precision.TF32 and self.graph.allows_tf32
         return ["DOWN_CONVERT_INPUTS"] if is_tf32 else ["DOWN_CONVERT_INPUTS", "TENSOR_CORE"]
