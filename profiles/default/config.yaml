@@ -4,4 +4,3 @@ keep-going: true
 rerun-incomplete: true
 rerun-triggers: [mtime]    # what a file stands for is in its name
 nolock: true               # the workflow holds a lock of its own, which a kill does not leave behind
-max-jobs-per-timespan: 10/100ms  # the default rate, but every run ends by waiting out one such span

@@ -14,7 +14,7 @@ from layermark.backends.kernel import Kernel, Request
 from layermark.backends.torch._devices import Target
 from layermark.backends.torch._operation import Operation, Setting
 from layermark.backends.torch._tensors import Slot
-from layermark.core.axes import Layout, Mode
+from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Arrays, Role, Spec
@@ -98,7 +98,7 @@ class _Pass:
     def _forward(self) -> tuple[Launch, dict[str, Slot], Slot]:
         """In training it records what the backward passes need, as it would in a model."""
         case, operation = self._case, self._operation
-        learns = case.mode is Mode.FORWARD
+        learns = case.mode is Mode.FORWARD and case.precision is not Precision.INT8
         sources = [
             self._source(name, case.inputs[name], learns and name not in operation.constants)
             for name in operation.takes
