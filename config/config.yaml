@@ -1,11 +1,11 @@
 # Every list is an axis of the matrix. config/README.md describes all the keys.
 
 label: local                 # results go to results/<label>/
-backends: [auto]             # cudnn on an NVIDIA GPU, miopen on AMD's; otherwise onednn, or numpy. Also: cudnn_graph, cupy, libxsmm
+backends: [auto]             # cudnn on an NVIDIA GPU, miopen on AMD's; otherwise onednn, or numpy. Also: cudnn_graph, cupy, libxsmm, torch
 modes: [forward, backward]   # also: inference, backward_data, backward_weights
 batch_sizes: [1, 4, 16]
-precisions: [f32]            # also: tf32, f16, bf16
-layouts: [any]               # the library's choice. Also: nchw, nhwc
+precisions: [f32]            # also: tf32, f16, bf16, int8
+layouts: [any]               # the library's choice. Also: nchw, nhwc, nc1hwc0
 algorithm: [fastest]         # of convolution. Also: heuristic, all, dnnmark, or a name
 
 # DNNMark's nine layers, at sizes from the middle and the end of an image classifier.

@@ -12,4 +12,8 @@ layers:
   - {type: [lrn, activation, batchnorm, dropout, bypass], c: 16, h: 28, w: 28}
   - {type: fully_connected, c: 256, num_output: 100}
   - {type: matmul, c: 4, h: 32, w: 64, num_output: 32}
-  - {type: softmax, c: 100}
+  - {type: [softmax, layernorm, cross_entropy], c: 100}
+  - {type: [instancenorm, eltwise, concat, split, resize], c: 16, h: 14, w: 14}
+  - {type: reduce, c: 16, h: 14, w: 14, axes: hw}
+  - {type: pad, c: 16, h: 14, w: 14, pad: 1}
+  - {type: attention, c: 4, h: 32, w: 64}

@@ -3,6 +3,7 @@
 Its cells come from the refusals that the conformance tests hold each backend to.
 """
 
+from functools import partial
 from inspect import get_annotations
 from itertools import product
 
@@ -21,24 +22,26 @@ from tests.study import CHECKOUT
 
 PAGE = CHECKOUT / "docs/support.md"
 RUN = {
-    "numpy": numpy_refusal,
-    "onednn": onednn_refusal,
-    "libxsmm": libxsmm_refusal,
-    "torch": torch_refusal,
+    "`numpy`": numpy_refusal,
+    "`onednn` 3.2": onednn_refusal,
+    "`onednn` 3.13": partial(onednn_refusal, release=(3, 13)),
+    "`libxsmm`": libxsmm_refusal,
+    "`torch`": torch_refusal,
 }
 NOT_RUN = {
-    "cupy": cupy_refusal,
-    "cudnn": cudnn_refusal,
-    "cudnn_graph": cudnn_graph_refusal,
-    "miopen": miopen_refusal,
+    "`cupy` †": cupy_refusal,
+    "`cudnn` †": cudnn_refusal,
+    "`cudnn_graph` †": cudnn_graph_refusal,
+    "`miopen` †": miopen_refusal,
 }
 REFUSALS = RUN | NOT_RUN
 
 _INTRODUCTION = """# Support
 
-`python -m tests.support_table` writes this page from what the conformance tests require of each backend.
-`onednn` is 3.2, and `torch` is on the CPU. **A backend marked † has not run on hardware**: its cells
-have passed on a test double alone. `layermark doctor --full` tells the same for your machine, with reasons.
+`python -m tests.support_table` writes this page from what the conformance tests require of each
+backend, with `torch` on the CPU. **A backend marked † has not run on hardware**:
+its cells have passed on a test double alone. `layermark doctor --full` tells the same for your
+machine, with reasons.
 
 | Cell | Meaning |
 |---|---|
@@ -94,7 +97,8 @@ def _layer_rows(cases):
 
 def _axis_rows(cases):
     groups = {f"`{each}`": [c for c in cases if c.precision is each] for each in Precision}
-    groups |= {f"`{each}`": [c for c in cases if c.layout is each] for each in Layout}
+    images = [case for case in cases if not case.layer.is_row_major]
+    groups |= {f"`{each}`": [c for c in images if c.layout is each] for each in Layout}
     groups["3-D"] = [case for case in cases if case.layer.d]
     for name, own in groups.items():
         kinds = ({c.layer.kind for c in own if not refusal(c)} for refusal in REFUSALS.values())
@@ -102,7 +106,7 @@ def _axis_rows(cases):
 
 
 def _table(first, rows):
-    headers = [first, *(f"`{name}`" + " †" * (name in NOT_RUN) for name in REFUSALS)]
+    headers = [first, *REFUSALS]
     lines = [headers, ["---"] * len(headers), *rows]
     return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
 
@@ -113,7 +117,8 @@ def page():
         [
             _INTRODUCTION,
             _table("Layer", _layer_rows(cases)),
-            f"How many of the {len(KINDS)} types of layer have a case in each precision and layout:\n",
+            f"How many of the {len(KINDS)} types of layer run in each precision and layout. "
+            "Matmul and attention have no layout.\n",
             _table("", _axis_rows(cases)),
         ]
     )

@@ -18,6 +18,7 @@ from layermark.workloads import suites
 from layermark.workloads.axes import PARSERS
 from layermark.workloads.config import SECTIONS, SETTINGS
 from layermark.workloads.readers.miopen_flags import OPERATIONS
+from tests import support_table
 from tests.study import CHECKOUT
 
 LAYER_KEYS = {shorthand(key) for kind in KINDS for key in layer_type(kind).parsers()}
@@ -37,3 +38,8 @@ PAGES = {
 def test_nothing_is_left_out(page):
     text = (CHECKOUT / page).read_text()
     assert [word for word in PAGES[page] if f"`{word}`" not in text] == []
+
+
+def test_the_support_table_is_current():
+    written = support_table.PAGE.read_text(encoding="utf-8")
+    assert written == support_table.page(), "run `python -m tests.support_table`"

@@ -15,7 +15,7 @@ FLAG_MEANINGS = {
     "launch_bound": "making the call is a large share of the time",
     "throttled": "the card lowered its clock; `throttle_reasons` says why",
     "no_graph": "the call could not be captured in a CUDA graph, so each sample is one launch",
-    "reorders": "a network's time includes converting between its layers' layouts",
+    "reorders": "the time includes converting between layouts",
     "reference_kernel": "the library fell back on a slow, untuned kernel",
     "faster_was_wrong": "a faster algorithm failed verification; the reason names it",
     "another_failed": "another algorithm raised an error; `algorithm: all` shows which",

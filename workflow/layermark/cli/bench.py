@@ -8,6 +8,7 @@ from layermark.analysis.folder import Results
 from layermark.analysis.ranking import Ranking
 from layermark.analysis.summary import notes_on, summarise
 from layermark.analysis.table import Row, to_csv
+from layermark.backends import NAMES
 from layermark.backends.device import MARKED_RANGE
 from layermark.cli._ranking import print_ranking
 from layermark.cli._terminal import (
@@ -36,9 +37,7 @@ _OPTIONS = ("threads", "cache", "algorithm", "workspace_limit", "device")
 
 def bench(
     sources: Sources,
-    backend: Annotated[
-        Axis, axis("auto (default), cudnn, cudnn_graph, miopen, cupy, onednn, libxsmm or numpy.")
-    ] = None,
+    backend: Annotated[Axis, axis(f"auto (default), {', '.join(NAMES)}.")] = None,
     mode: Annotated[
         Axis, axis("inference, forward, backward_data, backward_weights or backward.")
     ] = None,
@@ -51,7 +50,7 @@ def bench(
         Axis, axis("For convolution: fastest (default), heuristic, all, dnnmark or a name.")
     ] = None,
     workspace_limit: Annotated[Axis, axis("For convolution: a size such as 256MiB.")] = None,
-    device: Annotated[Axis, axis("cpu, gpu or gpu:N.")] = None,
+    device: Annotated[Axis, axis("cpu, gpu or gpu:N; for torch also npu, xpu or mps.")] = None,
     run_mode: Annotated[
         str | None,
         typer.Option(
