@@ -1,4 +1,4 @@
-"""A command in a fork of a process that has imported Snakemake and matplotlib already.
+"""`layermark run` in a fork of a process that has imported Snakemake and matplotlib already.
 
 Those imports are half of a small study's time. The tests of installs and of Slurm start afresh.
 """

@@ -49,7 +49,7 @@ class StudyFolder:
         (self.folder / "faults.json").write_text(json.dumps(faults))
 
     def start(self, *arguments):
-        if tuple(self.command) == _LAYERMARK:
+        if (*self.command, *arguments[:1]) == (*_LAYERMARK, "run"):
             return Forked(list(map(str, arguments)), self.folder, self.environment)
         return subprocess.Popen(
             [*self.command, *map(str, arguments)],

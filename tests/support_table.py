@@ -7,8 +7,6 @@ from functools import partial
 from inspect import get_annotations
 from itertools import product
 
-from tests.torch_backend.refusals import torch_refusal
-
 from layermark.core.axes import Layout, Precision
 from layermark.core.case import Case
 from layermark.layers import KINDS, examples
@@ -19,6 +17,7 @@ from tests.in_process import expected_refusal
 from tests.libxsmm.refusals import libxsmm_refusal
 from tests.miopen.refusals import miopen_refusal
 from tests.study import CHECKOUT
+from tests.torch_backend.refusals import torch_refusal
 
 PAGE = CHECKOUT / "docs/support.md"
 RUN = {

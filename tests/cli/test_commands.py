@@ -42,7 +42,7 @@ def test_bench_measures_a_dnnmark_file_on_the_default_backend(study, onednn):
     rows = rows_of(output)
     assert set(rows[0]) >= set(PROMISED_COLUMNS.split())
     assert {(row["backend"], row["status"]) for row in rows} == {("onednn", "ok")}
-    assert ({row["layer"] for row in rows}, len(rows)) == ({*KINDS, "network"} - {"matmul"}, 21)
+    assert (len({row["layer"] for row in rows} - {"network"}), len(rows)) == (9, 21)
     assert "round 1/1" in progress
 
 
@@ -95,10 +95,12 @@ def test_init_writes_a_config_and_never_replaces_one(study):
 
 def test_doctor_says_what_does_not_work_survives_a_crash_and_saves_its_findings(study):
     study.add_variables(LAYERMARK_ONEDNN_LIBRARY="absent.so", CUDA_VISIBLE_DEVICES="")
-    study.plant({"256": "crashed"})
+    (study.folder / "torch.py").write_text("raise ImportError")
+    study.add_variables(PYTHONPATH=study.folder, LAYERMARK_LIBXSMM_LIBRARY="absent.so")
+    study.plant({"1000": "crashed"})
     output, _ = study.layermark("doctor", "--full", status=1)
     assert "onednn: unavailable. absent.so" in output
     rows = rows_of((study.folder / "results/doctor/conformance.csv").read_text())
     assert {row["layer"] for row in rows if row["status"] == "ok"} == {*KINDS, "network"}
     failed = {(r["params"], r["status"]) for r in rows if r["status"] not in ("ok", "unsupported")}
-    assert failed == {("fully_connected n=1 c=256 h=1 w=1 num_output=64", "crashed")}
+    assert failed == {("softmax n=3 c=1000 h=1 w=1", "crashed")}

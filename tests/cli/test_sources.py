@@ -44,4 +44,7 @@ def test_export_prints_the_file_and_tells_the_losses_apart(study):
 
 def test_the_smoke_config_runs_every_layer(onednn, tmp_path_factory):
     outcomes = {(r["layer"], r["backend"], r["status"]) for r in local_rows(tmp_path_factory)}
-    assert outcomes == {(kind, "onednn", "ok") for kind in KINDS}
+    assert {(kind, backend) for kind, backend, _ in outcomes} == {(k, "onednn") for k in KINDS}
+    assert {status for *_, status in outcomes} == {"ok", "unsupported"}
+    lacking = {"cross_entropy", "instancenorm", "pad"}
+    assert {kind for kind, _, status in outcomes if status == "ok"} == set(KINDS) - lacking

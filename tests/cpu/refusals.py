@@ -19,6 +19,8 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
     match layer.kind:
         case _ if case.precision is Precision.TF32:
             return "tf32"
+        case "convolution" if case.precision is Precision.INT8 and layer.zero_points == "both":
+            return "no int8 kernel"
         case "pad" | "cross_entropy":
             return f"has no {layer.kind}"
         case "batchnorm" if mode.is_backward and not layer.save_intermediates:

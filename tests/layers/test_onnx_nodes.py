@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 from layermark.core.axes import Mode
@@ -22,7 +22,7 @@ LEAST = {
     **{"HardSigmoid": 1, "Pow": 1, "Gelu": 4, "Add": 1, "Sum": 2, "Mul": 2, "Max": 3},
     **{"Concat": 12, "Split": 14, "Pad": 3, "Resize": 4, "LpPool": 2, "GlobalLpPool": 1},
     **{f"Reduce{name}": 8 for name in ("Sum", "Mean", "Prod", "Max", "Min", "L1", "SumSquare")},
-    **{"ReduceLogSumExp": 1, "LayerNormalization": 19, "RMSNormalization": 19, "Attention": 12},
+    **{"ReduceLogSumExp": 8, "LayerNormalization": 19, "RMSNormalization": 19, "Attention": 12},
     **{"InstanceNormalization": 2, "SoftmaxCrossEntropyLoss": 12},
     **{"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 1, "QLinearMatMul": 2},
 }
@@ -89,6 +89,12 @@ def computed(case, arrays):
     return pairs
 
 
+def in_float32(case):
+    for tensor in (case.model.graph.input[0], *case.model.graph.output):
+        tensor.type.tensor_type.elem_type = TensorProto.FLOAT
+    return case
+
+
 def test_the_references_give_the_standards_outputs():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
@@ -100,7 +106,9 @@ def test_the_references_give_the_standards_outputs():
         arrays, outputs = case.data_sets[0]
         if not all(isinstance(each, np.ndarray | np.generic) for each in arrays):
             continue
-        if outputs[0].dtype not in (np.float32, np.int32, np.int8, np.uint8):
+        if node.op_type == "ReduceLogSumExp":  # its cases are in float64, which a model may not be
+            case, arrays = in_float32(case), [arrays[0].astype(np.float32), *arrays[1:]]
+        elif outputs[0].dtype not in (np.float32, np.int32, np.int8, np.uint8):
             continue
         if not outputs[0].size or not (pairs := computed(case, list(map(np.asarray, arrays)))):
             continue

@@ -50,7 +50,7 @@ def test_a_worker_obeys_the_config_and_the_environment(xsmm_home, study):
     site = Site(config, on_cluster=False, under_conda=False)
     one, two = expand(config.entries, config.axes, site.automatic)
     variables = site.variables | {"LIBXSMM_TARGET": "hsw", "OMP_THREAD_LIMIT": "1"}
-    with closing(Worker("libxsmm", 0, 2, variables)) as worker:
+    with closing(Worker("libxsmm", "cpu", 2, variables)) as worker:
         alone, short = (worker.measure(run, None, 60, timed=False) for run in (one, two))
     assert (one.case.layer.input_halo_w, alone.status) == (1, Status.OK)
     assert (alone.implementation, "reference_kernel" in alone.flags) == ("blocked32:hsw", True)

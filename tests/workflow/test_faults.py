@@ -6,6 +6,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import statistics
@@ -22,6 +23,10 @@ from tests.study import StudyFolder, wait_until
 SEEDS = range(int(os.environ.get("LAYERMARK_TEST_SEEDS", 1)))
 CHANNELS, ROUNDS = range(2, 6), 2
 TABLE = "results/local/results.csv"
+# Ctrl-C while Python starts, which is not ours to handle.
+_BEFORE_OUR_FIRST_LINE = re.compile(
+    r"Traceback.*\n(?:  (?!.*, in main$).*\n)*KeyboardInterrupt", re.M
+)
 
 
 @pytest.fixture
@@ -65,7 +70,7 @@ def assert_whole(study, before):
 
 def assert_no_traceback(study, printed):
     logs = [log.read_text() for log in study.results.glob("state/logs/*")]
-    assert "Traceback" not in "".join([printed, *logs])
+    assert "Traceback" not in _BEFORE_OUR_FIRST_LINE.sub("", "".join([printed, *logs]))
 
 
 def assert_resumes(study, before, target=TABLE):

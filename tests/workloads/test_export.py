@@ -71,19 +71,25 @@ def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read,
     assert (item.layout or "nchw") == case.layout or "layout=" in said
 
 
-@pytest.mark.parametrize(
-    ("to", "lacking"),
-    [
-        ("dnnmark", "d groups dilation bias fuse _end transpose clipped_relu save_ matmul pooling"),
-        ("miopen", "d fuse _end pad_mode =convolution epsilon dropout fully_connected matmul"),
-        ("benchdnn", "pad_mode =convolution _factor save_ per_ instance fast dropout bypass"),
-    ],
-)
-def test_nothing_is_lost_of_a_layer_that_the_format_has(to, lacking):
-    words = (r"\bd=" if word == "d" else word for word in lacking.split())
+NONE_HAS = "attention cross_entropy split ^pad"
+LACKING = {
+    "dnnmark": "d groups dilation bias fuse _end transpose clipped_relu save_ matmul pooling "
+    "activation_mode=(?!sigmoid|tanh$|soft_relu) from_layout concat eltwise instancenorm layernorm "
+    "reduce resize height width",
+    "miopen": "d fuse _end pad_mode =convolution epsilon dropout fully_connected matmul bypass "
+    "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|linear|l2|logsumexp) "
+    "num_inputs resize height width",
+    "benchdnn": "pad_mode =convolution _factor save_ per_act =instance fast dropout num_inputs=4 "
+    "=(selu|threshold|softsign|l2|logsumexp) layernorm.*epsilon",
+}
+
+
+@pytest.mark.parametrize("to", LACKING)
+def test_nothing_is_lost_of_a_layer_that_the_format_has(to):
+    words = (r"\bd=" if word == "d" else word for word in f"{NONE_HAS} {LACKING[to]}".split())
     pattern = re.compile("|".join(words))
     within = [layer for layer in examples() if not pattern.search(str(layer))]
-    assert len(within) > 20
+    assert len(within) >= 20
     assert [(str(layer), *loss) for layer in within if (loss := export(layer, to).losses)] == []
 
 

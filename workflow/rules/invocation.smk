@@ -58,14 +58,15 @@ def run_if(is_due, study):
     """An input that is newer than any output if `is_due`, and else counts for nothing."""
     clock = Path(f".snakemake/layermark.{digest(study.folder)}.now")
     if not clock.exists() or (is_due and workflow.is_main_process):
-        touch_once(clock)
+        wind_once(clock)
     return clock if is_due else ancient(clock)
 
 
 @cache
-def touch_once(path):
+def wind_once(clock):
+    """Snakemake overlooks a new time on a small file whose content is the same."""
     with ending_plainly():
-        path.touch()
+        renew_token(clock)
 
 
 def plainly(work, *arguments):

@@ -192,13 +192,14 @@ def _checked_answer(record: Record, run: Run) -> Result | list[str]:
 
 def _checked_result(result: Result) -> Result:
     texts = (result.reason, result.implementation, result.measured_at, *result.flags)
-    numbers = [result.workspace_bytes, result.relative_error]
+    numbers = [result.relative_error]
     for each in result.conditions:
         texts += each.throttle_reasons
         numbers += (value for value in vars(each).values() if value is not each.throttle_reasons)
     if not (
         all(isinstance(text, str) for text in (*texts, *result.verified))
-        and all(isinstance(number, int | float | None) for number in numbers)
+        and isinstance(result.workspace_bytes, int | None)
+        and all(number is None or math.isfinite(number) for number in numbers)
         and all(min(times) >= 0 and math.isfinite(sum(times)) for times in result.rounds)
     ):
         raise ValueError

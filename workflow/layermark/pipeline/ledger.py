@@ -20,7 +20,7 @@ from layermark.measure.store import TOKENS, Store
 _TABLES = ("results.csv", "machine.json", "ceilings.csv", "workloads.csv")
 
 
-def renew_token(path: str) -> None:
+def renew_token(path: str | Path) -> None:
     write_atomically(Path(path), secrets.token_hex(8))
 
 

@@ -109,7 +109,5 @@ class Faults:
             "a weight gradient of so tall an image": (
                 rows.steps > _MOST_BLOCKS and columns.steps < 56
             ),
-            "padding in nhwc, if threads share the weights": (
-                self._pads_itself and self.form == "nhwc" and self.threads > 1
-            ),
+            "a weight gradient with padding in nhwc": self._pads_itself and self.form == "nhwc",
         }

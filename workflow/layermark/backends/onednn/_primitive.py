@@ -8,6 +8,9 @@ from typing import NamedTuple
 from layermark.backends.onednn._api import DNNL
 from layermark.backends.onednn._engine import Engine, argument_number
 from layermark.backends.onednn._plan import Plan, Unary
+from layermark.core.errors import Unsupported
+
+_MOST_POST_OPS = 32
 
 # Which of a layer's tensors each DNNL_ARG_* usually is.
 _NAMES = {
@@ -64,6 +67,8 @@ class Primitive:
         return attributes
 
     def _post_ops(self, cleanup: ExitStack) -> int:
+        if len(self.plan.then) > _MOST_POST_OPS:  # the library would say that it is out of memory
+            raise Unsupported(f"oneDNN chains at most {_MOST_POST_OPS} post-ops")
         dnnl = self._engine.dnnl
         steps = self._engine.create("post_ops", "dnnl_post_ops_create", cleanup=cleanup)
         for number, step in enumerate(self.plan.then, 1):
@@ -95,10 +100,11 @@ class Primitive:
     def operands(self) -> dict[str, Operand]:
         """By role, all that this implementation reads or writes."""
         names = _NAMES | dict(self.plan.names)
-        if self.forward:
+        if self.plan.primitive == "batch_normalization_backward":
             del names["SHIFT"]  # described, yet refused as an argument
         every = {role: Operand(name, self._descriptor(role)) for role, name in names.items()}
-        used = {role: each for role, each in every.items() if self._engine.size(each.descriptor)}
+        # Not by size, which the library gives as zero for a window on a larger tensor.
+        used = {role: each for role, each in every.items() if self._engine.shape(each.descriptor)}
         return used | self._of_attributes
 
     def _descriptor(self, role: str) -> int:

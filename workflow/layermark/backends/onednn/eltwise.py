@@ -14,19 +14,24 @@ def tags(layer: Eltwise) -> tuple[str, ...]:
 def plan(layer: Eltwise, planner: Planner) -> Plan | Steps:
     data, count = planner.memory(layer.input_shape), layer.num_inputs
 
-    def combined(result: str, names: list[str], *then: Binary) -> Plan:
-        steps = [*(Binary(_FUNCTIONS[layer.eltwise_mode], name, data) for name in names[1:]), *then]
+    def combined(result: str, names: list[str]) -> Plan:
+        steps = (Binary(_FUNCTIONS[layer.eltwise_mode], name, data) for name in names[1:])
         return planner.chain(result, names[0], *steps)
 
     def gradient(name: str) -> Plan:
+        others = [other for other in layer.operands if other != name]
         if layer.eltwise_mode == "sum":
             return planner.reorder(("dy", data), (f"d{name}", data))
-        others = [other for other in layer.operands if other != name]
-        is_largest = [Binary("le", name, data)] * (layer.eltwise_mode == "max")
-        return combined(f"d{name}", others, *is_largest, Binary("mul", "dy", data))
+        if layer.eltwise_mode == "prod":
+            return combined(f"d{name}", [*others, "dy"])
+        rival = others[0] if count == 2 else "y"
+        return planner.chain(f"d{name}", rival, Binary("le", name, data), Binary("mul", "dy", data))
 
     if planner.mode.is_backward:
-        return Steps(list(map(gradient, layer.operands)))
+        gradients = list(map(gradient, layer.operands))
+        if layer.eltwise_mode == "max" and count > 2:
+            return Steps([combined("y", layer.operands), *gradients], {"y": data})
+        return Steps(gradients)
     if layer.eltwise_mode == "sum" and count > 2:
         arguments = (planner.engine, data, count, [1.0] * count, [data] * count)
         return Plan("sum", arguments, names=several_sources(layer.operands))

@@ -1,13 +1,12 @@
 """Fully connected: oneDNN's inner product, wherever that can do it."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from layermark.backends.onednn import convolution
 from layermark.backends.onednn._int8 import quantised, types
 from layermark.backends.onednn._plan import Plan
 from layermark.backends.onednn._planner import LIBRARY_CHOOSES, Planner
+from layermark.core.values import spell
 from layermark.layers.convolution import Convolution
 from layermark.layers.fully_connected import FullyConnected
 
@@ -35,9 +34,8 @@ def plan(layer: FullyConnected, planner: Planner) -> Plan:
 
 def _as_convolution(layer: FullyConnected, planner: Planner) -> Plan:
     """Of the primitives that multiply, it alone pads a block of channels."""
-    keys = asdict(layer)
-    keys |= {f"kernel_size_{axis}": keys[axis] or 1 for axis in "dhw"}
-    return convolution.plan(Convolution(**keys), planner)
+    kernel = {f"kernel_size_{axis}": spell(getattr(layer, axis)) for axis in layer.image_keys}
+    return convolution.plan(Convolution.from_keys(layer.settings() | kernel), planner)
 
 
 def _as_matmul(layer: FullyConnected, planner: Planner) -> Plan:
