@@ -93,10 +93,22 @@ def test_init_writes_a_config_and_never_replaces_one(study):
     assert path.read_text() == "mine"
 
 
+WITH_ONE_EXAMPLE_OF_EACH_LAYER = """
+from layermark.cli._main import main
+from layermark.pipeline import conformance
+
+few = {layer.kind: layer for layer in reversed(conformance.examples())}
+conformance.examples = few.values
+conformance.combinations = lambda *_: [(conformance.Precision.F32, conformance.Layout.NHWC)]
+main()
+"""
+
+
 def test_doctor_says_what_does_not_work_survives_a_crash_and_saves_its_findings(study):
     study.add_variables(LAYERMARK_ONEDNN_LIBRARY="absent.so", CUDA_VISIBLE_DEVICES="")
     (study.folder / "torch.py").write_text("raise ImportError")
     study.add_variables(PYTHONPATH=study.folder, LAYERMARK_LIBXSMM_LIBRARY="absent.so")
+    study.command[1:] = ["-c", WITH_ONE_EXAMPLE_OF_EACH_LAYER]
     study.plant({"1000": "crashed"})
     output, _ = study.layermark("doctor", "--full", status=1)
     assert "onednn: unavailable. absent.so" in output

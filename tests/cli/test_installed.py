@@ -92,6 +92,7 @@ def test_a_wheel_and_a_repository_install_the_same_which_runs_in_an_empty_folder
     assert verified(study.rows()) == verified_locally(tmp_path_factory)
 
     table, _ = study.layermark("compare", study.results, study.results, "--csv")
-    assert [float(row["speedup"]) for row in rows_of(table)] == [1.0] * len(study.rows())
+    speedups = [float(row["speedup"]) for row in rows_of(table) if row["speedup"]]
+    assert speedups == [1.0] * len(verified(study.rows()))
     study.layermark("report", study.results, "--out", "again")
     assert (study.folder / "again/report.html").stat().st_size

@@ -37,6 +37,8 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
             return "needs oneDNN 3.3"
         case "layernorm" if not layer.is_centred and release < (3, 9):
             return "needs oneDNN 3.9"
+        case "layernorm" if not layer.is_centred and mode.is_backward and release <= (3, 13):
+            return "it subtracts a mean"
         case "reduce" if layer.reduce_mode == "logsumexp":
             return "has no logsumexp"
         case "reduce" if mode.is_backward:

@@ -106,7 +106,7 @@ def test_the_references_give_the_standards_outputs():
         arrays, outputs = case.data_sets[0]
         if not all(isinstance(each, np.ndarray | np.generic) for each in arrays):
             continue
-        if node.op_type == "ReduceLogSumExp":  # its cases are in float64, which a model may not be
+        if (node.op_type, outputs[0].dtype) == ("ReduceLogSumExp", np.float64):  # it has no others
             case, arrays = in_float32(case), [arrays[0].astype(np.float32), *arrays[1:]]
         elif outputs[0].dtype not in (np.float32, np.int32, np.int8, np.uint8):
             continue

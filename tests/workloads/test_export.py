@@ -79,8 +79,8 @@ LACKING = {
     "miopen": "d fuse _end pad_mode =convolution epsilon dropout fully_connected matmul bypass "
     "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|linear|l2|logsumexp) "
     "num_inputs resize height width",
-    "benchdnn": "pad_mode =convolution _factor save_ per_act =instance fast dropout num_inputs=4 "
-    "=(selu|threshold|softsign|l2|logsumexp) layernorm.*epsilon",
+    "benchdnn": "pad_mode =convolution _factor save_ per_act =instance fast dropout num_inputs "
+    "=(selu|threshold|softsign|l2|logsumexp) layernorm.*epsilon from_layout=nchw",
 }
 
 

@@ -1,7 +1,7 @@
 """What every backend has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -25,6 +25,7 @@ class Backend(ABC):
     device_type: ClassVar[type[Device]]  # where it runs unless another device is asked for
     is_tuned: ClassVar[bool] = True  # False for a baseline, which says little of the hardware
     has_halos: ClassVar[bool] = False
+    variables: ClassVar[Mapping[str, str]] = {}  # of its workers' environment
     device: Device
     libraries: dict[str, Library]
 

@@ -17,6 +17,14 @@ from layermark.backends.device import Budget, Device, Launch, RaceRules, Sample,
 from layermark.core.tensors import Array
 
 CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
+# For libraries that allocate nothing in a timed call.
+KEPT_HEAP = {
+    # Freed memory is kept for the next case: touching new pages takes longer than filling them.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    # Or a kernel would have huge pages, and run faster, whenever it reused a large array's memory.
+    "NUMPY_MADVISE_HUGEPAGE": "0",
+}
 
 _CGROUP = Path("/sys/fs/cgroup")
 _ASSUMED_CACHE_BYTES = 128 << 20  # where the kernel does not tell

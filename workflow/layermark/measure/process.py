@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from layermark.backends import backend_type
 from layermark.backends.host import CORES_VARIABLE, allowed_cores
 from layermark.core.case import Run
 from layermark.core.errors import Unavailable
@@ -23,13 +24,6 @@ MOST_KILLS = 3  # in a row, of workers with the same task
 _LOADING_SECONDS = 300  # CUDA's libraries can be slow to come over a network file system
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_HEAP = {
-    # Freed memory is kept for the next case: touching new pages takes longer than filling them.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    # Or a kernel would have huge pages, and run faster, whenever it reused a large array's memory.
-    "NUMPY_MADVISE_HUGEPAGE": "0",
-}
 
 
 def _environment(backend: str, threads: int | None) -> dict[str, str]:
@@ -38,8 +32,7 @@ def _environment(backend: str, threads: int | None) -> dict[str, str]:
     if backend != "numpy":
         # The reference's BLAS threads would otherwise spin on into the next case's timing.
         variables["OPENBLAS_THREAD_TIMEOUT"] = "4"
-    if backend == "onednn":
-        variables |= _HEAP
+    variables |= backend_type(backend).variables
     return {**os.environ, **variables, "CUPY_TF32": "0", "OMP_DYNAMIC": "false"}
 
 

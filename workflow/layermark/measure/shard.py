@@ -1,6 +1,7 @@
 """The workflow's measuring job: a plan of runs in, results into the store, and a receipt out."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterable
@@ -54,6 +55,7 @@ def _measure(plan_file: Path, token: str, retry_token: str, receipt: Path) -> No
     except DAMAGE:
         raise BadInput(f"{plan_file} is damaged; run again, which writes it anew") from None
     tell = partial(print, flush=True)  # standard error is the job's log
+    logging.basicConfig(stream=sys.stdout, format="%(message)s")
     unavailable = None
     try:
         supervise(runs, store, regimen, tell)

@@ -199,6 +199,7 @@ def _checked_result(result: Result) -> Result:
     if not (
         all(isinstance(text, str) for text in (*texts, *result.verified))
         and isinstance(result.workspace_bytes, int | None)
+        and isinstance(result.deterministic, bool | None)
         and all(number is None or math.isfinite(number) for number in numbers)
         and all(min(times) >= 0 and math.isfinite(sum(times)) for times in result.rounds)
     ):

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from layermark.backends.base import Backend, Library
-from layermark.backends.host import Host
+from layermark.backends.host import KEPT_HEAP, Host
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.libxsmm._handle import Handle
 from layermark.backends.libxsmm._library import Xsmm
@@ -15,6 +15,7 @@ from layermark.core.errors import Unsupported
 
 class Libxsmm(Backend):
     device_type = Host
+    variables = KEPT_HEAP
     has_halos = True
 
     def __init__(self, ordinal: int = 0) -> None:

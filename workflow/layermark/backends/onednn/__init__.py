@@ -1,7 +1,7 @@
 """oneDNN 3.x on the CPU."""
 
 from layermark.backends.base import Backend, Library
-from layermark.backends.host import Host
+from layermark.backends.host import KEPT_HEAP, Host
 from layermark.backends.kernel import Candidate, Request
 from layermark.backends.onednn._candidates import candidates_of
 from layermark.backends.onednn._engine import Engine
@@ -11,6 +11,7 @@ from layermark.core.errors import Unsupported
 
 class OneDnn(Backend):
     device_type = Host
+    variables = KEPT_HEAP
 
     def __init__(self, ordinal: int = 0) -> None:
         self.device = Host()

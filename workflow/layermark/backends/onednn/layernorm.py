@@ -2,6 +2,7 @@
 
 from layermark.backends.onednn._plan import Plan
 from layermark.backends.onednn._planner import ROWS_ALIKE, Planner, normalisation_flags
+from layermark.core.errors import Unsupported
 from layermark.layers.layernorm import LayerNorm
 
 
@@ -12,6 +13,8 @@ def tags(layer: LayerNorm) -> tuple[str, ...]:
 def plan(layer: LayerNorm, planner: Planner) -> Plan:
     if not layer.is_centred:
         planner.library.require("dnnl_rms_norm", "RMS norm")
+        if planner.mode.is_backward and planner.library.release <= (3, 13):
+            raise Unsupported("oneDNN's gradient of RMS norm is wrong: it subtracts a mean")
     flags = normalisation_flags("use_scale", "use_shift" if layer.is_centred else "rms_norm")
     data = planner.rows(layer.input_shape)
     settings = (None, layer.epsilon, flags)  # oneDNN describes the statistics itself
