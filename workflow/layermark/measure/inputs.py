@@ -32,8 +32,11 @@ def _random(name: str, spec: Input, precision: Precision) -> Array:
         if spec.role is Role.MASK:
             block[:] = _uniform(seeds, start)[: len(block)] < spec.scale
             continue
-        scaled = spec.scale * _unscaled(seeds, start, spec.positive)[: len(block)]
-        block[:] = np.rint(scaled) if values.dtype.kind == "i" else scaled
+        unscaled = _unscaled(seeds, start, spec.positive)[: len(block)]
+        if values.dtype.kind == "i":
+            block[:] = np.rint(spec.scale * unscaled)
+        else:
+            np.multiply(spec.scale, unscaled, out=block, casting="unsafe")
     return values.reshape(spec.shape)
 
 

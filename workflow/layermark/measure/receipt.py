@@ -27,4 +27,5 @@ def is_valid(path: Path, store: Store) -> bool:
 def _seal(path: Path, store: Store, receipt: Record) -> str:
     files = [store.signature(receipt["backend"], each) for each in receipt["runs"]]
     tokens = store.token, store.retry_token
-    return digest(path.name, receipt["unavailable"], *tokens, files, length=16)
+    has_stack = receipt["unavailable"] or store.has_stack(receipt["backend"])
+    return digest(path.name, has_stack, *tokens, files, length=16)

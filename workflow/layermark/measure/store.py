@@ -117,6 +117,9 @@ class Store:
         records = map(self._read_stack, sorted(self.folder.glob("stacks/*.json")))
         return {(record["backend"], record["device"]): record["stack"] for record in records}
 
+    def has_stack(self, backend: str) -> bool:
+        return any(self.folder.glob(f"stacks/{backend}.*.json"))
+
     def _read_stack(self, path: Path) -> Record:
         """A damaged one is mended from a copy. To guess it could mix two machines' numbers."""
         for position, record in enumerate(self._copies(path)):

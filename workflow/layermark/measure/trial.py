@@ -100,7 +100,7 @@ def _digest(array: np.ndarray) -> str:
 def _trial(
     device: Device, request: Request, kernel: Kernel, timer: Timer, earlier: Set[str]
 ) -> Result:
-    timing, observations = _exercise(device, request, kernel, timer)
+    timing, observations = _exercise(device, request, kernel, timer, is_new=not earlier)
     # Only now, so that the reference's threads cannot disturb the timing.
     verdict, verified = _check_presence(request.case, kernel), set(earlier)
     for observation in observations:
@@ -129,9 +129,9 @@ def _trial(
 
 
 def _exercise(
-    device: Device, request: Request, kernel: Kernel, timer: Timer
+    device: Device, request: Request, kernel: Kernel, timer: Timer, is_new: bool
 ) -> tuple[Timing, list[_Observation]]:
-    """The outputs of the first call and of the last timed one, if other. Both start as NaN."""
+    """The outputs of a new kernel's first call, and of the last timed one. Both start as NaN."""
     rewritten = [name for name in kernel.outputs if name not in request.inputs]
 
     def poison(extreme: str) -> None:
@@ -149,14 +149,19 @@ def _exercise(
         masks = kernel.drawn_masks() if kernel.drawn_masks else {}
         return _Observation({name: kernel.outputs[name].read() for name in names}, masks)
 
-    poison("min")
+    # What is updated in place is right only after the first call.
+    sees_first = is_new or len(rewritten) < len(kernel.outputs)
+    if sees_first:
+        poison("min")
     kernel.run()
-    first = observe(list(kernel.outputs))  # what is updated in place is right only this once
+    first = observe(list(kernel.outputs)) if sees_first else None
     cold = request.options.cache == "cold"
     sampler = device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
     poison("max")  # only now: a graph that had captured nothing must not pass for the kernel
     timing = timer(device, sampler)
     last = observe(rewritten)
+    if not first:
+        return timing, [last]
     return timing, [first] if last.repeats(first) else [first, last]
 
 

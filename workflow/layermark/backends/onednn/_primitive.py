@@ -3,6 +3,7 @@
 import ctypes
 import re
 from contextlib import ExitStack
+from functools import cached_property
 from typing import NamedTuple
 
 from layermark.backends.onednn._api import DNNL
@@ -84,6 +85,7 @@ class Primitive:
     def advance(self) -> None:
         """Choose the next implementation; raises `Unsupported` after the last."""
         self._engine.dnnl("dnnl_primitive_desc_next_impl", self.handle)
+        vars(self).pop("operands", None)
 
     @property
     def name(self) -> str:
@@ -96,7 +98,7 @@ class Primitive:
         """A slow, plain kernel. It may hide behind a fast wrapper, as in `jit:conv+ref:any`."""
         return re.search(r"(?<![a-z])ref(?![a-z])", self.name) is not None
 
-    @property
+    @cached_property
     def operands(self) -> dict[str, Operand]:
         """By role, all that this implementation reads or writes."""
         names = _NAMES | dict(self.plan.names)
