@@ -181,8 +181,8 @@ def test_damaged_files_cost_only_the_cases_that_they_held(study):
     for path in (*study.results.glob("stacks/*"), study.results / "machine.json"):
         path.write_text("")
     assert "numpy.cpu.json: is damaged" in (printed := study.tabulate(status=2))
-    assert "delete the file and run again" in printed
-    (study.results / "stacks/numpy.cpu.json").unlink()
+    assert "delete its folder and run again" in printed
+    shutil.rmtree(study.results / "stacks")
     assert_resumes(study, before)
     assert (study.results / "machine.json").read_text().count('"') == machine.count('"')
 

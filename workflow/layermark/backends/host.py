@@ -84,7 +84,7 @@ class _Stopwatch(Sampler):
 class Host(Device):
     kind = "cpu"
     # Times settle within 20 ms. Rounds differ far more than samples do, so each is kept short.
-    budget = Budget(warm_up=0.02, least_sampling=0.06, most_sampling=0.1)
+    budget = Budget(warm_up=0.02, least_sampling=0.06, most_sampling=0.08)
     default_cache = "hot"
     # A busy machine can slow one trial severalfold. A later candidate must win clearly, and stay
     # ahead for several heats, or noise would pick another one each run.

@@ -131,7 +131,7 @@ class Store:
                     return record
         raise BadInput(
             "is damaged, and no copy tells what this label was measured on. If that was this "
-            "device with these libraries, delete the file and run again; else use another label",
+            "device with these libraries, delete its folder and run again; else use another label",
             Place(str(path)),
         )
 
