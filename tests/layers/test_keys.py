@@ -218,3 +218,16 @@ def test_any_keys_give_a_layer_that_parses_back_or_a_refusal(base, data):
         return
     assert parse_layer(str(layer)) == layer
     assert min(layer.output_shape) >= 1
+
+
+@pytest.mark.parametrize("layer", examples(), ids=str)
+def test_another_batch_size_gives_the_layer_that_typing_it_would(layer):
+    def outcome(make):
+        try:
+            return make()
+        except BadInput as error:
+            return str(error)
+
+    for n in (1, 6, 2**31 - 1):
+        typed = outcome(lambda n=n: layer.from_keys(layer.settings() | {"n": str(n)}))
+        assert outcome(lambda n=n: layer.with_batch(n)) == typed

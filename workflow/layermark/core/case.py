@@ -2,8 +2,8 @@
 
 import hashlib
 import shlex
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
@@ -97,7 +97,12 @@ class Options:
         return replace(self, algorithm="fastest") if self.algorithm == "all" else self
 
     def stated(self) -> dict[str, object]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@cache
+def _setup_digest(backend: str, options: Options) -> str:
+    return digest(backend, *sorted(f"{name}={value}" for name, value in options.stated().items()))
 
 
 @dataclass(frozen=True)
@@ -110,8 +115,10 @@ class Run:
 
     @cached_property
     def id(self) -> str:
-        options = sorted(f"{name}={value}" for name, value in self.options.stated().items())
-        return f"{self.case.id}-{digest(self.backend, *options)}"
+        return f"{self.case.id}-{_setup_digest(self.backend, self.options)}"
+
+    def __hash__(self) -> int:
+        return hash(self.id)  # which a string keeps, where the fields' would be worked out anew
 
     @property
     def placement(self) -> Placement:

@@ -4,8 +4,9 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Protocol, Self, get_type_hints
 
 from layermark.core.axes import Mode
@@ -150,11 +151,16 @@ class Layer(ABC):
 
     def along_axes(self, key: str) -> tuple[int, ...]:
         """The values of a shorthand such as `pad_end`, in the order (d,) h, w."""
-        names = self.spellings()[key][-len(self.image_keys) :]
-        return tuple(getattr(self, name) for name in names)
+        values: tuple[int, ...] = attrgetter(*self.spellings()[key][-3 if self.d else -2 :])(self)
+        return values
 
     def with_batch(self, n: int) -> Self:
-        return self if n == self.n else self.from_keys(self.settings() | {"n": str(n)})
+        return self if n == self.n else replace(self, n=n)._checked()
+
+    def _checked(self) -> Self:
+        layer = self.settled()
+        check_sizes(layer.input_shape, layer.output_shape)
+        return layer
 
     def settled(self) -> Self:
         """The one spelling of this layer, so that equal layers are equal. Refuses nonsense."""
@@ -193,9 +199,7 @@ class Layer(ABC):
             for name in names
             if "d" in keys or name == key or not _is_of_depth(name)
         }
-        layer = cls(**cls._completed(values)).settled()
-        check_sizes(layer.input_shape, layer.output_shape)
-        return layer
+        return cls(**cls._completed(values))._checked()
 
     @classmethod
     def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -223,10 +227,14 @@ class Layer(ABC):
 
     def settings(self) -> dict[str, str]:
         """The keys that are not at their default. Case ids are made of these."""
-        defaults = {field.name: field.default for field in fields(self)}
-        defaults |= {name: getattr(self, leader) for name, leader in self.follows.items()}
-        values = {n: getattr(self, n) for n in defaults if self.d or not _is_of_depth(n)}
-        return {name: spell(value) for name, value in values.items() if value != defaults[name]}
+        defaults = self._defaults(is_3d=bool(self.d))
+        defaults = defaults | {n: getattr(self, k) for n, k in self.follows.items() if n in defaults}
+        return {n: spell(v) for n, usual in defaults.items() if (v := getattr(self, n)) != usual}
+
+    @classmethod
+    @cache
+    def _defaults(cls, is_3d: bool) -> dict[str, Any]:
+        return {f.name: f.default for f in fields(cls) if is_3d or not _is_of_depth(f.name)}
 
     def __str__(self) -> str:
         keys = _compact(self.settings(), self.image_keys)

@@ -161,4 +161,4 @@ class Windowed(Layer):
                     f"the kernel spans {axis.span} along {name}, "
                     f"but the input is only {axis.padded} with its padding",
                 )
-        return self.with_padding_of(axes)
+        return self if self.pad_mode == "floor" else self.with_padding_of(axes)

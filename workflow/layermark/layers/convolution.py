@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import iadd
 from typing import Annotated, Any, Self
 
@@ -109,16 +109,16 @@ class Convolution(Windowed, Weighted):
     @property
     def axes(self) -> tuple[Axis, ...]:
         """The window's way over the input or, in a transposed convolution, over the output."""
-        dilations = self.along_axes("dilation")
-        axes = [replace(a, dilation=d) for a, d in zip(super().axes, dilations, strict=True)]
+        ways = map(self.along_axes, ("kernel_size", "stride", "pad", "pad_end", "dilation"))
+        axes = tuple(map(Axis, self.input_shape[2:], *ways))
         if not self.is_transposed:
-            return tuple(axes)
+            return axes
         return tuple(
             replace(a, size=(a.size - 1) * a.stride + a.span - a.pad - a.pad_end + extra)
             for a, extra in zip(axes, self.along_axes("output_pad"), strict=True)
         )
 
-    @property
+    @cached_property
     def output_shape(self) -> Shape:
         sizes = (axis.size if self.is_transposed else axis.steps for axis in self.axes)
         return (self.n, self.num_output, *sizes)
@@ -131,7 +131,8 @@ class Convolution(Windowed, Weighted):
 
     def terms(self, mode: Mode) -> int:
         if mode is Mode.BACKWARD_WEIGHTS:
-            return self.n * math.prod(steps(self.axes))
+            positions = self.input_shape if self.is_transposed else self.output_shape
+            return self.n * math.prod(positions[2:])
         channels = self.num_output if mode is Mode.BACKWARD_DATA else self.c
         return channels // self.groups * math.prod(self.window)
 

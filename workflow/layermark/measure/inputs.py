@@ -27,12 +27,13 @@ def _random(name: str, spec: Input, precision: Precision) -> Array:
     if spec.role is Role.LABEL:
         values[:] = np.random.default_rng(seeds).integers(int(spec.scale), size=spec.size)
         return values.reshape(spec.shape)
+    unscaled_of = _kept if spec.size <= _KEPT_BLOCKS * _BLOCK else _unscaled
     for start in range(0, spec.size, _BLOCK):
         block = values[start : start + _BLOCK]
         if spec.role is Role.MASK:
             block[:] = _uniform(seeds, start)[: len(block)] < spec.scale
             continue
-        unscaled = _unscaled(seeds, start, spec.positive)[: len(block)]
+        unscaled = unscaled_of(seeds, start, spec.positive)[: len(block)]
         if values.dtype.kind == "i":
             block[:] = np.rint(spec.scale * unscaled)
         else:
@@ -40,11 +41,12 @@ def _random(name: str, spec: Input, precision: Precision) -> Array:
     return values.reshape(spec.shape)
 
 
-@lru_cache(_KEPT_BLOCKS)
 def _unscaled(seeds: tuple[int, int], start: int, positive: bool) -> Array:
-    """Kept, since inputs of one name begin alike in every case."""
     uniform = _uniform(seeds, start) if positive else 2 * _uniform(seeds, start) - 1
     return (1 - _SMALLEST) * uniform + np.copysign(_SMALLEST, uniform)
+
+
+_kept = lru_cache(_KEPT_BLOCKS)(_unscaled)  # inputs of one name begin alike in every case
 
 
 def _uniform(seeds: tuple[int, int], start: int) -> Array:

@@ -26,7 +26,7 @@ class _Pace(NamedTuple):
 # The CPU's agree with runs on two cores. The GPU's follow from the timer's limits and from
 # a data-centre card's order of magnitude, and have not been held against a run.
 _PACES = {
-    "cpu": _Pace(0.5, 0.13, 0.05, 1e11, 1e10, 2e10, 1e8, 1 << 30),
+    "cpu": _Pace(0.3, 0.11, 0.05, 1e11, 1e10, 2e10, 1e8, 1 << 30),
     "gpu": _Pace(5.0, 0.35, 1.5, 1e13, 5e11, 1e12, 1e9, 4 << 30),
 }
 _HANDLING_BYTES = 3e8  # a second: making inputs, and reading and hashing outputs
@@ -43,9 +43,12 @@ def _pace(run: Run) -> _Pace:
     return _PACES.get(_kind(run), _PACES["gpu"])  # which stands for every kind of card
 
 
-def _run_seconds(run: Run, rounds: int) -> float:
-    pace, case = _pace(run), run.case
-    flops, moved = case.flops, memory_needs(case, _kind(run))[0]
+def _needs(runs: Sequence[Run]) -> list[tuple[int, int]]:
+    return [memory_needs(run.case, _kind(run)) for run in runs]
+
+
+def _run_seconds(run: Run, rounds: int, moved: int) -> float:
+    pace, case, flops = _pace(run), run.case, run.case.flops
     reference = flops / pace.reference_flops + moved / pace.reference_bytes
     tuned = flops / pace.kernel_flops + moved / pace.kernel_bytes
     call = tuned if backend_type(run.backend).is_tuned else reference / 4
@@ -56,30 +59,35 @@ def _run_seconds(run: Run, rounds: int) -> float:
 
 
 def job_seconds(runs: Sequence[Run], rounds: int) -> float:
+    return _job_seconds(runs, rounds, _needs(runs))
+
+
+def _job_seconds(runs: Sequence[Run], rounds: int, needs: Sequence[tuple[int, int]]) -> float:
     starts = 1 + rounds * len({run.options.threads for run in runs})
-    measuring = sum(_run_seconds(run, rounds) for run in runs)
-    return starts * _pace(runs[0]).start_seconds + measuring
+    each = (_run_seconds(run, rounds, own) for run, (own, _) in zip(runs, needs, strict=True))
+    return starts * _pace(runs[0]).start_seconds + sum(each)
 
 
 def job_bytes(runs: Sequence[Run]) -> int:
     """Of the host's memory. Beside the tensors come workspaces, and weights in float64."""
-    kind = _kind(runs[0])
-    return _pace(runs[0]).worker_bytes + 3 * max(memory_needs(run.case, kind)[1] for run in runs)
+    return _pace(runs[0]).worker_bytes + 3 * max(on_host for _, on_host in _needs(runs))
 
 
 def describe(jobs: Sequence[Sequence[Run]], rounds: int) -> list[str]:
     """`jobs` have the runs that are still to be measured."""
-    due = [run for runs in jobs for run in runs]
-    lines = [f"Still to measure: {len(due)}. Jobs for that: {len(jobs)}."]
-    if not due:
+    lines = [f"Still to measure: {sum(map(len, jobs))}. Jobs for that: {len(jobs)}."]
+    if not jobs:
         return lines
-    seconds = [job_seconds(runs, rounds) for runs in jobs]
+    seconds, largest = [], dict[str, tuple[int, str]]()
+    for runs in jobs:
+        kind, needs = _kind(runs[0]), _needs(runs)
+        seconds.append(_job_seconds(runs, rounds, needs))
+        sizes = (on_host if kind == "cpu" else own for own, on_host in needs)
+        named = zip(sizes, (run.case.id for run in runs), strict=True)
+        largest[kind] = max(largest.get(kind, (0, "")), *named)
     total, longest = (timedelta(seconds=math.ceil(each(seconds))) for each in (sum, max))
     lines.append(f"Estimated time: {total} in all, and {longest} for the longest job.")
-    for kind in dict.fromkeys(map(_kind, due)):
-        needs = {run: memory_needs(run.case, kind) for run in due if _kind(run) == kind}
-        sizes = {run: on_host if kind == "cpu" else own for run, (own, on_host) in needs.items()}
-        largest = max(sizes, key=sizes.__getitem__)
-        size = f"{math.ceil(sizes[largest] / 2**20):,} MiB"
-        lines.append(f"Largest memory need on a {kind.upper()}: {size}, for {largest.case.id}.")
+    for kind, (size, case) in largest.items():
+        mebibytes = f"{math.ceil(size / 2**20):,} MiB"
+        lines.append(f"Largest memory need on a {kind.upper()}: {mebibytes}, for {case}.")
     return lines

@@ -1,5 +1,6 @@
 """A config's way to its results folder. The workflow's rules ask this, and hold no logic."""
 
+import gc
 import json
 import re
 import sys
@@ -112,6 +113,11 @@ def ending_plainly() -> Iterator[None]:
 def load_study(
     files: Sequence[Path], overrides: Mapping[str, Any], results: Path, **where: bool
 ) -> Study:
-    with ending_plainly():
-        config = load_config(files, overrides, DEFAULT_CONFIG)
-        return Study(config, Site(config, **where), results)
+    gc.disable()  # a matrix is many objects, and they all stay
+    try:
+        with ending_plainly():
+            config = load_config(files, overrides, DEFAULT_CONFIG)
+            return Study(config, Site(config, **where), results)
+    finally:
+        gc.freeze()
+        gc.enable()
