@@ -46,6 +46,20 @@ def test_format_3_opens_whole():
     ]
 
 
+def test_format_4_opens_whole():
+    table = read_results(FORMAT_1.with_name("format_4"))
+    timed = table[table["status"] == "ok"]
+    assert list(zip(timed["layer"], timed["backend"], timed["count"], strict=True)) == [
+        ("convolution", "onednn", 1),
+        *[("bypass", "onednn", 0)] * 2,
+        ("convolution", "onednn", 1),
+        ("attention", "onednn", 1),
+        ("attention", "torch", 1),
+    ]
+    shares = [float(each) for cell in timed["min_over_median"] for each in cell.split(";")]
+    assert (len(shares), min(shares) > 0, max(shares) <= 1) == (12, True, True)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_the_samples_are_found_and_give_the_table_again(version):
     folder = FORMAT_1.with_name(f"format_{version}")
