@@ -2,16 +2,22 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from layermark.analysis.matching import Pair
 from layermark.analysis.speedup import Verdict
-from layermark.analysis.table import rounded
+from layermark.analysis.table import Row, rounded
 
 _MOST_ROUNDS = 200  # past this, only a quieter machine is worth naming
 
 
-def advice(pairs: Iterable[Pair], tolerance: float) -> Iterator[str]:
+def advice(pairs: Sequence[Pair], tolerance: float) -> Iterator[str]:
+    changes = (p for p in pairs if p.verdict(tolerance) in (Verdict.FASTER, Verdict.SLOWER))
+    if searched := sum(_has_another_winner(*pair.times) for pair in changes if pair.times):
+        yield (
+            f"{searched:,} of the changes came with another kernel. If the library is the same, "
+            "noise may have misled a search: name the layout and the algorithm."
+        )
     reaches, rounds, in_medians_alone = [], [], 0
     for pair in pairs:
         speedup = pair.speedup
@@ -35,6 +41,11 @@ def advice(pairs: Iterable[Pair], tolerance: float) -> Iterator[str]:
             f"A typical inconclusive interval is ±{100 * math.expm1(reach):.1f}%. "
             f"To settle most, use {more}a quieter machine, or a wider tolerance."
         )
+
+
+def _has_another_winner(old: Row, new: Row) -> bool:
+    is_alike = all(old[column] == new[column] for column in ("backend", "device_name", "algorithm"))
+    return is_alike and old["implementation"] != new["implementation"]
 
 
 def _rounds_needed(reach: float, rounds: float, tolerance: float) -> float:

@@ -228,7 +228,9 @@ class Layer(ABC):
     def settings(self) -> dict[str, str]:
         """The keys that are not at their default. Case ids are made of these."""
         defaults = self._defaults(is_3d=bool(self.d))
-        defaults = defaults | {n: getattr(self, k) for n, k in self.follows.items() if n in defaults}
+        defaults = defaults | {
+            n: getattr(self, k) for n, k in self.follows.items() if n in defaults
+        }
         return {n: spell(v) for n, usual in defaults.items() if (v := getattr(self, n)) != usual}
 
     @classmethod
