@@ -17,6 +17,7 @@ DISTURBED = [(100.0, median, median) for median in (150.0, 151.0, 152.0, 153.0, 
         (row(200.0, backend="torch") | {"implementation": "other"}, []),
         (row(DISTURBED), ["not clearly in the minimum"]),
         (row(NOISY), ["rounds on each side"]),
+        (row([90.0, 110.0]), ["use 4 or more"]),
     ],
 )
 def test_it_says_what_would_help(new, words):

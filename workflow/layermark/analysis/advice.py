@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from layermark.analysis.matching import Pair
-from layermark.analysis.speedup import Verdict
+from layermark.analysis.speedup import RANKED_ROUNDS, Verdict
 from layermark.analysis.table import Row, rounded
 
 _MOST_ROUNDS = 200  # past this, only a quieter machine is worth naming
@@ -33,7 +33,9 @@ def advice(pairs: Sequence[Pair], tolerance: float) -> Iterator[str]:
             f"{in_medians_alone:,} changed in the median but not clearly in the minimum, "
             "as when other work disturbs one side: measure again."
         )
-    if reaches:
+    if rounds and statistics.median(rounds) < RANKED_ROUNDS:
+        yield f"So few rounds give very wide intervals: use {RANKED_ROUNDS} or more."
+    elif reaches:
         reach = statistics.median(reaches)
         needed = _rounds_needed(reach, statistics.median(rounds), tolerance)
         more = f"about {rounded(needed, 2):.0f} rounds on each side, or " * (needed <= _MOST_ROUNDS)

@@ -15,7 +15,7 @@ from layermark.core.values import parse_key, real
 
 TOLERANCE = 5.0  # percent
 _Z = statistics.NormalDist().inv_cdf(0.975)
-_RANKED_ROUNDS = 4  # with fewer on a side, ranks cannot be relied on for 95%
+RANKED_ROUNDS = 4  # with fewer on a side, ranks cannot be relied on for 95%
 
 
 def parse_tolerance(text: str) -> float:
@@ -43,7 +43,7 @@ class Speedup:
         ratio = statistics.median(old) / statistics.median(new)
         if (fewest := min(len(old), len(new))) < 2:
             return cls(ratio)
-        low, high = (_by_ranks if fewest >= _RANKED_ROUNDS else _by_variances)(old, new)
+        low, high = (_by_ranks if fewest >= RANKED_ROUNDS else _by_variances)(old, new)
         return cls(ratio, min(low, ratio), max(high, ratio))
 
     @classmethod
