@@ -39,8 +39,8 @@ _INTRODUCTION = """# Support
 
 `python -m tests.support_table` writes this page from what the conformance tests require of each
 backend, with `torch` on the CPU. **A backend marked † has not run on hardware**:
-its cells have passed on a test double alone. `layermark doctor --full` tells the same for your
-machine, with reasons.
+its cells have passed on a test double alone. Nor have `onednn`'s in `f16`, which few CPUs have.
+`layermark doctor --full` tells the same for your machine, with reasons.
 
 | Cell | Meaning |
 |---|---|
