@@ -90,3 +90,8 @@ def test_the_heuristic_is_the_first_that_the_library_lists(onednn):
 def test_dnnmarks_algorithms_are_not_passed_off_as_onednns(onednn):
     result = measure(onednn, CONVOLUTION, algorithm="dnnmark")
     assert (result.status, "cudnn" in result.reason) == (Status.UNSUPPORTED, True)
+
+
+def test_more_post_ops_than_it_can_chain_are_no_lack_of_memory(onednn):
+    layers = (f"eltwise n=1 c=4 eltwise_mode=prod num_inputs={count}" for count in (34, 35))
+    assert [measure(onednn, each).status for each in layers] == [Status.OK, Status.UNSUPPORTED]
