@@ -25,6 +25,7 @@ def xsmm_home():
 def libxsmm(xsmm_home):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(override_variable("libxsmm"), str(xsmm_home / "lib/libxsmm.so.1"))
+        patch.setenv("OMP_PROC_BIND", "false")  # or the library would pin this whole process
         backend = backend_type("libxsmm")()
     backend.device.race_rules = RaceRules(trial_seconds=0, cuts=(1,))  # any winner will do
     return backend

@@ -17,6 +17,8 @@ from layermark.workloads.matrix import expand
 
 VARIABLE = override_variable("libxsmm")
 
+pytestmark = pytest.mark.usefixtures("libxsmm")  # which loads it first, unpinned
+
 
 def test_it_is_found_in_the_active_conda_environment(xsmm_home, monkeypatch):
     monkeypatch.delenv(VARIABLE, raising=False)

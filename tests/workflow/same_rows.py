@@ -17,7 +17,9 @@ def configure_smoke(study):
 
 
 def verified(rows):
-    return sorted(tuple(map(row.get, _COLUMNS)) for row in rows if row["status"] == "ok")
+    """But for instancenorm, which conda's oneDNN has and PyPI's lacks."""
+    timed = (row for row in rows if row["status"] == "ok" and row["layer"] != "instancenorm")
+    return sorted(tuple(map(row.get, _COLUMNS)) for row in timed)
 
 
 def local_rows(tmp_path_factory):
