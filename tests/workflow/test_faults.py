@@ -32,6 +32,7 @@ _BEFORE_OUR_FIRST_LINE = re.compile(
 @pytest.fixture
 def study(study):
     study.configure(CHANNELS, rounds=ROUNDS)
+    study.plant(dict.fromkeys(map(str, CHANNELS), "slow"))  # or a blow could come after the end
     return study
 
 

@@ -43,6 +43,7 @@ def spoil_the_context(kernel):
 FAULTS = {
     "cuda_fault": spoil_the_context,
     None: lambda kernel: kernel,
+    "slow": lambda kernel: time.sleep(0.08) or kernel,
     "wrong": lambda kernel: replace(kernel, run=lambda: None),
     "crashed": lambda kernel: replace(kernel, run=lambda: signal.raise_signal(signal.SIGSEGV)),
     "killed": lambda kernel: replace(kernel, run=lambda: signal.raise_signal(signal.SIGKILL)),
