@@ -24,9 +24,8 @@ SEEDS = range(int(os.environ.get("LAYERMARK_TEST_SEEDS", 1)))
 CHANNELS, ROUNDS = range(2, 6), 2
 TABLE = "results/local/results.csv"
 # Ctrl-C while Python starts, which is not ours to handle.
-_BEFORE_OUR_FIRST_LINE = re.compile(
-    r"Traceback.*\n(?:  (?!.*, in main$).*\n)*KeyboardInterrupt", re.M
-)
+_OUR_FRAME = r'File ".*/layermark/(?!launch\.py", line \d+, in <module>)'
+_BEFORE_OUR_FIRST_LINE = re.compile(rf"Traceback.*\n(?:  (?!{_OUR_FRAME}).*\n)*KeyboardInterrupt")
 
 
 @pytest.fixture

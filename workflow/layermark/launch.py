@@ -17,12 +17,12 @@ _PR_SET_PDEATHSIG = 1
 
 
 def main(module: str, *arguments: str) -> None:
-    # No job outlives Snakemake, and no hung kernel the supervisor that holds the device's lock.
-    if module != "profiling":  # whose parent is the profiler's business
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # Whatever is stored is whole at any moment, so these need no handling and no traceback.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # No job outlives Snakemake, and no hung kernel the supervisor that holds the device's lock.
+    if module != "profiling":  # whose parent is the profiler's business
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if module == "worker":
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     # Before NumPy, which would bind the system's libstdc++, too old for some builds of oneDNN.
