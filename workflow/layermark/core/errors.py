@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ def warn(message: str, place: Place | None = None) -> None:
     logging.getLogger("layermark").warning("warning: %s%s", f"{place}: " if place else "", message)
 
 
-def show_notes() -> None:
+def show_notes(stream: TextIO | None = None) -> None:
     """For a program, which unlike the API also says what went well."""
     log = logging.getLogger("layermark")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.handlers, log.propagate = [logging.StreamHandler(stream)], False
     log.setLevel(logging.INFO)
 
 

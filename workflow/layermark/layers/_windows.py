@@ -115,6 +115,7 @@ class Windowed(Layer):
 
     needs_image = True
     follows: ClassVar[Mapping[str, str]] = {f"pad_{axis}_end": f"pad_{axis}" for axis in "dhw"}
+    axis_keys: ClassVar[tuple[str, ...]] = ("kernel_size", "stride", "pad", "pad_end")  # as in Axis
 
     kernel_size_d: Count
     kernel_size_h: Count
@@ -132,8 +133,7 @@ class Windowed(Layer):
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        ways = map(self.along_axes, ("kernel_size", "stride", "pad", "pad_end"))
-        return tuple(map(Axis, self.input_shape[2:], *ways))
+        return tuple(map(Axis, self.input_shape[2:], *map(self.along_axes, self.axis_keys)))
 
     @property
     def window(self) -> Shape:

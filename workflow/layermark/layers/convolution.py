@@ -27,6 +27,7 @@ _PAST_SIX = 16.0  # a scale of x at which outputs reach the ceiling, so that a m
 @dataclass(frozen=True, kw_only=True)
 class Convolution(Windowed, Weighted):
     kind = "convolution"
+    axis_keys = (*Windowed.axis_keys, "dilation")
     examples = (
         "n=2 c=3 h=9 w=11 num_output=8 kernel_size=3 pad=1",
         "n=2 c=16 h=12 w=12 num_output=32 kernel_size=3 pad=1 requantize=false",
@@ -109,8 +110,7 @@ class Convolution(Windowed, Weighted):
     @property
     def axes(self) -> tuple[Axis, ...]:
         """The window's way over the input or, in a transposed convolution, over the output."""
-        ways = map(self.along_axes, ("kernel_size", "stride", "pad", "pad_end", "dilation"))
-        axes = tuple(map(Axis, self.input_shape[2:], *ways))
+        axes = super().axes
         if not self.is_transposed:
             return axes
         return tuple(

@@ -27,5 +27,5 @@ def is_valid(path: Path, store: Store) -> bool:
 def _seal(path: Path, store: Store, receipt: Record) -> str:
     files = [store.signature(receipt["backend"], each) for each in receipt["runs"]]
     tokens = store.token, store.retry_token
-    has_stack = receipt["unavailable"] or store.has_stack(receipt["backend"])
-    return digest(path.name, has_stack, *tokens, files, length=16)
+    outcome = receipt["unavailable"] or store.has_stack(receipt["backend"])
+    return digest(path.name, outcome, *tokens, files, length=16)

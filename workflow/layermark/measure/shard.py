@@ -1,7 +1,6 @@
 """The workflow's measuring job: a plan of runs in, results into the store, and a receipt out."""
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from layermark.backends.host import usable_cores
 from layermark.core.case import Run
-from layermark.core.errors import BadInput, Unavailable
+from layermark.core.errors import BadInput, Unavailable, show_notes
 from layermark.core.regimen import Regimen
 from layermark.measure.receipt import write_receipt
 from layermark.measure.records import DAMAGE, file_trouble, to_run
@@ -55,7 +54,7 @@ def _measure(plan_file: Path, token: str, retry_token: str, receipt: Path) -> No
     except DAMAGE:
         raise BadInput(f"{plan_file} is damaged; run again, which writes it anew") from None
     tell = partial(print, flush=True)  # standard error is the job's log
-    logging.basicConfig(stream=sys.stdout, format="%(message)s")
+    show_notes(sys.stdout)
     unavailable = None
     try:
         supervise(runs, store, regimen, tell)
