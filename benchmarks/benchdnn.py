@@ -12,8 +12,8 @@ from typing import NamedTuple
 from benchmarks.command import LAYERMARK
 from benchmarks.markdown import print_goals, print_table
 from benchmarks.sweep import CONVOLUTIONS, FORWARD, OTHERS, THREADS, bench, output_of
-from layermark.backends.native import override_variable
 from layermark.core.errors import Unavailable
+from layermark.devices.native import override_variable
 from layermark.measure.process import probe
 
 MOST_WALL_SHARE, MOST_MEAN_RATIO, MOST_RATIO = 0.25, 1.02, 1.10

@@ -8,13 +8,13 @@ from layermark import __version__
 from layermark.analysis.folder import COUNTER_COLUMNS, Results
 from layermark.analysis.table import Row, make_row, to_csv
 from layermark.analysis.usage import usage_rows
+from layermark.config.ceilings import ceiling_matrix
+from layermark.config.keys import load_config
+from layermark.config.matrix import Matrix, expand, uses_of
 from layermark.core.case import Run
 from layermark.core.result import Result, Status
 from layermark.measure.counters_ncu import METRICS
-from layermark.measure.records import Record
-from layermark.workloads.ceilings import ceiling_matrix
-from layermark.workloads.config import load_config
-from layermark.workloads.matrix import Matrix, expand, uses_of
+from layermark.store.records import Record
 
 _ERRORS = {"f32": 2e-7, "tf32": 3e-4, "f16": 2e-4, "bf16": 2e-3}
 _KERNELS = 6

@@ -28,15 +28,18 @@ def _finish() -> None:
     """Leaves the folder as a finished run would, with invented times and an empty report."""
     from layermark.core.result import Result, Status
     from layermark.measure.process import probe
-    from layermark.measure.receipt import write_receipt
-    from layermark.measure.store import TOKENS
     from layermark.pipeline.ledger import renew_token
     from layermark.pipeline.study import load_study
+    from layermark.store.cases import TOKENS
+    from layermark.store.receipt import write_receipt
 
     study = load_study([], {}, Path("results"), on_cluster=False, under_conda=False)
     for name in TOKENS:
         renew_token(str(study.state / name))
-    store, result = study.ledger.store(), Result(Status.OK, rounds=((1.0,),) * study.regimen.rounds)
+    store, result = (
+        study.ledger.store(),
+        Result(Status.OK, rounds=((1.0,),) * study.schedule.rounds),
+    )
     for placement in {shard.placement for shard in study.shards.values()}:
         store.claim(*placement, probe(*placement))
     for name, shard in study.shards.items():

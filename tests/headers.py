@@ -4,7 +4,7 @@ import ctypes
 import subprocess
 from pathlib import Path
 
-from layermark.backends.native import SCALARS
+from layermark.devices.native import SCALARS
 
 # `bare<T>` is T without any const, however deep: ctypes has no use for it.
 _PRELUDE = """

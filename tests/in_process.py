@@ -3,10 +3,10 @@
 import os
 from itertools import product
 
-from layermark.backends.host import usable_cores
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
 from layermark.core.result import Status
+from layermark.devices.host import usable_cores
 from layermark.layers import parse_layer
 from layermark.measure.round import measure_round
 from layermark.pipeline.conformance import combinations

@@ -2,7 +2,7 @@
 
 import pytest
 
-from layermark.backends.native import NativeLibrary
+from layermark.devices.native import NativeLibrary
 
 
 def put(place, value):

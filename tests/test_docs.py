@@ -8,15 +8,15 @@ from layermark.analysis.speedup import Verdict
 from layermark.analysis.summary import FLAG_MEANINGS
 from layermark.analysis.table import COLUMNS
 from layermark.backends import NAMES
+from layermark.config.axes import PARSERS
+from layermark.config.keys import SECTIONS, SETTINGS
 from layermark.core.layer import shorthand
 from layermark.core.result import Status
 from layermark.layers import KINDS, layer_type
 from layermark.measure.counters_ncu import METRICS
 from layermark.report import paper
-from layermark.report.catalogue import EXHIBITS
+from layermark.report.catalogue import REPORT_ITEMS
 from layermark.workloads import suites
-from layermark.workloads.axes import PARSERS
-from layermark.workloads.config import SECTIONS, SETTINGS
 from layermark.workloads.readers.miopen_flags import OPERATIONS
 from tests import support_table
 from tests.study import CHECKOUT
@@ -26,7 +26,7 @@ PAGES = {
     "config/README.md": [*SETTINGS, *SECTIONS, *PARSERS],
     "docs/backends.md": NAMES,
     "docs/comparing.md": [*COMPARISON_COLUMNS, *Verdict],
-    "docs/reports.md": [*EXHIBITS, *paper.KEYS, *FILTERS],
+    "docs/reports.md": [*REPORT_ITEMS, *paper.KEYS, *FILTERS],
     "docs/layers.md": [*KINDS, *LAYER_KEYS],
     "docs/profiling.md": [c for c in METRICS if "stall" not in c and "utilisation" not in c],
     "docs/sources.md": [*suites.NAMES, *OPERATIONS],

@@ -13,16 +13,16 @@ from benchmarks.peers.outcome import Outcome
 from benchmarks.peers.pytorch import PyTorch
 from benchmarks.peers.timers import PeerTimer, Sampled, Watch, in_turns
 from layermark.backends.base import Backend
-from layermark.backends.device import Device
-from layermark.backends.host import usable_cores
 from layermark.backends.kernel import Kernel, Request
 from layermark.core.case import Case, Options
 from layermark.core.errors import Unsupported
 from layermark.core.result import Result, Status
 from layermark.core.tensors import Array, Arrays
+from layermark.devices.base import Device
+from layermark.devices.host import usable_cores
 from layermark.measure.timer import time_once
 from layermark.measure.trial import first_correct
-from layermark.measure.verify import Verdict, verify
+from layermark.verify.checks import Check, verify
 
 _CHOOSING_TURNS, _TURNS = 2, 6
 
@@ -123,7 +123,7 @@ def _verified(
         return Result(Status.ERROR, f"{type(error).__name__}: {error}"), None
 
 
-def _check_copy(written: Array, source: Array) -> Verdict:
+def _check_copy(written: Array, source: Array) -> Check:
     bits = f"u{source.itemsize}"  # NumPy is slow to compare halves
     same = np.array_equal(written.view(bits), source.view(bits))
-    return Verdict(0.0) if same else Verdict(math.inf, "the copy differs from its source")
+    return Check(0.0) if same else Check(math.inf, "the copy differs from its source")

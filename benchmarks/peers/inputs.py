@@ -6,7 +6,7 @@ from layermark.core.axes import Mode, Precision
 from layermark.core.case import Case
 from layermark.core.tensors import Array, Arrays
 from layermark.layers.bypass import Bypass
-from layermark.measure.inputs import make_inputs
+from layermark.verify.inputs import make_inputs
 
 _SOURCES = (Mode.FORWARD, Mode.BACKWARD_DATA)  # a bypass draws other values in each
 

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from layermark.backends.native import override_variable
 from layermark.core.errors import Unavailable
+from layermark.devices.native import override_variable
 
 MAPS = Path("/proc/self/maps")
 

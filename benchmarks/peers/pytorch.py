@@ -5,13 +5,13 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from layermark.backends.device import Device
-from layermark.backends.gpu import Gpu
-from layermark.backends.host import usable_cores
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
 from layermark.core.errors import Unavailable
 from layermark.core.tensors import Array, Arrays, Shape
+from layermark.devices.base import Device
+from layermark.devices.gpu import Gpu
+from layermark.devices.host import usable_cores
 from layermark.layers.convolution import Convolution
 
 Call = Callable[[], Any]  # returns the tensor that it wrote

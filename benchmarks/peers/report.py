@@ -10,7 +10,7 @@ from benchmarks.peers import goals
 from benchmarks.peers.outcome import Outcome
 from layermark.analysis.table import Row, to_csv
 from layermark.cli._terminal import print_table
-from layermark.measure.records import Record
+from layermark.store.records import Record
 
 _SPEED = f"mean {goals.LEAST_MEAN_SPEEDUP}x, none {goals.MOST_SLOWDOWN - 1:.0%} slower"
 _TIMER = f"within {goals.TIMER_TOLERANCE:.0%} from {goals.LEAST_TIMED_US} us"

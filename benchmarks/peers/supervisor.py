@@ -10,12 +10,12 @@ from typing import Any
 
 from benchmarks.peers.outcome import Outcome
 from benchmarks.peers.worker import serve
-from layermark.backends.host import usable_cores
 from layermark.cli._terminal import tell
 from layermark.core.case import Case
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
-from layermark.measure.records import Record
+from layermark.devices.host import usable_cores
+from layermark.store.records import Record
 
 _CASE_SECONDS = 120  # so that one hang does not take the whole budget
 

@@ -6,7 +6,7 @@ import timeit
 from collections.abc import Callable, Mapping
 from importlib import import_module
 
-from layermark.backends.device import Device, Launch, Sample
+from layermark.devices.base import Device, Launch, Sample
 
 Watch = Callable[[], float]  # the median of some new samples, in microseconds
 PeerTimer = Callable[[Launch], Watch]

@@ -14,15 +14,15 @@ from benchmarks.peers.outcome import Outcome
 from benchmarks.peers.pytorch import PyTorch
 from benchmarks.peers.timers import by_do_bench, by_timeit
 from layermark.backends import backend_type
-from layermark.backends.device import Device, do_nothing
 from layermark.cli._terminal import tell
 from layermark.core.case import Case
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
-from layermark.measure import stack
+from layermark.devices.base import Device, do_nothing
 from layermark.measure.process import ordinal_of
-from layermark.measure.records import Record
 from layermark.measure.supervisor import take_device
+from layermark.store import stack
+from layermark.store.records import Record
 
 BACKENDS = {"gpu": ("cudnn", "cudnn_graph"), "cpu": ("onednn",)}
 

@@ -7,7 +7,7 @@ from layermark.core.axes import Mode, Precision
 from layermark.core.case import Case, Options, Run
 from layermark.core.result import Result, Status
 from layermark.layers import parse_layer
-from layermark.workloads.item import Item
+from layermark.workloads.source_layer import SourceLayer
 
 JITTER = (0.99, 0.995, 1.0, 1.005, 1.01)
 
@@ -22,4 +22,4 @@ def row(time, layer="softmax n=1 c=10", backend="onednn", precision="f32", **opt
         rounds = time if isinstance(time, list) else [time * factor for factor in JITTER]
         samples = (each if isinstance(each, tuple) else (each,) for each in rounds)
         result = Result(Status.OK, rounds=tuple(samples), implementation="k")
-    return make_row(run, [Item(case.layer.kind, case.layer)], result, "a CPU")
+    return make_row(run, [SourceLayer(case.layer.kind, case.layer)], result, "a CPU")

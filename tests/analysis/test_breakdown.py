@@ -8,10 +8,10 @@ from layermark.analysis.contrasts import contrasts
 from layermark.analysis.counters import with_counters
 from layermark.analysis.folder import Results
 from layermark.analysis.narrowing import narrowed
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roofs, headroom_by_workload
-from layermark.analysis.survey import Survey
+from layermark.config.yaml_nodes import Node
 from layermark.measure.counters_ncu import METRICS
-from layermark.workloads.yaml_nodes import Node
 from tests.analysis.made_up import row
 
 TABLES = {
@@ -25,26 +25,26 @@ def surveyed(tmp_path):
     for name, text in TABLES.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(text)
-    return lambda config: Survey.read([invent(tmp_path, f"backends: onednn\n{config}")])
+    return lambda config: ResultSet.read([invent(tmp_path, f"backends: onednn\n{config}")])
 
 
-def survey_of(rows, ceilings=(), counters=()):
-    return Survey({"here": Results(rows, (), ceilings, counters=counters)})
+def result_set_of(rows, ceilings=(), counters=()):
+    return ResultSet({"here": Results(rows, (), ceilings, counters=counters)})
 
 
 def test_workloads_that_share_a_case_and_a_name_keep_their_own_counts(surveyed):
-    survey = surveyed(
+    result_set = surveyed(
         "modes: forward\nbatch_sizes: [1, 4]\nlayers: [{file: [a/net.csv, b/net.csv]}]"
     )
     found = {
         (each.workload, each.batch_size): [(p.name, p.calls, p.row["n"]) for p in each.parts]
-        for each in breakdowns(survey)
+        for each in breakdowns(result_set)
     }
     assert found == {
         **{("net", n): [("s", 3, n), ("b", 1, n)] for n in (1, 4)},
         **{("net #2", n): [("t", 5, n), ("fixed", 2, 7)] for n in (1, 4)},
     }
-    first = breakdowns(survey)[0]
+    first = breakdowns(result_set)[0]
     softmax, bypass = (own["median_us"] for own in first.rows)
     assert first.by_kind() == {"softmax": 3 * softmax, "bypass": bypass}
 
@@ -74,10 +74,10 @@ CEILINGS = [row([1000.0, 4000.0], PRODUCT), row([100.0, 200.0], COPY)]  # 1 TFLO
 def test_the_roof_is_the_best_sample_on_that_device_in_that_precision():
     slower = row(9000.0, PRODUCT, backend="numpy")
     rows = [row(4000.0, PRODUCT), row(125.0, COPY), row(1.0, precision="bf16"), row(1.0, threads=1)]
-    survey = survey_of(rows, [slower, *CEILINGS])
-    roofs = Roofs(survey)
-    assert roofs.over(survey.rows[0]) == (1, 100)
-    assert list(map(roofs.share_of, survey.rows)) == [0.25, 0.8, None, None]
+    result_set = result_set_of(rows, [slower, *CEILINGS])
+    roofs = Roofs(result_set)
+    assert roofs.over(result_set.rows[0]) == (1, 100)
+    assert list(map(roofs.share_of, result_set.rows)) == [0.25, 0.8, None, None]
 
 
 def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
@@ -87,7 +87,9 @@ def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
         row(499.0, COPY, "numpy"),
         row(1.0, COPY, cache="cold"),
     ]
-    ranked = headroom_by_workload(survey_of(rows + rivals, CEILINGS))["the layers on onednn hot"]
+    ranked = headroom_by_workload(result_set_of(rows + rivals, CEILINGS))[
+        "the layers on onednn hot"
+    ]
     found = [(each.part.row["layer"], each.to_roof_us, each.to_rival_us) for each in ranked]
     assert found == [("bypass", 4000, 0), ("fully_connected", 3000, 2000)]
 
@@ -95,7 +97,7 @@ def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
 def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
     rows = [row(8.0), row(2.0, precision="bf16"), row(1.0, precision="bf16", threads=1)]
     rows += [row(9.0, COPY), row("unsupported", COPY, precision="bf16")]
-    (contrast,) = contrasts(survey_of(rows), "precision", None)
+    (contrast,) = contrasts(result_set_of(rows), "precision", None)
     assert (contrast.base, contrast.subject, len(contrast.pairs)) == ("f32", "bf16", 2)
     assert contrast.mean.ratio == pytest.approx(4)
 
@@ -103,7 +105,7 @@ def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
 def test_a_contrast_names_what_its_sides_do_not_share_and_keeps_a_lone_case():
     rows = [row(8.0, backend="cudnn", device="gpu", cache="cold", threads=None)]
     rows += [rows[0] | row(1.0, COPY, "cudnn", device="gpu", cache="cold", threads=None)]
-    found = contrasts(survey_of([*rows, row(32.0, threads=1), row(16.0)]), "backend", None)
+    found = contrasts(result_set_of([*rows, row(32.0, threads=1), row(16.0)]), "backend", None)
     assert [(each.subject, each.base, each.mean.ratio, len(each.pairs)) for each in found] == [
         ("onednn hot threads=1", "cudnn cold", pytest.approx(0.25), 2),
         ("onednn hot threads=2", "cudnn cold", pytest.approx(0.5), 2),
@@ -112,7 +114,7 @@ def test_a_contrast_names_what_its_sides_do_not_share_and_keeps_a_lone_case():
 
 def test_the_heuristic_is_set_against_the_best_of_all():
     rows = [row(t, algorithm="all") | {"implementation": f"k{t}"} for t in (9.0, 4.0)]
-    (found,) = contrasts(survey_of([*rows, row(8.0, algorithm="heuristic")]), "algorithm", None)
+    (found,) = contrasts(result_set_of([*rows, row(8.0, algorithm="heuristic")]), "algorithm", None)
     assert (found.value, found.mean.ratio) == ("heuristic", pytest.approx(0.5))
 
 
@@ -120,7 +122,7 @@ def test_layers_that_differ_only_in_their_batch_keep_their_own_names():
     named = [("decode", 1), ("prefill", 512), ("prefill", 1024), ("x" * 40 + "1" + "x" * 40, 2)]
     named.append(("x" * 40 + "2" + "x" * 40, 3))
     rows = [row(1.0, f"softmax n={n} c=9") | {"name": name} for name, n in named]
-    labels = [each["label"] for each in survey_of(rows).rows]
+    labels = [each["label"] for each in result_set_of(rows).rows]
     assert labels[:3] == ["decode", "prefill", "prefill"] and labels[3] != labels[4]
 
 
@@ -149,5 +151,5 @@ def test_a_calls_launches_count_by_their_duration():
         timed | dict.fromkeys(METRICS) | {"duration_us": duration, "l2_hit_pct": hits}
         for duration, hits in ((3.0, 100.0), (1.0, 20.0), (9.0, None))
     ]
-    (found,) = with_counters(survey_of([timed, row(1.0, COPY)], counters=launches))
+    (found,) = with_counters(result_set_of([timed, row(1.0, COPY)], counters=launches))
     assert (found["l2_hit_pct"], found["ipc"]) == (80, None)

@@ -1,7 +1,7 @@
 from layermark.analysis.ranking import Ranking
 from layermark.analysis.table import make_row
 from layermark.core.result import Result, Status
-from layermark.pipeline.direct import Request
+from layermark.pipeline.direct import BenchRequest
 
 TABLE = """type,name,c,count
 softmax,rare,30,1
@@ -25,7 +25,7 @@ def test_layers_are_weighted_by_their_count_and_setups_are_never_added_up(tmp_pa
         "batch_size": ["1", "2"],
         "mode": ["inference", "forward", "backward"],
     }
-    request = Request([str(path), "softmax c=30"], flags)
+    request = BenchRequest([str(path), "softmax c=30"], flags)
     rows = [row(*each) for each in request.matrix().items()]
     rankings = [
         (setup, Ranking.of(matrix, rows)) for _, setup, matrix in request.workloads_by_setup()

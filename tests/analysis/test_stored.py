@@ -7,12 +7,12 @@ import pytest
 
 from layermark.analysis.breakdown import breakdowns
 from layermark.analysis.folder import Results
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.api import BadInput, read_results
+from layermark.config.keys import load_config
+from layermark.config.matrix import expand
 from layermark.measure.shard import open_store
-from layermark.measure.store import FORMAT
-from layermark.workloads.config import load_config
-from layermark.workloads.matrix import expand
+from layermark.store.cases import FORMAT
 
 FORMAT_1 = Path(__file__).with_name("stored") / "format_1"
 FORMAT_2 = FORMAT_1.with_name("format_2")
@@ -39,7 +39,7 @@ def test_format_3_opens_whole():
     table = read_results(FORMAT_3)
     assert [len(rounds.split(";")) for rounds in table["round_medians_us"]] == [2] * 4
     assert list(table["relative_error"] > 0) == [True, True, False, False]
-    sums = breakdowns(Survey.read([FORMAT_3]))
+    sums = breakdowns(ResultSet.read([FORMAT_3]))
     assert [(each.batch_size, [part.calls for part in each.parts]) for each in sums] == [
         (64, [3, 2]),
         (128, [3, 2]),

@@ -11,7 +11,7 @@ from layermark.core.axes import Mode
 from layermark.core.case import Case, Options, Run
 from layermark.core.result import Conditions, Result, Status
 from layermark.layers import parse_layer
-from layermark.workloads.item import Item
+from layermark.workloads.source_layer import SourceLayer
 
 LAYER = parse_layer("fully_connected n=10 c=100 num_output=1000")
 RUN = Run(Case(LAYER, Mode.FORWARD), "onednn", Options("cpu", "hot", 2))
@@ -19,7 +19,7 @@ TIMED = Result(Status.OK, rounds=((9.0, 10.0, 50.0), (10.0,)))
 
 
 def row_of(result, *names):
-    return make_row(RUN, [Item(name, LAYER) for name in names], result, "a CPU")
+    return make_row(RUN, [SourceLayer(name, LAYER) for name in names], result, "a CPU")
 
 
 def test_a_row_has_the_median_of_its_rounds_readings_and_the_worst_of_their_troubles():

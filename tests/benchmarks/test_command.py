@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from layermark.backends.device import do_nothing
-from layermark.measure import locks
+from layermark.devices.base import do_nothing
+from layermark.store import locks
 from tests.study import CHECKOUT
 
 SHAPES = """

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from layermark.backends import backend_type, gpu_timing, search
+from layermark.backends import backend_type, search
+from layermark.devices import gpu_timing
 from layermark.measure import timer
 from tests.cuda.fake import cupy as fake_cupy
 from tests.cuda.fake import pynvml as fake_nvml

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from layermark.backends.native import override_variable
+from layermark.devices.native import override_variable
 from tests.cuda import wheels
 from tests.cuda.fake.cupy._machine import LIBRARY_VARIABLE
 

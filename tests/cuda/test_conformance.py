@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.device import RaceRules
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
+from layermark.devices.base import RaceRules
 from layermark.layers import examples, network_examples
 from tests.cuda.edges import within_limits
 from tests.cuda.host_double import double_environment
@@ -142,7 +142,7 @@ def test_tf32_is_refused_on_a_card_that_would_run_it_as_f32(machine, sm, status)
 )
 @pytest.mark.parametrize("precision", ["f32", "tf32"])
 def test_tf32_alone_rounds_its_factors(cudnn, monkeypatch, layer, precision):
-    monkeypatch.setattr("layermark.measure.tolerance._TF32_PRODUCT", 0.0)
+    monkeypatch.setattr("layermark.verify.tolerance._TF32_PRODUCT", 0.0)
     expected = Status.WRONG if precision == "tf32" else Status.OK
     assert measure(cudnn, layer, precision=precision).status is expected
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from layermark.backends.gpu import Gpu
 from layermark.core.errors import Unavailable
+from layermark.devices.gpu import Gpu
 
 
 @pytest.mark.parametrize(("cache_mib", "flush_mib"), [(50, 256), (200, 400)])
@@ -60,6 +60,6 @@ def test_the_library_that_cupy_misses_is_named(monkeypatch):
     def import_module(_):
         raise ImportError("===\nFailed to import CuPy.") from ImportError("libamdhip64.so.7")
 
-    monkeypatch.setattr("layermark.backends.gpu.import_module", import_module)
+    monkeypatch.setattr("layermark.devices.gpu.import_module", import_module)
     with pytest.raises(Unavailable, match=r"CuPy cannot be loaded: libamdhip64\.so\.7"):
         Gpu(0)

@@ -47,7 +47,7 @@ def test_a_case_within_cudnns_limits_is_measured(real_cudnn, case):
 
 @pytest.mark.parametrize("layer", examples(), ids=str)
 def test_the_gpu_verifies_a_small_case_as_it_would_a_large_one(real_cupy, monkeypatch, layer):
-    monkeypatch.setattr("layermark.measure.verify._LARGE_FLOPS", 0)
+    monkeypatch.setattr("layermark.verify.checks._LARGE_FLOPS", 0)
     assert_conforms(real_cupy, layer, cupy_refusal, [Precision.F16, Precision.INT8])
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.native import NativeLibrary
 from layermark.core.result import Status
+from layermark.devices.native import NativeLibrary
 from layermark.layers import examples
 from tests.in_process import measure
 

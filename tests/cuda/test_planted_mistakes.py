@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 
-from layermark.backends.cudnn._bench import ONE, Bench
+from layermark.backends.cudnn._bench import ONE, CudnnBench
 from layermark.core.result import Status
 from tests.in_process import measure
 from tests.planting import add, copy, omit, put, swap
@@ -182,7 +182,7 @@ def test_memory_that_was_freed_is_refused(cudnn, monkeypatch):
         bench.gpu.runtime.free(address)
         return address, size
 
-    monkeypatch.setattr(Bench, "scratch", freed)
+    monkeypatch.setattr(CudnnBench, "scratch", freed)
     with pytest.raises(RuntimeError, match="live memory"):
         measure(cudnn, DROPOUT)
 

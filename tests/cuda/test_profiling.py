@@ -8,10 +8,10 @@ import pytest
 from layermark.backends import backend_type
 from layermark.core.errors import BadInput
 from layermark.core.result import Status
-from layermark.measure import locks
 from layermark.measure.round import profile_round
-from layermark.pipeline.direct import Request
+from layermark.pipeline.direct import BenchRequest
 from layermark.pipeline.profiling import only_run
+from layermark.store import locks
 from tests.cuda.host_double import double_environment
 from tests.cuda.test_search import LAYER, WINOGRAD
 
@@ -20,7 +20,9 @@ NETWORK = f"network {LAYER} | activation | softmax"
 
 def the_run(*sources, **flags):
     flags = {"backend": "cudnn", "mode": "forward"} | flags
-    return only_run(Request(sources, {name: v.split(",") for name, v in flags.items()}).matrix())
+    return only_run(
+        BenchRequest(sources, {name: v.split(",") for name, v in flags.items()}).matrix()
+    )
 
 
 @pytest.fixture

@@ -116,10 +116,11 @@ def names_used(file):
 def test_every_name_in_the_source_is_real(real):
     patterns = (
         "layers/*.py",
-        "backends/gpu*.py",
-        "measure/verify.py",
-        "backends/arrays.py",
-        "backends/blocking.py",
+        "devices/gpu*.py",
+        "backends/_shared/gpu*.py",
+        "verify/checks.py",
+        "backends/_shared/arrays.py",
+        "backends/_shared/blocking.py",
         "backends/cu*/*.py",
     )
     used = {name for each in patterns for file in PACKAGE.glob(each) for name in names_used(file)}
@@ -140,7 +141,7 @@ def test_the_keys_of_a_cards_properties_are_real(real):
 
 
 def test_with_no_card_visible_the_gpu_is_unavailable(real):
-    script = "from layermark.backends.gpu import Gpu; Gpu(0)"
+    script = "from layermark.devices.gpu import Gpu; Gpu(0)"
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(PACKAGE.parent)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert b"Unavailable: CuPy finds no usable GPU: cudaError" in done.stderr

@@ -10,13 +10,13 @@ import pytest
 
 from layermark.backends.cudnn import convolution, lrn, pooling
 from layermark.backends.cudnn._api import CUBLAS, CUDNN
-from layermark.backends.cudnn._bench import Bench
-from layermark.backends.cudnn._libraries import Libraries
+from layermark.backends.cudnn._bench import CudnnBench
+from layermark.backends.cudnn._libraries import CudnnLibraries
 from layermark.backends.kernel import Request
-from layermark.backends.native import override_variable
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.native import override_variable
 from layermark.layers import parse_layer
 from tests.cuda import wheels
 from tests.windows import convolutions, poolings
@@ -27,7 +27,7 @@ def libraries(monkeypatch):
     wheels.cudnn_library(), wheels.cublas_library()
     for name in ("cudnn", "cublas"):
         monkeypatch.delenv(override_variable(name), raising=False)
-    return Libraries(SimpleNamespace(allocate=lambda *_: 0))
+    return CudnnLibraries(SimpleNamespace(allocate=lambda *_: 0))
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def bench(libraries):
 
         def lay_out(layer, layout=Layout.NCHW, precision=Precision.F32):
             case = Case(layer, Mode.FORWARD, precision, layout)
-            return Bench(libraries, Request(case, Options("gpu", "cold"), {}, cleanup))
+            return CudnnBench(libraries, Request(case, Options("gpu", "cold"), {}, cleanup))
 
         yield lay_out
 
@@ -53,7 +53,7 @@ def test_the_loader_finds_the_wheels(libraries):
 def test_a_library_that_is_not_there_is_unavailable(tmp_path, monkeypatch):
     monkeypatch.setenv(override_variable("cudnn"), str(tmp_path / "absent.so"))
     with pytest.raises(Unavailable, match=r"absent\.so.*pip install"):
-        Libraries(None)
+        CudnnLibraries(None)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_convolution_shapes_agree(bench, layout):
 
 
 def test_pooling_shapes_agree(bench, monkeypatch):
-    monkeypatch.setattr(Bench, "unweighted", lambda _, family, descriptor: descriptor)
+    monkeypatch.setattr(CudnnBench, "unweighted", lambda _, family, descriptor: descriptor)
     advise = ctypes.CDLL(wheels.cudnn_library()).cudnnGetPoolingNdForwardOutputDim
     for layer in poolings():
         laid, shape = bench(layer), (ctypes.c_int * len(layer.shape_keys))()
@@ -108,7 +108,9 @@ def test_a_descriptor_has_the_strides_and_the_size_of_what_we_store(
     [("local_size", 16, 17), ("k", 1e-5, 0.99e-5), ("beta", 0.01, 0.0099)],
 )
 def test_our_limits_on_lrn_are_the_librarys(bench, monkeypatch, key, last_allowed, first_refused):
-    monkeypatch.setattr(Bench, "unweighted", lambda _, family, descriptor, mode, view: descriptor)
+    monkeypatch.setattr(
+        CudnnBench, "unweighted", lambda _, family, descriptor, mode, view: descriptor
+    )
     allowed = parse_layer(f"lrn n=1 c=20 {key}={last_allowed}")
     refused, laid = replace(allowed, **{key: first_refused}), bench(allowed)
     descriptor = lrn.prepare(allowed, laid)

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.nvml import Sensors
 from layermark.core.result import Conditions, Status
+from layermark.devices.nvml import Sensors
 from tests.cuda.fake import pynvml as fake
 from tests.in_process import measure
 

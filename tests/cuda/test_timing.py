@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from layermark.backends.gpu import Gpu
 from layermark.core.result import Status
+from layermark.devices.gpu import Gpu
 from layermark.layers import examples, network_examples
 from layermark.measure.timer import time_kernel
 from tests.in_process import measure

@@ -5,13 +5,13 @@ from itertools import product
 import numpy as np
 import pytest
 
-from layermark.backends.gpu import Gpu
-from layermark.backends.host import Host
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
+from layermark.devices.gpu import Gpu
+from layermark.devices.host import Host
 from layermark.layers import examples
-from layermark.measure import verify as verifier
-from layermark.measure.inputs import make_inputs
+from layermark.verify import checks as verifier
+from layermark.verify.inputs import make_inputs
 from tests.cuda.fake import cupy as fake_cupy
 from tests.in_process import measure
 

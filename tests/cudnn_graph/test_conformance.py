@@ -193,8 +193,10 @@ def test_a_planted_mistake_in_attention_comes_out_wrong(doubled, monkeypatch, mi
 
 @pytest.mark.parametrize("layer", ["attention n=2 h=9 w=16", "layernorm n=3 c=16"])
 def test_a_backward_pass_needs_its_forward_pass_run_first(doubled, monkeypatch, layer):
-    honest = _bench.Bench._build
-    monkeypatch.setattr(_bench.Bench, "_build", lambda s, name, _, *r: honest(s, name, None, *r))
+    honest = _bench.GraphBench._build
+    monkeypatch.setattr(
+        _bench.GraphBench, "_build", lambda s, name, _, *r: honest(s, name, None, *r)
+    )
     assert measure(doubled, layer, "backward_data", "f16").status is Status.WRONG
 
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from layermark.backends import backend_type
+from layermark.backends._shared.nvidia import NVRTC
 from layermark.backends.cudnn_graph._frontend import CUDNN
-from layermark.backends.nvidia import NVRTC
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from tests.cuda import wheels

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from layermark.backends.native import override_variable
 from layermark.core.axes import Mode, Precision
 from layermark.core.case import Case
+from layermark.devices.native import override_variable
 from layermark.layers import parse_layer
 from tests.cuda import wheels
 from tests.cuda.host_double import double_environment

@@ -6,7 +6,7 @@ import pytest
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.layers import examples, parse_layer
-from layermark.measure.inputs import make_inputs
+from layermark.verify.inputs import make_inputs
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional

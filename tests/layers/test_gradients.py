@@ -6,7 +6,7 @@ import pytest
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.layers import examples
-from layermark.measure.inputs import make_inputs
+from layermark.verify.inputs import make_inputs
 
 STEP = 1e-6
 CASES = [Case(layer, mode) for layer in examples() for mode in layer.modes if mode.is_backward]

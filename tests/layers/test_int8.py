@@ -10,7 +10,7 @@ from layermark.core.axes import Mode, Precision
 from layermark.core.case import Case
 from layermark.core.result import Status
 from layermark.layers import examples, parse_layer
-from layermark.measure.inputs import make_inputs
+from layermark.verify.inputs import make_inputs
 from tests.in_process import measure
 
 QUANTISED = [layer for layer in examples() if layer.in_int8]

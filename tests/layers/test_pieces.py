@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from layermark.backends.device import ON_HOST
 from layermark.core.case import Case
+from layermark.devices.base import ON_HOST
 from layermark.layers import attention, examples
-from layermark.measure.inputs import make_inputs
-from layermark.measure.verify import _references
+from layermark.verify.checks import _references
+from layermark.verify.inputs import make_inputs
 
 
 @pytest.mark.parametrize("layer", examples(), ids=str)

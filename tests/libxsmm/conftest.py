@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.device import RaceRules
-from layermark.backends.native import override_variable
+from layermark.devices.base import RaceRules
+from layermark.devices.native import override_variable
 from tests import in_process
 from tests.study import CHECKOUT
 

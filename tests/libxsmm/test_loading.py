@@ -6,14 +6,14 @@ from contextlib import closing
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.native import override_variable
+from layermark.config.keys import load_config
+from layermark.config.matrix import expand
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
+from layermark.devices.native import override_variable
 from layermark.measure.process import Worker
-from layermark.measure.stack import software
 from layermark.pipeline.site import Site
-from layermark.workloads.config import load_config
-from layermark.workloads.matrix import expand
+from layermark.store.stack import software
 
 VARIABLE = override_variable("libxsmm")
 

@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 from layermark.backends import search
-from layermark.backends.host import Host
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.search import choose, race
 from layermark.core.case import Options
+from layermark.devices.host import Host
 
 
 @pytest.mark.parametrize(

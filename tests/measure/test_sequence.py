@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from layermark.backends.device import in_turn
 from layermark.backends.numpy import NumPy
 from layermark.core.axes import Mode
 from layermark.core.result import Status
+from layermark.devices.base import in_turn
 from layermark.layers import network_examples
 from layermark.measure import sequence
 from tests.in_process import measure

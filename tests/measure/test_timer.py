@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from layermark.backends.device import Sample, Sampler
-from layermark.backends.host import Host
+from layermark.devices.base import Sample, Sampler
+from layermark.devices.host import Host
 from layermark.measure import timer
 
 

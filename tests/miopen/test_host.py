@@ -9,11 +9,12 @@ import pytest
 import yaml
 
 from layermark.backends import backend_type
-from layermark.backends.gpu import Gpu
 from layermark.backends.miopen import _libraries
-from layermark.backends.native import load, override_variable
 from layermark.core.errors import Unavailable
-from layermark.measure import selection, stack
+from layermark.devices.gpu import Gpu
+from layermark.devices.native import load, override_variable
+from layermark.measure import selection
+from layermark.store import stack
 from tests.in_process import measure
 from tests.study import CHECKOUT
 
@@ -52,7 +53,7 @@ def test_another_rocm_than_the_pinned_one_is_unavailable(library, change, words)
 
 @pytest.mark.parametrize("name", ["miopen", "cupy"])
 def test_without_hipcc_on_the_path_it_is_unavailable(library, monkeypatch, tmp_path, name):
-    monkeypatch.setattr("layermark.backends.gpu.which", shutil.which)
+    monkeypatch.setattr("layermark.devices.gpu.which", shutil.which)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Unavailable, match="needs hipcc"):
         backend_type(name)()

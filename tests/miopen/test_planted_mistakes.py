@@ -8,7 +8,7 @@ import ctypes
 import pytest
 
 from layermark.backends.miopen._api import MIOPEN
-from layermark.backends.miopen._bench import ONE, Bench
+from layermark.backends.miopen._bench import ONE, MiopenBench
 from layermark.core.result import Status
 from tests.in_process import measure
 from tests.planting import add, omit, put, swap
@@ -134,7 +134,7 @@ def test_the_call_is_refused(miopen, library, plant, mistake):
 @pytest.mark.parametrize(("layer", "axes"), [(SOFTMAX, {}), (CONVOLUTION, WEIGHTS)])
 def test_channels_last_cannot_be_told_by_strides(miopen, monkeypatch, layer, axes):
     def by_strides():
-        monkeypatch.setattr(Bench, "by_channel", lambda bench, name, axis=1: bench.data(name))
+        monkeypatch.setattr(MiopenBench, "by_channel", lambda bench, name, axis=1: bench.data(name))
 
     assert status_after(miopen, by_strides, layer, axes | NHWC) is Status.WRONG
 

@@ -14,15 +14,15 @@ import pytest
 from layermark.backends.kernel import Request
 from layermark.backends.miopen import MiOpen, _libraries, convolution, pooling
 from layermark.backends.miopen._api import MIOPEN, ROCBLAS
-from layermark.backends.miopen._bench import Bench
+from layermark.backends.miopen._bench import MiopenBench
 from layermark.backends.miopen._solvers import NAIVE
-from layermark.backends.native import override_variable
+from layermark.config.axes import PARSERS
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.core.errors import Unsupported
+from layermark.devices.native import override_variable
 from layermark.layers import examples, parse_layer
-from layermark.measure.inputs import make_inputs
-from layermark.workloads.axes import PARSERS
+from layermark.verify.inputs import make_inputs
 from tests.in_process import conformance_cases
 from tests.miopen.debian import LIBRARIES, hip_options
 from tests.miopen.double.convolution import SOLVERS
@@ -76,7 +76,7 @@ def bench(real):
 
         def lay_out(layer, layout=Layout.NCHW, precision=Precision.F32):
             case = Case(layer, Mode.FORWARD, precision, layout)
-            return Bench(real._native, Request(case, Options("gpu", "cold"), {}, cleanup))
+            return MiopenBench(real._native, Request(case, Options("gpu", "cold"), {}, cleanup))
 
         yield lay_out
 
@@ -195,7 +195,7 @@ def test_convolution_shapes_agree(bench, raw, layout):
 
 
 def test_pooling_shapes_agree(bench, raw, monkeypatch):
-    monkeypatch.setattr(Bench, "unweighted", lambda _, family, descriptor, *rest: descriptor)
+    monkeypatch.setattr(MiopenBench, "unweighted", lambda _, family, descriptor, *rest: descriptor)
     for layer in poolings():
         laid, shape = bench(layer), (ctypes.c_int * len(layer.shape_keys))()
         described = map(ctypes.c_void_p, (pooling.prepare(layer, laid), laid.data("x")[0]))

@@ -6,9 +6,9 @@ from matplotlib.text import Text
 from benchmarks.invented import invent
 from benchmarks.reporting import SMALL
 from layermark.analysis.folder import Results
-from layermark.analysis.survey import Survey
-from layermark.report.catalogue import EXHIBITS
-from layermark.report.exhibit import Plot, Wish
+from layermark.analysis.result_set import ResultSet
+from layermark.report.catalogue import REPORT_ITEMS
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.style import WIDTHS, backend_looks, paper_style
 from tests.analysis.made_up import row
 from tests.analysis.test_stored import FORMAT_1
@@ -18,12 +18,14 @@ from tests.analysis.test_stored import FORMAT_1
 def every_axis(tmp_path_factory):
     config = SMALL.replace("[alexnet]", "[alexnet, alexnet_no_relu]")
     folder = tmp_path_factory.mktemp("invented")
-    return Survey.read([invent(folder / name, config, gaps=0.02) for name in ("first", "second")])
+    return ResultSet.read(
+        [invent(folder / name, config, gaps=0.02) for name in ("first", "second")]
+    )
 
 
 def drawn(name, rows):
     with paper_style():
-        return EXHIBITS[name](Survey({"here": Results(rows, ())}), Wish())
+        return REPORT_ITEMS[name](ResultSet({"here": Results(rows, ())}), FigureOptions())
 
 
 def labels_of(figure):
@@ -39,15 +41,15 @@ def labels_of(figure):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("name", EXHIBITS)
+@pytest.mark.parametrize("name", REPORT_ITEMS)
 def test_each_fits_its_column_and_no_text_is_small_cut_off_or_covered(every_axis, name, width):
     with paper_style():
-        exhibit = EXHIBITS[name](every_axis, Wish(WIDTHS[width]))
-        assert exhibit.numbers
-        assert "5 rounds" in exhibit.caption and "invented" in exhibit.caption
-        if not isinstance(exhibit, Plot):
+        report_item = REPORT_ITEMS[name](every_axis, FigureOptions(WIDTHS[width]))
+        assert report_item.numbers
+        assert "5 rounds" in report_item.caption and "invented" in report_item.caption
+        if not isinstance(report_item, Plot):
             return
-        figure = exhibit.figure
+        figure = report_item.figure
         figure.draw_without_rendering()
         texts = [text for text in labels_of(figure) if text.get_text()]
         boxes = [text.get_window_extent().padded(-1) for text in texts]
@@ -60,8 +62,8 @@ def test_each_fits_its_column_and_no_text_is_small_cut_off_or_covered(every_axis
 
 
 def test_one_plain_row_gives_only_what_it_can():
-    assert [name for name in EXHIBITS if drawn(name, [row(1.0)])] == ["time_by_layer", "times"]
-    assert [name for name in EXHIBITS if drawn(name, [row("wrong")])] == []
+    assert [name for name in REPORT_ITEMS if drawn(name, [row(1.0)])] == ["time_by_layer", "times"]
+    assert [name for name in REPORT_ITEMS if drawn(name, [row("wrong")])] == []
 
 
 def test_a_figure_has_each_layers_largest_batch_and_no_time_for_a_gap():
@@ -85,7 +87,7 @@ def test_a_wild_interval_does_not_squeeze_the_others():
 
 def test_a_bar_is_as_long_as_its_sum_and_says_what_it_lacks(every_axis):
     with paper_style():
-        plot = EXHIBITS["network_time"](every_axis, Wish())
+        plot = REPORT_ITEMS["network_time"](every_axis, FigureOptions())
     first, bars = plot.numbers[0], plot.figure.axes[0].containers
     length = sum(bar[0].get_width() for bar in bars if hasattr(bar, "patches"))
     assert 1e3 * length == pytest.approx(first["total_us"])

@@ -4,10 +4,10 @@ import subprocess
 import pytest
 
 from layermark.analysis.folder import Results
-from layermark.analysis.survey import Survey
-from layermark.report.catalogue import EXHIBITS
+from layermark.analysis.result_set import ResultSet
+from layermark.report.catalogue import REPORT_ITEMS
 from layermark.report.charts.frame import Value
-from layermark.report.exhibit import Wish
+from layermark.report.item import FigureOptions
 from layermark.report.numbers import supported
 from layermark.report.style import WIDTHS, paper_style
 from tests.analysis.made_up import row
@@ -37,10 +37,13 @@ def test_names_stay_text_in_a_paper(tmp_path):
         pytest.skip("needs pdflatex with booktabs, and poppler's pdftotext")
     rows = [row(1.0, f"softmax n=1 c={c}") | {"name": name} for c, name in enumerate(NAMES, 1)]
     rows += [row(1e6, f"softmax n=1 c={c}") | {"name": "W" * 26} for c in (8, 9)]
-    survey = Survey({"here": Results([r | {"device_name": "50% & $x$"} for r in rows], ())})
+    result_set = ResultSet({"here": Results([r | {"device_name": "50% & $x$"} for r in rows], ())})
     with paper_style():
-        for name, wish in (("time_by_layer", Wish()), ("times", Wish(WIDTHS["single"]))):
-            EXHIBITS[name](survey, wish).save(tmp_path, name, wish)
+        for name, options in (
+            ("time_by_layer", FigureOptions()),
+            ("times", FigureOptions(WIDTHS["single"])),
+        ):
+            REPORT_ITEMS[name](result_set, options).save(tmp_path, name, options)
     (tmp_path / "paper.tex").write_text(PAPER)
 
     def output_of(*command):

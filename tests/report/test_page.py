@@ -10,7 +10,7 @@ from selenium.webdriver.common.by import By
 
 from layermark.analysis.comparison import Comparison
 from layermark.analysis.folder import Results
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.report.build import build_report
 from tests.analysis.made_up import row
 from tests.analysis.test_stored import FORMAT_1
@@ -40,7 +40,7 @@ def test_the_page(browser, tmp_path):
     rows.append(row("wrong", "bypass n=1 c=1") | {"name": HOSTILE, "reason": HOSTILE})
     old = Results([rows[0], row(1.0, "softmax n=1 c=2")], ())
     results = Results(rows, ())
-    build_report(Survey({HOSTILE: results}), tmp_path, Comparison(old, results))
+    build_report(ResultSet({HOSTILE: results}), tmp_path, Comparison(old, results))
     shutil.rmtree(tmp_path / "figures")
     browser.get((tmp_path / "report.html").as_uri())
 
@@ -92,6 +92,6 @@ def test_the_same_results_give_the_same_bytes_whatever_matplotlibrc_says(study):
 
 def test_a_run_without_any_time_still_has_a_page(tmp_path):
     results = Results.read(FORMAT_1)
-    build_report(Survey({"failed": replace(results, rows=results.failures)}), tmp_path)
+    build_report(ResultSet({"failed": replace(results, rows=results.failures)}), tmp_path)
     assert results.failures[0]["reason"] in (tmp_path / "report.html").read_text()
     assert not list((tmp_path / "figures").iterdir())

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.device import Budget
 from layermark.backends.torch._devices import DEVICES, Card
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
+from layermark.devices.base import Budget
 from tests.in_process import measure
 
 LAYER = "convolution n=2 c=4 h=7 w=6 num_output=8 kernel_size=3"

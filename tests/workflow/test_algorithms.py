@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from layermark.api import read_results
-from layermark.workloads.ceilings import ceiling_matrix
+from layermark.config.ceilings import ceiling_matrix
 from tests.cuda.host_double import double_environment
 from tests.study import rows_of
 from tests.workloads.test_dnnmark import SMALL_NET

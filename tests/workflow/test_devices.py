@@ -2,7 +2,7 @@
 
 import json
 
-from layermark.backends.host import usable_cores
+from layermark.devices.host import usable_cores
 from tests.cuda.host_double import double_environment
 from tests.study import rows_of
 

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from layermark.analysis.folder import Results
+from layermark.config.yaml_nodes import Node
 from layermark.core.errors import BadInput
 from layermark.report.paper import read_orders
-from layermark.workloads.yaml_nodes import Node
 from tests.study import CHECKOUT, rows_of
 
 NEW = "xeon-onednn-3.13"
@@ -55,7 +55,7 @@ def test_a_fault_ends_the_run_before_anything_is_written(study):
 def test_only_and_over_choose_what_is_shown(orders):
     only = "{workload: alexnet_no_relu, batch_size: 4, mode: backward, name: [fc6, relu1]}"
     usual, inverse = (
-        orders(f"- {{type: speedup_by_machine, only: {only}, over: {over}}}")[0].exhibit.numbers
+        orders(f"- {{type: speedup_by_machine, only: {only}, over: {over}}}")[0].report_item.numbers
         for over in ("xeon-onednn-3.2", NEW)
     )
     shown = [(row["label"], row["mode"], row["n"]) for row in usual]

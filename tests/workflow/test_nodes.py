@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from layermark.core.errors import BadInput
-from layermark.measure import store as store_module
 from layermark.measure.process import probe
-from layermark.measure.store import Store
+from layermark.store import cases as store_module
+from layermark.store.cases import Store
 from tests.study import wait_until
 
 

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 from layermark.backends import NAMES
+from layermark.config.keys import load_config
 from layermark.core.errors import BadInput
 from layermark.pipeline import DEFAULT_CONFIG
 from layermark.pipeline.environments import environment_of
 from layermark.pipeline.jobs import Jobs
 from layermark.pipeline.site import Site
 from layermark.pipeline.study import Study
-from layermark.workloads.config import load_config
 from tests.study import CHECKOUT
 
 

@@ -7,7 +7,7 @@ import pytest
 from layermark.analysis.table import from_csv, make_row, to_csv
 from layermark.core.errors import BadInput
 from layermark.core.result import Conditions, Result, Status
-from layermark.measure.store import Store
+from layermark.store.cases import Store
 from tests.workloads.test_networks import expanded
 
 RUN, OTHER = expanded("softmax c=2", backend="numpy", mode="forward", batch_size="1,2")

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from layermark.config.keys import load_config
+from layermark.config.matrix import expand
 from layermark.core.errors import BadInput
 from layermark.layers import examples
 from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
-from layermark.workloads.config import load_config
-from layermark.workloads.matrix import expand
 
 SOFTMAX = "layers:\n  - {type: softmax, c: 10}\n"
 CONVOLUTION = "type: convolution, c: 3, h: 9, w: 9, num_output: 4"

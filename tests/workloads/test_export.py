@@ -7,13 +7,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from layermark.config.matrix import Entry
 from layermark.core.axes import Layout, Precision
 from layermark.core.case import Case
 from layermark.core.errors import BadInput
 from layermark.layers import examples, parse_layer
-from layermark.workloads.item import Item
-from layermark.workloads.matrix import Entry
-from layermark.workloads.writers import FORMATS, exported
+from layermark.pipeline.export import FORMATS, exported
+from layermark.workloads.source_layer import SourceLayer
 
 CONVOLUTION = "convolution n=2 c=4 h=9 w=7 num_output=6 kernel_size_h=3 kernel_size_w=2 stride_h=2"
 
@@ -21,7 +21,7 @@ CONVOLUTION = "convolution n=2 c=4 h=9 w=7 num_output=6 kernel_size_h=3 kernel_s
 def export(layer, to, mode="forward", precision="f32", layout="nchw", **item):
     layer = parse_layer(layer) if isinstance(layer, str) else layer
     axes = {"modes": (mode,), "precisions": (precision,), "layouts": (layout,)}
-    return exported([Entry([Item(item.pop("name", "x"), layer, **item)], axes)], to)
+    return exported([Entry([SourceLayer(item.pop("name", "x"), layer, **item)], axes)], to)
 
 
 @st.composite

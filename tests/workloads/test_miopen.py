@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 
 from layermark.core.errors import BadInput
-from layermark.pipeline.direct import Request
+from layermark.pipeline.direct import BenchRequest
 from layermark.workloads.sources import read_source
 from tests.workloads.reading import assert_read_or_refused, damaged, expected, reasons, stated
 
@@ -144,7 +144,7 @@ def test_a_log_of_only_impossible_lines_is_refused_with_them(read):
 def test_asked_for_another_pass_a_layer_is_not_counted_once_for_each_that_was_logged(read):
     lines = [f"{LOGGED} conv {IMAGE} -F {mask}" for mask in (1, 1, 1, 2, 2, 4, 4)]
     flags = {"backend": ["numpy"], "mode": ["inference"], "precision": ["f16"]}
-    ((run, items),) = Request([read("\n".join(lines)).origin], flags).matrix().items()
+    ((run, items),) = BenchRequest([read("\n".join(lines)).origin], flags).matrix().items()
     assert (run.case.mode, run.case.precision) == ("inference", "f16")
     assert sum(item.count for item in items) == 3
 

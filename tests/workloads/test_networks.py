@@ -6,7 +6,7 @@ from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.core.errors import BadInput
 from layermark.layers import network_examples, parse_layer
-from layermark.pipeline.direct import Request
+from layermark.pipeline.direct import BenchRequest
 from tests.workloads.test_dnnmark import SMALL_NET, TEXT
 
 FUSED = "convolution n=1 c=2 h=4 w=4 num_output=3 kernel_size=1 bias=true fuse=relu6"
@@ -15,7 +15,7 @@ FORK = "network fully_connected c=4 num_output=3 | bypass | activation previous=
 
 def expanded(*sources, run_mode=None, **flags):
     flags = {name: text.split(",") for name, text in ({"backend": "numpy"} | flags).items()}
-    return Request(map(str, sources), flags, run_mode).matrix()
+    return BenchRequest(map(str, sources), flags, run_mode).matrix()
 
 
 def networks(matrix):

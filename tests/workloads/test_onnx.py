@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper, parser
 
+from layermark.config.keys import load_config
 from layermark.core.errors import BadInput
 from layermark.layers import parse_layer
-from layermark.pipeline.direct import Request
-from layermark.workloads.config import load_config
+from layermark.pipeline.direct import BenchRequest
 from tests.workloads.reading import assert_read_or_refused
 
 
@@ -81,7 +81,7 @@ def test_a_model_without_its_weights_gives_its_layers_and_names_the_rest(read):
 
 def batches(workload, **keys):
     flags = {"backend": ["numpy"], "mode": ["forward"], "batch_size": ["3"]}
-    return [run.case.layer.n for run in Request([workload.origin], flags, **keys).matrix()]
+    return [run.case.layer.n for run in BenchRequest([workload.origin], flags, **keys).matrix()]
 
 
 def test_shapes_that_a_model_computes_are_followed_and_each_layer_keeps_its_share_of_a_batch(read):

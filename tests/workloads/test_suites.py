@@ -3,12 +3,12 @@ import math
 
 import pytest
 
+from layermark.config.keys import load_config
+from layermark.config.matrix import expand
 from layermark.core.axes import Mode
 from layermark.core.tensors import Role
 from layermark.layers import KINDS
 from layermark.layers._weighted import Weighted
-from layermark.workloads.config import load_config
-from layermark.workloads.matrix import expand
 from layermark.workloads.sources import read_source
 from tests.study import CHECKOUT
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from layermark.backends.cudnn._api import ALGORITHMS
-from layermark.workloads.matrix import Entry, expand
+from layermark.config.matrix import Entry, expand
 from layermark.workloads.readers.dnnmark import read_dnnmark
 
 PREFERENCES = "conv_fwd_pref={0} conv_bwd_data_pref={0} conv_bwd_filter_pref={0}"

@@ -12,11 +12,11 @@ from layermark.analysis.folder import Results
 from layermark.analysis.sheets import Columns
 from layermark.analysis.speedup import TOLERANCE, parse_tolerance
 from layermark.analysis.table import COLUMNS, Row
+from layermark.config.axes import SPELLINGS
 from layermark.core.errors import BadInput
-from layermark.core.regimen import Regimen
+from layermark.core.schedule import Schedule
 from layermark.core.values import shorten, spell, suggestion
-from layermark.pipeline.direct import Request, measure_now, regimen_of
-from layermark.workloads.axes import SPELLINGS
+from layermark.pipeline.direct import BenchRequest, measure_now, schedule_of
 from layermark.workloads.sources import parse_dims
 
 __all__ = ["BadInput", "bench", "compare", "read_results"]
@@ -24,8 +24,8 @@ __all__ = ["BadInput", "bench", "compare", "read_results"]
 
 def bench(
     *sources: str | os.PathLike[str],
-    rounds: int = Regimen.rounds,
-    timeout: float = Regimen.timeout,
+    rounds: int = Schedule.rounds,
+    timeout: float = Schedule.timeout,
     run_mode: str | None = None,
     dims: Mapping[str, int] | None = None,
     conversions: bool = False,
@@ -38,11 +38,11 @@ def bench(
             raise BadInput(f"there is no axis {shorten(name)}; {suggestion(name, SPELLINGS)}")
         listed = values if isinstance(values, list | tuple | range) else [values]
         flags[name] = [spell(value) for value in listed if value is not None]
-    regimen = regimen_of(rounds=rounds, timeout=timeout)
+    schedule = schedule_of(rounds=rounds, timeout=timeout)
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
     names = [os.fspath(source) for source in sources]
-    matrix = Request(names, flags, run_mode, sizes, conversions).matrix()
-    return _frame(measure_now(matrix, regimen, tell=lambda _: None).rows)
+    matrix = BenchRequest(names, flags, run_mode, sizes, conversions).matrix()
+    return _frame(measure_now(matrix, schedule, tell=lambda _: None).rows)
 
 
 def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:

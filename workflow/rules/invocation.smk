@@ -13,9 +13,9 @@ from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 from layermark.core.case import digest
 from layermark.core.errors import BadInput
-from layermark.measure.records import file_trouble
+from layermark.store.records import file_trouble
 from layermark.pipeline.messages import print_forecast
-from layermark.workloads.config import ModuleConfig
+from layermark.config.keys import ModuleConfig
 
 IS_MODULE = not workflow.modifier.is_main_snakefile()
 

@@ -8,8 +8,8 @@ import ctypes
 
 import numpy as np
 
-from layermark.backends import gpu
 from layermark.backends.miopen import _libraries
+from layermark.devices import gpu
 from tests.cuda.fake.cupy._machine import machine
 from tests.cuda.fake.cupy.cuda import runtime
 from tests.miopen.double import batchnorm, convolution, dropout, gemm, state, tensors, unweighted

@@ -68,7 +68,7 @@ def plant(backend):
 
 def hurry(backend):
     """These tests need times, but not good ones."""
-    from layermark.backends.device import Budget
+    from layermark.devices.base import Budget
 
     for device in backend.device_types().values():
         device.budget = Budget(warm_up=0, least_sampling=0.001, most_sampling=0.005)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from layermark.analysis.estimate import pooled
 from layermark.analysis.labels import TUNING, Setups
+from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.rows import distinct, fastest, grouped, key_of
-from layermark.analysis.survey import RUN, Survey
 from layermark.analysis.table import Row, round_medians
 from layermark.analysis.usage import SWEPT
 
@@ -77,17 +77,17 @@ def summed_rounds(parts: Sequence[Part]) -> list[float]:
 
 
 @lru_cache(1)
-def breakdowns(survey: Survey) -> list[Breakdown]:
+def breakdowns(result_set: ResultSet) -> list[Breakdown]:
     """One for each workload, way of running it, batch size and step."""
     uses = [
         use | {"row": row, "median_us": row and row["median_us"]}
-        for use in survey.usage
-        for row in [survey.runs.get(key_of(use, *RUN))]
+        for use in result_set.usage
+        for row in [result_set.runs.get(key_of(use, *RUN))]
     ]
     return [
         breakdown
         for own in grouped(uses, "workload", *_PLACE).values()
-        for breakdown in _by_sweep(own, survey)
+        for breakdown in _by_sweep(own, result_set)
         if breakdown.total_us
     ]
 
@@ -97,7 +97,7 @@ def at_largest_batch(every: Sequence[Breakdown]) -> list[Breakdown]:
     return list({(each.workload, each.step, each.setup): each for each in ascending}.values())
 
 
-def _by_sweep(uses: Sequence[Row], survey: Survey) -> Iterator[Breakdown]:
+def _by_sweep(uses: Sequence[Row], result_set: ResultSet) -> Iterator[Breakdown]:
     """A layer that states its own batch size, precision or layout is in every sweep's point."""
     axes = [list(filter(None, distinct(uses, column))) or [None] for column in SWEPT]
     for point in (dict(zip(SWEPT, values, strict=True)) for values in product(*axes)):
@@ -106,7 +106,7 @@ def _by_sweep(uses: Sequence[Row], survey: Survey) -> Iterator[Breakdown]:
         for is_inference in (True, False):
             step = [use for use in best if ("-inference-" in use["case"]) == is_inference]
             if any(use["count"] and use["row"] for use in step):
-                yield _breakdown(step, point, survey.setups)
+                yield _breakdown(step, point, result_set.setups)
 
 
 def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:

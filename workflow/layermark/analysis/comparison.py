@@ -14,7 +14,7 @@ from layermark.analysis.summary import flags_of, tally
 from layermark.analysis.table import COLUMNS, OPTIONS, RUN_COLUMNS, Row, joined, rounded
 from layermark.core.result import STEP_SEPARATOR, Status
 from layermark.core.values import spell
-from layermark.measure.records import Record
+from layermark.store.records import Record
 
 _DESCRIBING = ("case", "name", "layer", "params", "mode", "backend", "precision", "layout", "n")
 COMPARISON_COLUMNS = {

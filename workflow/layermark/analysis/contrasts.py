@@ -1,4 +1,4 @@
-"""Speed-ups along one axis of a survey, with all else equal."""
+"""Speed-ups along one axis of a result set, with all else equal."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from typing import Any
 
 from layermark.analysis.labels import SETUP, Setups, setup_word
 from layermark.analysis.matching import Pair, matched
+from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.rows import Key, distinct, grouped, key_of, timed
 from layermark.analysis.speedup import Speedup
-from layermark.analysis.survey import RUN, Survey
 from layermark.analysis.table import Row
 
 AXES = ("results", "backend", "precision", "layout", "cache", "algorithm", "threads")
@@ -36,9 +36,9 @@ class Contrast:
 
 
 @lru_cache(len(AXES))
-def contrasts(survey: Survey, axis: str, reference: Hashable) -> list[Contrast]:
+def contrasts(result_set: ResultSet, axis: str, reference: Hashable) -> list[Contrast]:
     """Each value against the reference, wherever the two share a case with a time."""
-    rows = _with_the_best_of_all(survey)
+    rows = _with_the_best_of_all(result_set)
     values = [value for value in distinct(timed(rows), axis) if value is not None]
     if len(values) < 2:
         return []
@@ -51,16 +51,16 @@ def contrasts(survey: Survey, axis: str, reference: Hashable) -> list[Contrast]:
         for value in values
         if value != reference
         for pairs in [list(_pairs(sides.get((reference,), []), sides.get((value,), []), axis))]
-        for contrast in _by_setup(pairs, axis, survey.setups)
+        for contrast in _by_setup(pairs, axis, result_set.setups)
         if contrast.shared
     ]
 
 
 @lru_cache(1)
-def _with_the_best_of_all(survey: Survey) -> list[Row]:
+def _with_the_best_of_all(result_set: ResultSet) -> list[Row]:
     """The best of `algorithm: all` stands in for `fastest`, unless that was run too."""
     rows: dict[Key, Row] = {}
-    for key, row in survey.runs.items():
+    for key, row in result_set.runs.items():
         if row["algorithm"] == "all":
             stand_in = row | {"algorithm": "fastest"}
             rows.setdefault(key_of(stand_in, *RUN), stand_in)

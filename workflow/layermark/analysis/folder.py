@@ -18,15 +18,15 @@ from layermark.analysis.table import (
     to_csv,
 )
 from layermark.analysis.usage import USAGE_COLUMNS
+from layermark.config.matrix import Matrix
 from layermark.core.case import Placement, Run
 from layermark.core.errors import BadInput, Place
 from layermark.core.result import Result, Status
 from layermark.core.values import shorten
 from layermark.measure.counters_ncu import METRICS
-from layermark.measure.records import Record, write_atomically
-from layermark.measure.store import FORMAT, Store, read_versioned
-from layermark.workloads.item import Item
-from layermark.workloads.matrix import Matrix
+from layermark.store.cases import FORMAT, Store, read_versioned
+from layermark.store.records import Record, write_atomically
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.text import read_text
 
 COUNTER_COLUMNS: Columns = {
@@ -77,7 +77,7 @@ class Results:
     ) -> Self:
         stacks = store.stacks()
 
-        def row_of(run: Run, items: Sequence[Item]) -> Row:
+        def row_of(run: Run, items: Sequence[SourceLayer]) -> Row:
             placement, result = run.placement, store.load(run)
             if not (result and result.is_complete(rounds)):
                 reason = unavailable.get(placement)

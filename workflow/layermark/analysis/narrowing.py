@@ -1,16 +1,16 @@
-"""A figure's `only`: the part of a survey that it shows."""
+"""A figure's `only`: the part of a result set that it shows."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from layermark.analysis.folder import Results
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import grouped, key_of
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import RUN_COLUMNS, Row
 from layermark.analysis.usage import SWEPT
+from layermark.config.yaml_nodes import Node, refuse_unknown
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten, spell, suggestion
-from layermark.workloads.yaml_nodes import Node, refuse_unknown
 
 FILTERS = (
     *("workload", "name", "layer", "mode", "batch_size", "backend", "precision", "layout"),
@@ -18,10 +18,10 @@ FILTERS = (
 )
 
 
-def narrowed(survey: Survey, only: Mapping[str, Node]) -> Survey:
+def narrowed(result_set: ResultSet, only: Mapping[str, Node]) -> ResultSet:
     """A value that no row has is refused, since a figure would silently lack it."""
     refuse_unknown(only, "only", FILTERS)
-    views = [view for results in survey.folders.values() for _, _, view in _views(results)]
+    views = [view for results in result_set.folders.values() for _, _, view in _views(results)]
     for key, listed in only.items():
         known = sorted({word for view in views for word in _words(view, key)})
         for node in listed.items():
@@ -29,7 +29,7 @@ def narrowed(survey: Survey, only: Mapping[str, Node]) -> Survey:
                 problem = f"no row has the {key} {shorten(node.text())}"
                 raise BadInput(f"{problem}; {suggestion(node.text(), known[:50])}", node.place)
     wanted = {key: {node.text() for node in listed.items()} for key, listed in only.items()}
-    return Survey({name: _kept(results, wanted) for name, results in survey.folders.items()})
+    return ResultSet({name: _kept(results, wanted) for name, results in result_set.folders.items()})
 
 
 def _kept(results: Results, wanted: Mapping[str, set[str]]) -> Results:

@@ -7,8 +7,8 @@ from typing import Self
 
 from layermark.analysis.rows import fastest, key_of
 from layermark.analysis.table import RUN_COLUMNS, Row, run_columns
+from layermark.config.matrix import Matrix
 from layermark.core.layer import Layer
-from layermark.workloads.matrix import Matrix
 
 
 @dataclass

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from layermark.analysis.breakdown import Part, at_largest_batch, breakdowns
 from layermark.analysis.labels import TUNING
+from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.rows import fastest, grouped, key_of, timed
 from layermark.analysis.summary import peak_rate
-from layermark.analysis.survey import RUN, Survey
 from layermark.analysis.table import Row
 
 _DEVICE = ("results", "device_name", "threads")
@@ -31,9 +31,9 @@ class Roof(NamedTuple):
 class Roofs:
     """The best that any backend reached on a device, with as many threads."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, result_set: ResultSet) -> None:
         self._roofs = {}
-        for device, rows in grouped(timed(survey.ceilings), *_DEVICE).items():
+        for device, rows in grouped(timed(result_set.ceilings), *_DEVICE).items():
             copies = [peak_rate(row) for row in rows if not row["flops"]]
             products = grouped((row for row in rows if row["flops"] and copies), "precision")
             for (precision,), own in products.items():
@@ -67,9 +67,9 @@ class Headroom(NamedTuple):
 
 
 @lru_cache(1)
-def headroom_by_workload(survey: Survey) -> dict[str, list[Headroom]]:
+def headroom_by_workload(result_set: ResultSet) -> dict[str, list[Headroom]]:
     """Each workload at its largest batch size, then each setup's other layers. Most first."""
-    roofs, best = Roofs(survey), fastest(survey.rows, *_SAME_WORK)
+    roofs, best = Roofs(result_set), fastest(result_set.rows, *_SAME_WORK)
 
     def rival_of(row: Row) -> Row | None:
         rival = best[key_of(row, *_SAME_WORK)]
@@ -82,10 +82,10 @@ def headroom_by_workload(survey: Survey) -> dict[str, list[Headroom]]:
         found = (Headroom(part, roofs.share_of(part.row), rival_of(part.row)) for part in parts)
         return sorted((each for each in found if each.gain_us), key=lambda each: -each.gain_us)
 
-    used = {key_of(use, *RUN) for use in survey.usage}
-    loose = (row for key, row in survey.runs.items() if key not in used)
-    runs = (row | {"setup": survey.setups.of(row, TUNING)} for row in loose)
-    lists = {str(each): each.parts for each in at_largest_batch(breakdowns(survey))} | {
+    used = {key_of(use, *RUN) for use in result_set.usage}
+    loose = (row for key, row in result_set.runs.items() if key not in used)
+    runs = (row | {"setup": result_set.setups.of(row, TUNING)} for row in loose)
+    lists = {str(each): each.parts for each in at_largest_batch(breakdowns(result_set))} | {
         f"the layers on {setup}": [Part(f"{r['label']}, n={r['n']}", r["count"], r) for r in rows]
         for (setup,), rows in grouped(runs, "setup").items()
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from layermark.analysis.folder import Results
 from layermark.analysis.table import Row
-from layermark.measure.records import Record
+from layermark.store.records import Record
 
 _MOST_LISTED = 5
 

@@ -14,7 +14,7 @@ from layermark.core.case import Options, Run
 from layermark.core.errors import BadInput
 from layermark.core.result import Conditions, Result, Status, known_median
 from layermark.core.values import choice, parse_key, real
-from layermark.workloads.item import Item
+from layermark.workloads.source_layer import SourceLayer
 
 Row = dict[str, Any]
 
@@ -53,7 +53,7 @@ _TIME = real("zero or more", lambda time: time >= 0)
 _MISREAD = "was it edited, or saved by a spreadsheet that reads a point as a thousands mark?"
 
 
-def make_row(run: Run, items: Sequence[Item], result: Result, device_name: str) -> Row:
+def make_row(run: Run, items: Sequence[SourceLayer], result: Result, device_name: str) -> Row:
     case, layer = run.case, run.case.layer
     row = dict.fromkeys(COLUMNS) | run_columns(run)
     row |= dict(zip(layer.shape_keys, layer.input_shape, strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from layermark.analysis.table import COLUMNS, RUN_COLUMNS, Row, joined, run_columns
-from layermark.workloads.matrix import Use
+from layermark.config.matrix import Use
 
 # The values that the matrix chose. One is empty where the source states its own.
 SWEPT = {"batch_size": int, "precision": str, "layout": str}

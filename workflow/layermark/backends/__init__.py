@@ -5,7 +5,7 @@ from importlib import import_module
 
 from layermark.backends.base import Backend
 
-NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)
+NAMES = tuple(m.name for m in pkgutil.iter_modules(__path__) if m.ispkg and m.name[0] != "_")
 
 
 def backend_type(name: str) -> type[Backend]:

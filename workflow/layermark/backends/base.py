@@ -5,18 +5,13 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
-from layermark.backends.device import Device
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.search import choose
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
-
-
-class Library(NamedTuple):
-    version: str
-    path: str
+from layermark.devices.base import Device, Library
 
 
 class Backend(ABC):

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from layermark.backends.device import Launch
 from layermark.core.case import Case, Options
 from layermark.core.tensors import Array, Arrays
+from layermark.devices.base import Launch
 
 
 class Tensor(Protocol):

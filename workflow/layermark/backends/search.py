@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TypeVar
 
-from layermark.backends.device import Device, Launch, RaceRules
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Device, Launch, RaceRules
 
 T = TypeVar("T")
 

@@ -9,7 +9,6 @@ from layermark.analysis.ranking import Ranking
 from layermark.analysis.summary import notes_on, summarise
 from layermark.analysis.table import Row, to_csv
 from layermark.backends import NAMES
-from layermark.backends.device import MARKED_RANGE
 from layermark.cli._ranking import print_ranking
 from layermark.cli._terminal import (
     Axis,
@@ -24,13 +23,14 @@ from layermark.cli._terminal import (
 )
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import BadInput, Unavailable
-from layermark.core.regimen import Regimen
 from layermark.core.result import Result, Status
+from layermark.core.schedule import Schedule
+from layermark.devices.base import MARKED_RANGE
 from layermark.measure.profiling import profile_runs
-from layermark.pipeline.direct import Request, measure_now, regimen_of
+from layermark.pipeline.direct import BenchRequest, measure_now, schedule_of
 from layermark.pipeline.profiling import only_run
 
-_ROUNDS, _TIMEOUT = str(Regimen.rounds), str(Regimen.timeout)
+_ROUNDS, _TIMEOUT = str(Schedule.rounds), str(Schedule.timeout)
 _AXES = ("name", "params", "mode", "backend", "precision", "layout", "n")
 _OPTIONS = ("threads", "cache", "algorithm", "workspace_limit", "device")
 
@@ -76,14 +76,14 @@ def bench(
     flags = listed(backend=backend, mode=mode, precision=precision, layout=layout)
     flags |= listed(batch_size=batch_size, threads=threads, cache=cache, device=device)
     flags |= listed(algorithm=algorithm, workspace_limit=workspace_limit)
-    regimen = regimen_of(rounds=rounds, timeout=timeout)
+    schedule = schedule_of(rounds=rounds, timeout=timeout)
     if profile and as_csv:
         raise BadInput("--profile takes no time, so it has no rows for --csv")
-    request = Request(sources, flags, run_mode, dims_of(dim), conversions)
+    request = BenchRequest(sources, flags, run_mode, dims_of(dim), conversions)
     if profile:
         run = only_run(request.matrix(modes=("forward",)))
-        raise typer.Exit(1 if _profile(run, regimen.timeout).is_failure else 0)
-    results = measure_now(request.matrix(), regimen, tell)
+        raise typer.Exit(1 if _profile(run, schedule.timeout).is_failure else 0)
+    results = measure_now(request.matrix(), schedule, tell)
     if as_csv:
         print(to_csv(results.rows), end="")
     else:

@@ -14,9 +14,9 @@ from layermark.backends import NAMES, backend_type
 from layermark.cli._terminal import print_table, tell
 from layermark.core.errors import BadInput, Place, Unavailable
 from layermark.measure.process import probe
-from layermark.measure.records import write_atomically
 from layermark.measure.selection import automatic_backend
 from layermark.pipeline.conformance import check_conformance
+from layermark.store.records import write_atomically
 
 _FINDINGS = (
     *("case", "layer", "params", "mode", "backend", "precision", "layout", "status", "reason"),

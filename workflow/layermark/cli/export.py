@@ -7,8 +7,8 @@ import typer
 from layermark.cli._terminal import Axis, Dim, Sources, axis, dims_of, first_of, listed, tell
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, parse_key
-from layermark.pipeline.direct import Request
-from layermark.workloads.writers import FORMATS, exported
+from layermark.pipeline.direct import BenchRequest
+from layermark.pipeline.export import FORMATS, exported
 
 
 def export(
@@ -23,7 +23,7 @@ def export(
     """Print a .dnnmark file, or commands for MIOpenDriver or benchdnn. Names what is lost."""
     writer = parse_key("--to", to, choice(*FORMATS))
     flags = listed(mode=mode, precision=precision, layout=layout, batch_size=batch_size)
-    result = exported(Request(sources, flags, dims=dims_of(dim)).entries, writer)
+    result = exported(BenchRequest(sources, flags, dims=dims_of(dim)).entries, writer)
     for loss, names in result.losses.items():
         tell(f"warning: {first_of(list(names))}: {loss}")
     if not result.written:

@@ -8,7 +8,7 @@ import typer
 from layermark.cli._terminal import Dim, Sources, dims_of, print_table
 from layermark.core.axes import Mode
 from layermark.core.case import Case
-from layermark.workloads.item import Item
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.sources import read_source
 
 _COSTS = {"flops": "FLOPs", "bytes": "bytes"}
@@ -33,7 +33,7 @@ def inspect(
     print(json.dumps({"layers": layers, "skipped": skipped}, indent=2))
 
 
-def _described(item: Item) -> dict[str, Any]:
+def _described(item: SourceLayer) -> dict[str, Any]:
     layer, forward = item.layer, Case(item.layer, Mode.FORWARD)
     return {
         "name": item.name,

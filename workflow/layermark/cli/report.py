@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.cli._terminal import tell
 from layermark.core.errors import writing_to
-from layermark.measure import locks
+from layermark.store import locks
 
 
 def report(
@@ -21,10 +21,10 @@ def report(
     """Draw figures and a page from results folders. Measures nothing."""
     from layermark.report.build import build_report  # no other command needs matplotlib
 
-    survey = Survey.read(results)
+    result_set = ResultSet.read(results)
     with (
         locks.host(alone=False, on_wait=lambda: tell("waiting for a measurement")),
         writing_to(out),
     ):
-        build_report(survey, out)
+        build_report(result_set, out)
     print(f"See {out / 'report.html'} and {out / 'figures'}/")

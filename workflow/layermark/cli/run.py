@@ -9,8 +9,8 @@ from pathlib import Path
 
 import typer
 
+from layermark.config.keys import read_keys
 from layermark.pipeline import BUNDLE
-from layermark.workloads.config import read_keys
 
 _SLURM = "profiles/slurm"
 COMMAND_SETTINGS = {

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from layermark.core.values import choice
+
 # Only bf16 needs it, and it takes longer to import than all the rest of a worker.
 _ml_dtypes = partial(import_module, "ml_dtypes")
 
@@ -56,3 +58,10 @@ class Layout(StrEnum):
         if self is Layout.NHWC and rank > 2:
             return (0, *range(2, rank), 1)
         return tuple(range(rank))
+
+
+parse_mode = choice(*Mode)
+parse_layout = choice(*Layout)
+parse_precision = choice(
+    *Precision, fp32="f32", fp16="f16", float32="f32", float16="f16", bfloat16="bf16", s8="int8"
+)

@@ -8,15 +8,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from layermark.core.axes import Mode
-from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Role
-
-if TYPE_CHECKING:
-    from layermark.layers._weighted import Weighted
+from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Role, Shape
 
 # Seven bits each: without VNNI, a CPU sums pairs of products in 16 bits, and would saturate.
 # x is positive, and so is the same number in int8 and in uint8.
@@ -34,9 +31,34 @@ class ZeroPoints(NamedTuple):
 _ZERO_POINTS = {"none": ZeroPoints(), "data": ZeroPoints(61, 0, -9), "both": ZeroPoints(61, 3, -9)}
 
 
+class Quantisable(Protocol):
+    """What the int8 form needs of a layer with weights."""
+
+    @property
+    def num_output(self) -> int: ...
+    @property
+    def bias(self) -> bool: ...
+    @property
+    def requantize(self) -> bool: ...
+    @property
+    def scale_mode(self) -> str: ...
+    @property
+    def zero_points(self) -> str: ...
+    @property
+    def input_shape(self) -> Shape: ...
+    @property
+    def weights_shape(self) -> Shape: ...
+    @property
+    def output_shape(self) -> Shape: ...
+    @property
+    def unit_image(self) -> Shape: ...
+    def terms(self, mode: Mode) -> int: ...
+    def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays: ...
+
+
 @dataclass(frozen=True)
 class Quantised:
-    layer: "Weighted"  # without its activation
+    layer: Quantisable  # without its activation
     fuse: str = "none"
 
     @property

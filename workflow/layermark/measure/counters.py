@@ -12,7 +12,7 @@ from layermark.core.case import Run
 from layermark.core.errors import Unavailable
 from layermark.measure.counters_ncu import command, read_launches
 from layermark.measure.process import LAUNCHER
-from layermark.measure.records import Record, to_run, write_atomically
+from layermark.store.records import Record, to_run, write_atomically
 
 _NO_NCU = (
     "Nsight Compute's `ncu` is not on PATH. Install Nsight Compute, which comes with the CUDA "

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import dropwhile
 from pathlib import Path
 
-from layermark.backends.device import MARKED_RANGE
-from layermark.measure.records import Record
+from layermark.devices.base import MARKED_RANGE
+from layermark.store.records import Record
 
 _OF_ELAPSED = "avg.pct_of_peak_sustained_elapsed"
 _OF_ACTIVE = "avg.pct_of_peak_sustained_active"

@@ -12,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from layermark.backends import backend_type
-from layermark.backends.host import CORES_VARIABLE, allowed_cores
 from layermark.core.case import Run
 from layermark.core.errors import Unavailable
 from layermark.core.result import Result, Status
-from layermark.measure.records import Record, from_result, from_run, to_result
+from layermark.devices.host import CORES_VARIABLE, allowed_cores
+from layermark.store.records import Record, from_result, from_run, to_result
 
 LAUNCHER = Path(__file__).parents[1] / "launch.py"
 MOST_KILLS = 3  # in a row, of workers with the same task

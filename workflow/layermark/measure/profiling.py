@@ -10,9 +10,9 @@ from layermark.core.case import Run
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.result import Result, Status
 from layermark.measure.process import Worker
-from layermark.measure.records import Record, to_result, to_run
-from layermark.measure.store import Store
 from layermark.measure.supervisor import take_device
+from layermark.store.cases import Store
+from layermark.store.records import Record, to_result, to_run
 
 _ENDING_SECONDS = 60  # for a worker to hand the profiler its data
 

@@ -6,17 +6,17 @@ from functools import partial
 from typing import TypeVar
 
 from layermark.backends.base import Backend
-from layermark.backends.device import Launch
 from layermark.backends.kernel import Request
 from layermark.backends.search import admitted
 from layermark.core.case import Run
 from layermark.core.errors import Unsupported
 from layermark.core.result import Result, Status
+from layermark.devices.base import Launch
 from layermark.layers._network import Network
-from layermark.measure.inputs import make_inputs
 from layermark.measure.sequence import measure_network
 from layermark.measure.timer import Timer, time_kernel, time_once, with_energy
 from layermark.measure.trial import check_memory, first_correct
+from layermark.verify.inputs import make_inputs
 
 T = TypeVar("T")
 

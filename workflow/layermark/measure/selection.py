@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from layermark.core.errors import Unavailable, warn
-from layermark.measure.records import Record
+from layermark.store.records import Record
 
 _VENDORS = {"cudnn": "NVIDIA", "miopen": "AMD"}
 _AMD_DRIVER = Path("/dev/kfd")

@@ -13,18 +13,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from layermark.backends.base import Backend
-from layermark.backends.device import Launch, in_turn
 from layermark.backends.kernel import Kernel, Request, Tensor
 from layermark.core.axes import float_limits
 from layermark.core.case import Case, Run
 from layermark.core.errors import Unsupported
 from layermark.core.result import STEP_SEPARATOR, Result, Status
 from layermark.core.tensors import Array, Arrays
+from layermark.devices.base import Launch, in_turn
 from layermark.layers._network import Network
-from layermark.measure.inputs import make_inputs
 from layermark.measure.timer import Timer, time_once
-from layermark.measure.tolerance import relative_limit
 from layermark.measure.trial import check_memory, first_correct
+from layermark.verify.inputs import make_inputs
+from layermark.verify.tolerance import relative_limit
 
 _MOST_GAIN = 2**10  # f16 has room for this much, up and down
 

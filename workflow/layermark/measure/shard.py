@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from layermark.backends.host import usable_cores
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, Unavailable, show_notes
-from layermark.core.regimen import Regimen
-from layermark.measure.receipt import write_receipt
-from layermark.measure.records import DAMAGE, file_trouble, to_run
-from layermark.measure.store import Store
+from layermark.core.schedule import Schedule
+from layermark.devices.host import usable_cores
 from layermark.measure.supervisor import supervise
+from layermark.store.cases import Store
+from layermark.store.receipt import write_receipt
+from layermark.store.records import DAMAGE, file_trouble, to_run
 
 
 def open_store(folder: str | Path, token: str | Path, retry_token: str | Path) -> Store:
@@ -50,14 +50,17 @@ def _measure(plan_file: Path, token: str, retry_token: str, receipt: Path) -> No
         plan = json.loads(plan_file.read_bytes())
         os.environ.update(plan["variables"])
         runs = with_cores(map(to_run, plan["runs"]), usable_cores())
-        store, regimen = open_store(plan["folder"], token, retry_token), Regimen(**plan["regimen"])
+        store, schedule = (
+            open_store(plan["folder"], token, retry_token),
+            Schedule(**plan["schedule"]),
+        )
     except DAMAGE:
         raise BadInput(f"{plan_file} is damaged; run again, which writes it anew") from None
     tell = partial(print, flush=True)  # standard error is the job's log
     show_notes(sys.stdout)
     unavailable = None
     try:
-        supervise(runs, store, regimen, tell)
+        supervise(runs, store, schedule, tell)
     except Unavailable as error:
         # Not stored: it says nothing about the cases, and must not replace their results.
         unavailable = str(error)

@@ -9,31 +9,31 @@ from functools import partial
 from itertools import groupby
 
 from layermark.core.case import Placement, Run, kind_of
-from layermark.core.regimen import Regimen
 from layermark.core.result import Result, Status, now
-from layermark.measure import locks
+from layermark.core.schedule import Schedule
 from layermark.measure.process import MOST_KILLS, Worker, probe
-from layermark.measure.records import Record
-from layermark.measure.store import Store
+from layermark.store import locks
+from layermark.store.cases import Store
+from layermark.store.records import Record
 
 _PROGRESS_SECONDS = 5
 
 
 def supervise(
-    runs: Sequence[Run], store: Store, regimen: Regimen, tell: Callable[[str], None]
+    runs: Sequence[Run], store: Store, schedule: Schedule, tell: Callable[[str], None]
 ) -> None:
     """All of `runs` have one backend and one device. Raises `Unavailable` if it cannot load."""
     backend, device = runs[0].placement
     stack = probe(backend, device)
     store.check(backend, device, stack)  # also with nothing to do, or old rows would pass for its
-    if not unfinished(runs, store, regimen.rounds):
+    if not unfinished(runs, store, schedule.rounds):
         store.claim(backend, device, stack)  # in case its record was deleted
         return
     with take_device(runs[0].placement, stack, tell) as card:
-        sweep = _Sweep(store, regimen, card, tell)
+        sweep = _Sweep(store, schedule, card, tell)
         try:
             # The first time, `algorithm: all` only learns what it stands for.
-            for number in (0, *range(regimen.rounds)):
+            for number in (0, *range(schedule.rounds)):
                 sweep.measure_round(runs, number)
         finally:
             sweep.dismiss()
@@ -62,7 +62,7 @@ def take_device(placement: Placement, stack: Record, tell: Callable[[str], None]
 @dataclass
 class _Sweep:
     store: Store
-    regimen: Regimen
+    schedule: Schedule
     card: str
     tell: Callable[[str], None]
     _worker: Worker | None = None
@@ -76,12 +76,12 @@ class _Sweep:
         due.sort(key=lambda run: run.options.threads or 0)  # fixed when a library loads
         for _, group in groupby(enumerate(due), lambda pair: pair[1].options.threads):
             for position, run in group:
-                if self.regimen.deadline and time.monotonic() > self.regimen.deadline:
+                if self.schedule.deadline and time.monotonic() > self.schedule.deadline:
                     return
                 if time.monotonic() - self._told_at >= _PROGRESS_SECONDS:
                     self._told_at = time.monotonic()
                     step = (
-                        f"round {number + 1}/{self.regimen.rounds}, case {position + 1}/{len(due)}"
+                        f"round {number + 1}/{self.schedule.rounds}, case {position + 1}/{len(due)}"
                     )
                     self.tell(f"{run.backend}: {step}")
                 self._measure(run, results[run])
@@ -93,7 +93,7 @@ class _Sweep:
             if not self._worker:
                 self._worker = Worker(run.backend, self.card, run.options.threads)
                 self.store.claim(*run.placement, self._worker.stack)
-            answer = self._worker.measure(run, earlier, self.regimen.timeout, self.regimen.timed)
+            answer = self._worker.measure(run, earlier, self.schedule.timeout, self.schedule.timed)
             has_died = isinstance(answer, Result) and answer.status is Status.CRASHED
             if not (has_died and self._worker.was_killed):
                 break

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from layermark.backends.device import Budget, Device, Sample, Sampler
 from layermark.core.result import Conditions, known_median
+from layermark.devices.base import Budget, Device, Sample, Sampler
 
 _LEAST_SAMPLES = 10
 _MOST_SAMPLES = 1000

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from layermark.backends.base import Backend
-from layermark.backends.device import Device
-from layermark.backends.host import Host, usable_cores
 from layermark.backends.kernel import Kernel, Request
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.result import Result, Status
 from layermark.core.tensors import Arrays, Role
+from layermark.devices.base import Device
+from layermark.devices.host import Host, usable_cores
 from layermark.measure.timer import Timer, Timing
-from layermark.measure.verify import Verdict, audit_mask, verify, worst_of
+from layermark.verify.checks import Check, audit_mask, verify, worst_of
 
 
 def memory_needs(case: Case, device_kind: str) -> tuple[int, int]:
@@ -165,14 +165,14 @@ def _exercise(
     return timing, [first] if last.repeats(first) else [first, last]
 
 
-def _check_presence(case: Case, kernel: Kernel) -> Verdict:
+def _check_presence(case: Case, kernel: Kernel) -> Check:
     for name, spec in case.outputs.items():
         if name not in kernel.outputs and not spec.flag_if_absent:
-            return Verdict(math.inf, f"the kernel has no output {name}")
-    return Verdict(0.0)
+            return Check(math.inf, f"the kernel has no output {name}")
+    return Check(0.0)
 
 
-def _check(device: Device, request: Request, kernel: Kernel, seen: _Observation) -> Verdict:
+def _check(device: Device, request: Request, kernel: Kernel, seen: _Observation) -> Check:
     case = request.case
     return worst_of(
         verify(device, case, request.inputs | seen.masks, seen.outputs, kernel.implementation),

@@ -13,10 +13,10 @@ from layermark.backends.base import Backend
 from layermark.core.case import kind_of
 from layermark.core.errors import Unavailable
 from layermark.core.result import Result, Status
-from layermark.measure import stack
 from layermark.measure.process import ordinal_of
-from layermark.measure.records import Record, from_result, to_result, to_run
 from layermark.measure.round import list_implementations, measure_round, profile_round
+from layermark.store import stack
+from layermark.store.records import Record, from_result, to_result, to_run
 
 
 def main(name: str, device: str) -> None:

@@ -7,11 +7,11 @@ from typing import Self
 from layermark.analysis.comparison import COMPARISON_COLUMNS, Comparison
 from layermark.analysis.folder import Results, write_optional
 from layermark.analysis.table import to_csv
+from layermark.config.yaml_nodes import Node
 from layermark.core.case import digest
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten
 from layermark.workloads.sources import find_file
-from layermark.workloads.yaml_nodes import Node
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from layermark.analysis.folder import Results
+from layermark.config.matrix import Entry, Matrix, expand
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.layer import Layer
-from layermark.core.regimen import Regimen
+from layermark.core.schedule import Schedule
 from layermark.layers import examples, network_examples
 from layermark.pipeline.direct import measure_now
-from layermark.workloads.item import Item
-from layermark.workloads.matrix import Entry, Matrix, expand
+from layermark.workloads.source_layer import SourceLayer
 
 # For each minute that is allowed. With one hung case after the deadline, the suite ends in time.
 _SECONDS = 46
@@ -32,7 +32,7 @@ def combinations(layer: Layer, every: bool = False) -> list[tuple[Precision, Lay
 
 def conformance_matrix(backend: str, every: bool = False) -> Matrix:
     entries = [
-        Entry([Item(layer.kind, layer)], {"precisions": (precision,), "layouts": (layout,)})
+        Entry([SourceLayer(layer.kind, layer)], {"precisions": (precision,), "layouts": (layout,)})
         for layer in (*examples(), *network_examples())
         for precision, layout in combinations(layer, every)
     ]
@@ -46,9 +46,11 @@ def check_conformance(
     end, parts = time.monotonic() + minutes * _SECONDS, []
     for position, backend in enumerate(backends):
         deadline = time.monotonic() + (end - time.monotonic()) / (len(backends) - position)
-        regimen = Regimen(rounds=1, timeout=minutes * _CASE_SECONDS, timed=False, deadline=deadline)
+        schedule = Schedule(
+            rounds=1, timeout=minutes * _CASE_SECONDS, timed=False, deadline=deadline
+        )
         matrix = conformance_matrix(backend, every)
-        parts.append(measure_now(matrix, regimen, tell))
+        parts.append(measure_now(matrix, schedule, tell))
         if missed := len(matrix) - len(parts[-1].rows):
             tell(f"{backend}: {missed} of {len(matrix)} cases were not reached in time")
     rows = [row for part in parts for row in part.rows]

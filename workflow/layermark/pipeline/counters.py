@@ -10,9 +10,9 @@ from layermark.analysis.table import run_columns, to_csv
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import Place, warn
 from layermark.core.result import Result, Status
-from layermark.measure.records import DAMAGE, Record, from_result, from_run, write_atomically
-from layermark.measure.store import Store
 from layermark.pipeline.study import Study
+from layermark.store.cases import Store
+from layermark.store.records import DAMAGE, Record, from_result, from_run, write_atomically
 
 
 def _answer_in(receipt: Path) -> Record:
@@ -35,7 +35,7 @@ class Counters:
             if run in self._study.matrix and kind_of(run.options.device) == "gpu":
                 for variant in store.variants(run):
                     result = store.load(variant)
-                    is_complete = result and result.is_complete(self._study.regimen.rounds)
+                    is_complete = result and result.is_complete(self._study.schedule.rounds)
                     if result and is_complete and result.status is Status.OK:
                         yield run, variant, result
 
@@ -43,7 +43,7 @@ class Counters:
         study = self._study
         timed = self._timed(study.shards[shard].runs, study.ledger.store())
         tasks = [{"run": from_run(run), "timed": from_result(result)} for _, run, result in timed]
-        plan = {"folder": str(study.folder), "timeout": study.regimen.timeout, "tasks": tasks}
+        plan = {"folder": str(study.folder), "timeout": study.schedule.timeout, "tasks": tasks}
         Path(path).write_text(json.dumps(plan | {"variables": study.site.variables}))
 
     def tabulate(self, receipts: Iterable[str]) -> str | None:

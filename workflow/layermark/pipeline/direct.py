@@ -8,24 +8,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from layermark.analysis.folder import Results
+from layermark.config.axes import SPELLINGS, parse_axis
+from layermark.config.keys import SETTINGS
+from layermark.config.matrix import Entry, Matrix, expand
 from layermark.core.axes import Mode
 from layermark.core.case import Placement, Run
 from layermark.core.errors import BadInput, Place, Unavailable
-from layermark.core.regimen import Regimen
+from layermark.core.schedule import Schedule
 from layermark.core.values import parse_key, spell
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
-from layermark.measure.store import Store
 from layermark.measure.supervisor import supervise
-from layermark.workloads.axes import SPELLINGS, parse_axis
-from layermark.workloads.config import SETTINGS
-from layermark.workloads.matrix import Entry, Matrix, expand
+from layermark.store.cases import Store
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.sources import Dims, read_source
 from layermark.workloads.workload import Workload
 
 
-class Request:
+class BenchRequest:
     """Sources with the flags of one command, as typed. The flags beat what the sources state."""
 
     def __init__(
@@ -70,8 +70,8 @@ class Request:
                     yield workload, setup, expand([Entry(entry.items, axes)], {}, self._automatic)
 
 
-def regimen_of(**settings: object) -> Regimen:
-    return Regimen(**{k: parse_key(k, spell(value), SETTINGS[k]) for k, value in settings.items()})
+def schedule_of(**settings: object) -> Schedule:
+    return Schedule(**{k: parse_key(k, spell(value), SETTINGS[k]) for k, value in settings.items()})
 
 
 def by_placement(runs: Iterable[Run]) -> dict[Placement, list[Run]]:
@@ -81,14 +81,14 @@ def by_placement(runs: Iterable[Run]) -> dict[Placement, list[Run]]:
     return groups
 
 
-def measure_now(matrix: Matrix, regimen: Regimen, tell: Callable[[str], None]) -> Results:
+def measure_now(matrix: Matrix, schedule: Schedule, tell: Callable[[str], None]) -> Results:
     with TemporaryDirectory(prefix="layermark-") as folder:
         store, unavailable = Store(Path(folder)), {}
         for placement, runs in by_placement(matrix).items():
             try:
-                supervise(runs, store, regimen, tell)
+                supervise(runs, store, schedule, tell)
             except Unavailable as error:
                 unavailable[placement] = str(error)
-        if regimen.deadline:
+        if schedule.deadline:
             matrix = {run: items for run, items in matrix.items() if store.load(run)}
-        return Results.collect(matrix, store, regimen.rounds, unavailable)
+        return Results.collect(matrix, store, schedule.rounds, unavailable)

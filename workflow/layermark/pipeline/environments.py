@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
+from layermark.config.yaml_nodes import Node
 from layermark.core.case import digest
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten
 from layermark.pipeline import BUNDLE
 from layermark.workloads.sources import find_file
 from layermark.workloads.text import read_text
-from layermark.workloads.yaml_nodes import Node
 
 DEFAULTS = {
     "cudnn": "cuda13",

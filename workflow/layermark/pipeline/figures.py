@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from layermark.config.keys import merged_keys
 from layermark.core.errors import BadInput, ending_on_bad_input, writing_to
-from layermark.measure import locks
 from layermark.pipeline import DEFAULT_CONFIG
-from layermark.workloads.config import merged_keys
+from layermark.store import locks
 
 FOLDER = Path("figures")
 

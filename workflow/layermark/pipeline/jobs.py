@@ -56,7 +56,7 @@ class Jobs:
 
     def runtime(self, wildcards: Wildcards, attempt: int) -> int:
         """In minutes."""
-        seconds = job_seconds(self._shard(wildcards).runs, self._study.regimen.rounds)
+        seconds = job_seconds(self._shard(wildcards).runs, self._study.schedule.rounds)
         return attempt * (_SPARE_MINUTES + math.ceil(_TIME_MARGIN * seconds / 60))
 
     def mem_mb(self, wildcards: Wildcards) -> int:

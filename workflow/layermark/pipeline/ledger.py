@@ -13,9 +13,9 @@ from pathlib import Path
 
 from layermark.core.case import digest
 from layermark.core.errors import BadInput, warn
-from layermark.measure import receipt
-from layermark.measure.records import write_atomically
-from layermark.measure.store import TOKENS, Store
+from layermark.store import receipt
+from layermark.store.cases import TOKENS, Store
+from layermark.store.records import write_atomically
 
 _TABLES = ("results.csv", "machine.json", "ceilings.csv", "workloads.csv")
 

@@ -51,7 +51,7 @@ def _print_refusals(study: Study) -> None:
 
 def print_forecast(study: Study, renewed: Collection[str]) -> None:
     """`renewed` names the tokens' files that the run would write anew."""
-    store, cores, rounds = study.ledger.store(renewed), study.cores(), study.regimen.rounds
+    store, cores, rounds = study.ledger.store(renewed), study.cores(), study.schedule.rounds
     due = (each for name, each in study.shards.items() if renewed or name in study.ledger.due)
     shards = (each for each in due if each.placement not in study.unavailable)
     try:

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
+from layermark.config.matrix import Matrix
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, Place
 from layermark.layers._network import Network
-from layermark.workloads.matrix import Matrix
 
 _PLACE = Place("--profile")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from layermark.core.case import Placement, Run, digest, kind_of
 from layermark.core.errors import Unavailable
-from layermark.measure.store import Store
 from layermark.pipeline.direct import by_placement
 from layermark.pipeline.site import Site
+from layermark.store.cases import Store
 
 
 @dataclass(frozen=True)

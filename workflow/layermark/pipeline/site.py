@@ -3,15 +3,15 @@
 import logging
 from functools import cache, partial
 
-from layermark.backends.host import usable_cores
-from layermark.backends.native import override_variable
+from layermark.config.keys import Config
 from layermark.core.case import Placement, digest, kind_of
 from layermark.core.errors import BadInput, warn
+from layermark.devices.host import usable_cores
+from layermark.devices.native import override_variable
 from layermark.measure.process import ordinal_of, probe
 from layermark.measure.selection import automatic_backend, gpu_backend, nvidia_listing
-from layermark.measure.store import Store
 from layermark.pipeline.environments import environment_of, fingerprint
-from layermark.workloads.config import Config
+from layermark.store.cases import Store
 
 # Runs in a job. A cluster has many devices to fill, and a host saves on starting workers.
 _MOST_ON_CLUSTER, _MOST_ON_HOST = 64, 250

@@ -12,23 +12,23 @@ from typing import Any
 
 from layermark import __version__
 from layermark.analysis.folder import Results
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.usage import usage_rows
+from layermark.config.ceilings import ceiling_matrix
+from layermark.config.keys import Config, load_config
+from layermark.config.matrix import expand, uses_of
 from layermark.core.case import digest
 from layermark.core.errors import BadInput, ending_on_bad_input
-from layermark.core.regimen import Regimen
 from layermark.core.result import now
-from layermark.measure import locks
-from layermark.measure.records import file_trouble, from_run, write_atomically
-from layermark.measure.store import Store
+from layermark.core.schedule import Schedule
 from layermark.pipeline import DEFAULT_CONFIG
 from layermark.pipeline.baseline import Baseline, write_comparison
 from layermark.pipeline.ledger import Ledger
 from layermark.pipeline.shards import shards_of
 from layermark.pipeline.site import Site
-from layermark.workloads.ceilings import ceiling_matrix
-from layermark.workloads.config import Config, load_config
-from layermark.workloads.matrix import expand, uses_of
+from layermark.store import locks
+from layermark.store.cases import Store
+from layermark.store.records import file_trouble, from_run, write_atomically
 
 
 class Study:
@@ -38,7 +38,7 @@ class Study:
         self._config, self.site = config, site
         self.folder = results / config.label
         self.state = self.folder / "state"
-        self.regimen = Regimen(config.rounds, config.timeout)
+        self.schedule = Schedule(config.rounds, config.timeout)
         self.started = now()
         self.matrix = expand(config.entries, config.axes, site.automatic, site.cores)
         self.baseline = config.baseline and Baseline.named(config.baseline, self.folder)
@@ -60,7 +60,7 @@ class Study:
 
     def write_plan(self, shard: str, path: str) -> None:
         runs = list(map(from_run, self.shards[shard].runs))
-        plan = {"folder": str(self.folder), "regimen": asdict(self.regimen), "runs": runs}
+        plan = {"folder": str(self.folder), "schedule": asdict(self.schedule), "runs": runs}
         write_atomically(Path(path), json.dumps(plan | {"variables": self.site.variables}))
 
     def tabulate(self) -> None:
@@ -73,7 +73,7 @@ class Study:
         asked = (self._config.entries, self._config.axes, self.site.automatic, self.cores())
         matrix = expand(*asked) if self.site.on_cluster else self.matrix
         results, ceilings = (
-            Results.collect(each, store, self.regimen.rounds, unavailable)
+            Results.collect(each, store, self.schedule.rounds, unavailable)
             for each in (matrix, ceiling_matrix(matrix, self._config.ceilings))
         )
         usage = usage_rows(uses_of(*asked))
@@ -87,7 +87,7 @@ class Study:
             results = Results.read(self.folder)
             comparison = self.baseline.compared(results) if self.baseline else None
             write_comparison(comparison, self.folder)
-            build_report(Survey({self.folder.name: results}), self.folder, comparison)
+            build_report(ResultSet({self.folder.name: results}), self.folder, comparison)
 
     def caption(self, figure: str) -> str:
         """As reStructuredText, for `snakemake --report`."""

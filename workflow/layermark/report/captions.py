@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from layermark.analysis.breakdown import Breakdown
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped, timed
 from layermark.analysis.summary import describe_stack, flags_of, tally
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.numbers import counted
 
@@ -13,7 +13,7 @@ from layermark.report.numbers import counted
 _TELLING_FLAGS = ("throttled", "contended", "oversubscribed", "launch_bound", "no_rng", "reorders")
 
 
-def conditions(survey: Survey, rows: Sequence[Row]) -> str:
+def conditions(result_set: ResultSet, rows: Sequence[Row]) -> str:
     rows = timed({id(row): row for row in rows}.values())
     values = {
         column: " or ".join(str(value) for value in distinct(rows, column) if value)
@@ -24,7 +24,7 @@ def conditions(survey: Survey, rows: Sequence[Row]) -> str:
         setting += f", algorithm {' or '.join(algorithms)}"
     flags = tally(flag for flag in flags_of(rows) if flag in _TELLING_FLAGS)
     flagged = f" Of {counted(len(rows), 'time')}, flagged: {flags}." if flags else ""
-    return f"{_estimator(rows)}{flagged} Run with {setting}: {_machines(survey, rows)}."
+    return f"{_estimator(rows)}{flagged} Run with {setting}: {_machines(result_set, rows)}."
 
 
 def _estimator(rows: Sequence[Row]) -> str:
@@ -35,12 +35,12 @@ def _estimator(rows: Sequence[Row]) -> str:
     return f"Times are verified, and are medians of {rounds} rounds' medians; intervals are 95%."
 
 
-def _machines(survey: Survey, rows: Sequence[Row]) -> str:
+def _machines(result_set: ResultSet, rows: Sequence[Row]) -> str:
     machines = []
     for (folder, backend, _), (row, *_) in grouped(rows, "results", "backend", "device").items():
-        stack = survey.stack_of(row)
+        stack = result_set.stack_of(row)
         machine = f"{backend} on {describe_stack(stack) if stack else row['device_name']}"
-        machines.append(f"{folder} is {machine}" if len(survey.folders) > 1 else machine)
+        machines.append(f"{folder} is {machine}" if len(result_set.folders) > 1 else machine)
     return "; ".join(machines)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from layermark.analysis.contrasts import AXES
-from layermark.analysis.survey import Survey
-from layermark.report.exhibit import Exhibit, Wish
+from layermark.analysis.result_set import ResultSet
 from layermark.report.figures import (
     accuracy,
     batch_scaling,
@@ -18,9 +17,10 @@ from layermark.report.figures import (
     time_by_layer,
     workspace,
 )
+from layermark.report.item import FigureOptions, ReportItem
 from layermark.report.tables import headroom, speedups, times
 
-EXHIBITS: dict[str, Callable[[Survey, Wish], Exhibit | None]] = {
+REPORT_ITEMS: dict[str, Callable[[ResultSet, FigureOptions], ReportItem | None]] = {
     "network_time": network_time.draw,
     "network_totals": network_totals.draw,
     "headroom": headroom.draw,
@@ -42,7 +42,7 @@ EXHIBITS: dict[str, Callable[[Survey, Wish], Exhibit | None]] = {
     "times": times.draw,
 }
 
-# The columns whose values can be the reference of an exhibit's speed-ups.
+# The columns whose values can be the reference of a figure or table's speed-ups.
 OVER = {
     **{f"speedup_by_{axis}": [axis] for axis in AXES},
     **{"speedup_by_machine": ["results"], "speedups": list(AXES), "network_totals": ["workload"]},

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 
-from layermark.backends.host import usable_cores
+from layermark.devices.host import usable_cores
 
 _MOST_AT_ONCE = 4
 

@@ -6,31 +6,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from layermark.analysis.narrowing import narrowed
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct
-from layermark.analysis.survey import Survey
+from layermark.config.yaml_nodes import Node, refuse_unknown
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, shorten, spell, suggestion
-from layermark.report.catalogue import EXHIBITS, OVER
-from layermark.report.exhibit import Exhibit, Wish
+from layermark.report.catalogue import OVER, REPORT_ITEMS
+from layermark.report.item import FigureOptions, ReportItem
 from layermark.report.style import WIDTHS, paper_style
-from layermark.workloads.yaml_nodes import Node, refuse_unknown
 
 PUBLISHED = Path("results/published")
 KEYS = ("type", "name", "results", "width", "only", "over")
-_MOST_EXHIBITS = 200
+_MOST_ITEMS = 200
 
 
 @dataclass(frozen=True)
 class Order:
     name: str
-    wish: Wish
-    exhibit: Exhibit
+    options: FigureOptions
+    report_item: ReportItem
 
 
 def read_orders(figures: Node) -> list[Order]:
     """Each is drawn, so that nothing is written unless all can be."""
-    if len(entries := figures.items()) > _MOST_EXHIBITS:
-        raise BadInput(f"figures is past the limit of {_MOST_EXHIBITS} entries", figures.place)
+    if len(entries := figures.items()) > _MOST_ITEMS:
+        raise BadInput(f"figures is past the limit of {_MOST_ITEMS} entries", figures.place)
     orders: dict[str, Order] = {}
     with paper_style():
         for entry in entries:
@@ -44,24 +44,26 @@ def save_orders(orders: Iterable[Order], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with paper_style():
         for order in orders:
-            order.exhibit.save(folder, order.name, order.wish)
+            order.report_item.save(folder, order.name, order.options)
 
 
 def _order(entry: Node) -> Order:
     nodes = {"type": entry} if entry.is_text else entry.mapping()
     refuse_unknown(nodes, "a figure", KEYS)
     if "type" not in nodes:
-        raise BadInput(f"a figure needs a `type`: one of {', '.join(EXHIBITS)}", entry.place)
-    kind = nodes["type"].value(choice(*EXHIBITS))
+        raise BadInput(f"a figure needs a `type`: one of {', '.join(REPORT_ITEMS)}", entry.place)
+    kind = nodes["type"].value(choice(*REPORT_ITEMS))
     name = nodes["name"].value(_file_name) if "name" in nodes else kind
     width = nodes["width"].value(choice(*WIDTHS)) if "width" in nodes else "double"
-    survey = Survey.read(_folders(nodes.get("results"), entry))
-    survey = narrowed(survey, nodes["only"].mapping()) if "only" in nodes else survey
-    wish = Wish(WIDTHS[width], _reference(survey, kind, nodes["over"]) if "over" in nodes else None)
-    if not (exhibit := EXHIBITS[kind](survey, wish)):
-        problem = f"{', '.join(survey.folders)} has nothing to show as {kind}"
+    result_set = ResultSet.read(_folders(nodes.get("results"), entry))
+    result_set = narrowed(result_set, nodes["only"].mapping()) if "only" in nodes else result_set
+    options = FigureOptions(
+        WIDTHS[width], _reference(result_set, kind, nodes["over"]) if "over" in nodes else None
+    )
+    if not (report_item := REPORT_ITEMS[kind](result_set, options)):
+        problem = f"{', '.join(result_set.folders)} has nothing to show as {kind}"
         raise BadInput(f"{problem}; docs/reports.md says what each type needs", entry.place)
-    return Order(name, wish, exhibit)
+    return Order(name, options, report_item)
 
 
 def _file_name(text: str) -> str:
@@ -84,10 +86,10 @@ def _folders(results: Node | None, entry: Node) -> list[Path]:
     ]
 
 
-def _reference(survey: Survey, kind: str, over: Node) -> Hashable:
+def _reference(result_set: ResultSet, kind: str, over: Node) -> Hashable:
     if kind not in OVER:
         raise BadInput(f"{kind} shows no speed-ups, so it takes no `over`", over.place)
-    rows = survey.usage if OVER[kind] == ["workload"] else survey.rows
+    rows = result_set.usage if OVER[kind] == ["workload"] else result_set.rows
     spelt: dict[str, Hashable] = {
         spell(value): value for name in OVER[kind] for value in distinct(rows, name) if value
     }

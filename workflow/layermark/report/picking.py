@@ -1,4 +1,4 @@
-"""Which of many rows an exhibit shows, and what it calls them."""
+"""Which of many rows a figure or table shows, and what it calls them."""
 
 from collections.abc import Callable, Iterable, Sequence
 

@@ -10,9 +10,9 @@ from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import parse_key, shorten, suggestion, whole
 from layermark.layers import KINDS, is_network, parse_network, split_layer
 from layermark.workloads import suites
-from layermark.workloads.item import make_item
 from layermark.workloads.networks import items_of
 from layermark.workloads.readers import benchdnn, dnnmark, lines, logs, table
+from layermark.workloads.source_layer import make_source_layer
 from layermark.workloads.text import MOST_BYTES, decoded, opened, read_head
 from layermark.workloads.workload import Workload
 
@@ -58,7 +58,7 @@ def _quoted(text: str, place: Place) -> Workload:
     with reported_at(place):
         if is_network(text):
             return Workload("", place.source, items_of(parse_network(text), text))
-        return Workload("", place.source, [make_item(*split_layer(text), place)])
+        return Workload("", place.source, [make_source_layer(*split_layer(text), place)])
 
 
 def find_file(name: str, folder: Path) -> Path | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from layermark.core.errors import BadInput, Place, Unsupported
-from layermark.workloads.item import Item
+from layermark.workloads.source_layer import SourceLayer
 
 MOST_LAYERS = 200_000
 _MOST_LISTED = 20
@@ -25,7 +25,7 @@ class Skipped(NamedTuple):
 class Workload:
     name: str
     origin: str  # as messages call it: a path, or a suite's name
-    items: list[Item] = field(default_factory=list)
+    items: list[SourceLayer] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
     def at(self, line: int | None = None) -> Place:

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from layermark.backends._shared.nvidia import check_card, check_case
 from layermark.backends.base import Backend
-from layermark.backends.cudnn._bench import Bench
-from layermark.backends.cudnn._libraries import Libraries
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import CUDA
+from layermark.backends.cudnn._bench import CudnnBench
+from layermark.backends.cudnn._libraries import CudnnLibraries
 from layermark.backends.kernel import Candidate, Request
-from layermark.backends.nvidia import check_card, check_case
 from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import CUDA
 
 
 class CuDnn(Backend):
@@ -19,7 +19,7 @@ class CuDnn(Backend):
 
     def __init__(self, ordinal: int = 0) -> None:
         self.device = Gpu(ordinal, CUDA)
-        self._native = Libraries(self.device)
+        self._native = CudnnLibraries(self.device)
         check_card(self.device, self._native.cudnn("cudnnGetVersion"))
         self.libraries = self._native.versions | self.device.libraries
 
@@ -31,7 +31,7 @@ class CuDnn(Backend):
         module = self.layer_module(case)
         if case.layout is Layout.ANY and hasattr(module, "ONLY_LAYOUT"):
             request = replace(request, case=replace(case, layout=module.ONLY_LAYOUT))
-        return Bench(self._native, request).candidates(module.prepare)
+        return CudnnBench(self._native, request).candidates(module.prepare)
 
 
 BACKEND = CuDnn

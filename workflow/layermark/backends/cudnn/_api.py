@@ -2,7 +2,7 @@
 
 import ctypes
 
-from layermark.backends.native import Api
+from layermark.devices.native import Api
 
 # What a convolution's `implementation` calls each algorithm, in the order of their enums.
 ALGORITHMS = {

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import mul
 
-from layermark.backends.cudnn._libraries import Libraries
-from layermark.backends.device import Launch
-from layermark.backends.gpu_bench import GpuBench, Operand
-from layermark.backends.gpu_tensors import GpuTensor
+from layermark.backends._shared.gpu_bench import GpuBench, Operand
+from layermark.backends._shared.gpu_tensors import GpuTensor
+from layermark.backends.cudnn._libraries import CudnnLibraries
 from layermark.backends.kernel import Kernel, Request
-from layermark.backends.native import OUT
 from layermark.core.tensors import Shape, Spec
+from layermark.devices.base import Launch
+from layermark.devices.native import OUT
 
 # alpha and beta are host floats for every type that we store.
 ONE = ctypes.pointer(ctypes.c_float(1))
@@ -49,8 +49,8 @@ def as_it_is(tensor: GpuTensor) -> GpuTensor:
     return tensor
 
 
-class Bench(GpuBench):
-    def __init__(self, libraries: Libraries, request: Request) -> None:
+class CudnnBench(GpuBench):
+    def __init__(self, libraries: CudnnLibraries, request: Request) -> None:
         super().__init__(libraries.gpu, libraries.cudnn, libraries.cudnn_handle, request)
         self.libraries, self.cudnn = libraries, libraries.cudnn
 

@@ -4,20 +4,20 @@ import ctypes
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from layermark.backends.base import Library
+from layermark.backends._shared.nvidia import load_compiler, load_cudnn
 from layermark.backends.cudnn._api import CUBLAS, CUDNN
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import CUDA
-from layermark.backends.native import OUT, NativeLibrary, load
-from layermark.backends.nvidia import load_compiler, load_cudnn
 from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.base import Library
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import CUDA
+from layermark.devices.native import OUT, NativeLibrary, load
 
 # cuDNN counts these as kinds of NOT_SUPPORTED, but they say nothing about the case.
 _BROKEN_INSTALLATION = ("CUDA_DRIVER", "CUDART", "PREREQUISITE_MISSING", "SUBLIBRARY_UNAVAILABLE")
 _CUBLAS_WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends since Hopper
 
 
-class Libraries:
+class CudnnLibraries:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.cudnn = NativeLibrary(load_cudnn(), CUDNN, self._cudnn_failure)

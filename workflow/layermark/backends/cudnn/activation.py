@@ -1,6 +1,6 @@
 """Activation."""
 
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
 from layermark.layers.activation import Activation
@@ -15,7 +15,7 @@ _FUNCTIONS = {
 }
 
 
-def prepare(layer: Activation, bench: Bench) -> Kernel:
+def prepare(layer: Activation, bench: CudnnBench) -> Kernel:
     if layer.activation_mode not in _FUNCTIONS:
         raise Unsupported(f"cuDNN's activation call has no {layer.activation_mode}")
     descriptor = bench.activation(_FUNCTIONS[layer.activation_mode], layer.coefficient)

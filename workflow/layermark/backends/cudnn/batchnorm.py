@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench, as_stored
-from layermark.backends.device import Launch
-from layermark.backends.gpu_bench import Operand, Scratch
-from layermark.backends.gpu_tensors import GpuTensor
+from layermark.backends._shared.gpu_bench import Operand, Scratch
+from layermark.backends._shared.gpu_tensors import GpuTensor
+from layermark.backends.cudnn._bench import ONE, ZERO, CudnnBench, as_stored
 from layermark.backends.kernel import Kernel
 from layermark.core.axes import Layout, Mode
 from layermark.core.tensors import Role, Spec
+from layermark.devices.base import Launch
 from layermark.layers.batchnorm import BatchNorm
 
 _ALONE = "CUDNN_BATCHNORM_OPS_BN"  # no fused addition or activation
 _ABSENT = (None, None)
 
 
-def prepare(layer: BatchNorm, bench: Bench) -> Kernel:
+def prepare(layer: BatchNorm, bench: CudnnBench) -> Kernel:
     # A backward pass follows a real forward one, which needs all of its tensors.
     bench.tensors.add("y", Spec(layer.output_shape))
     for name in ("shift", "running_mean", "running_variance", "mean", "inverse_std"):
@@ -27,7 +27,9 @@ def prepare(layer: BatchNorm, bench: Bench) -> Kernel:
 
 
 class Calls:
-    def __init__(self, layer: BatchNorm, bench: Bench, tensors: Mapping[str, GpuTensor]) -> None:
+    def __init__(
+        self, layer: BatchNorm, bench: CudnnBench, tensors: Mapping[str, GpuTensor]
+    ) -> None:
         self.layer, self.bench, self.tensors = layer, bench, tensors
         keeps_statistics = layer.save_intermediates and bench.mode is not Mode.INFERENCE
         persistent = layer.is_spatial and keeps_statistics and tensors["x"].layout is Layout.NHWC

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from layermark.backends._shared.gpu_bench import Operand
+from layermark.backends._shared.gpu_tensors import GpuTensor
 from layermark.backends.cudnn._api import ALGORITHMS, CUDNN, AlgorithmTrial, algorithm_constant
-from layermark.backends.cudnn._bench import ZERO, Bench
-from layermark.backends.device import in_turn
-from layermark.backends.gpu_bench import Operand
-from layermark.backends.gpu_tensors import GpuTensor
+from layermark.backends.cudnn._bench import ZERO, CudnnBench
 from layermark.backends.kernel import Candidate, Kernel
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Spec
+from layermark.devices.base import in_turn
 from layermark.layers.convolution import Convolution
 
 # Only FMA_MATH rules out tf32. Never ALLOW_CONVERSION, which may turn floats into halves.
@@ -39,7 +39,7 @@ class _Choice(NamedTuple):
 class _Pass:
     """One of cuDNN's three convolution calls. Each reads two operands and writes a third."""
 
-    bench: Bench
+    bench: CudnnBench
     descriptor: int
     name: str
     direction: str
@@ -109,12 +109,12 @@ class _Pass:
         return Kernel(run, bench.tensors.outputs, str(choice), size, deterministic=same)
 
 
-def prepare(layer: Convolution, bench: Bench) -> list[Candidate]:
+def prepare(layer: Convolution, bench: CudnnBench) -> list[Candidate]:
     return candidates(layer, bench, bench.tensors)
 
 
 def candidates(
-    layer: Convolution, bench: Bench, tensors: Mapping[str, GpuTensor]
+    layer: Convolution, bench: CudnnBench, tensors: Mapping[str, GpuTensor]
 ) -> list[Candidate]:
     if bench.precision is Precision.INT8:
         _check_int8(layer, tensors["x"].layout)
@@ -154,12 +154,12 @@ def _check_int8(layer: Convolution, layout: Layout) -> None:
         raise Unsupported("cuDNN's int8 convolution is for nhwc only")
 
 
-def _scale(bench: Bench) -> float:
+def _scale(bench: CudnnBench) -> float:
     return float(bench.request.inputs["scale"][0]) if bench.precision is Precision.INT8 else 1
 
 
 def _fused_operands(
-    layer: Convolution, bench: Bench, tensors: Mapping[str, GpuTensor]
+    layer: Convolution, bench: CudnnBench, tensors: Mapping[str, GpuTensor]
 ) -> tuple[int, ...]:
     is_int8 = bench.precision is Precision.INT8
     if not (layer.activation or (is_int8 and layer.bias)):
@@ -179,7 +179,7 @@ def _fused_operands(
     return (*bench.operand(addend), *bench.operand(bias), bench.activation(function))
 
 
-def _describe(layer: Convolution, bench: Bench) -> int:
+def _describe(layer: Convolution, bench: CudnnBench) -> int:
     axes, descriptor = layer.axes, bench.descriptor("Convolution")
     if any(axis.span > axis.size + 2 * axis.pad for axis in axes):
         raise Unsupported("cuDNN pads both ends alike, which leaves no room for the kernel")

@@ -1,14 +1,14 @@
 """Dropout, with cuDNN's own random numbers. Seeding the generator is slow, and is not timed."""
 
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.kernel import Kernel
-from layermark.backends.native import OUT
 from layermark.core.axes import Mode
 from layermark.core.tensors import Arrays, Spec
+from layermark.devices.native import OUT
 from layermark.layers.dropout import Dropout
 
 
-def prepare(layer: Dropout, bench: Bench) -> Kernel:
+def prepare(layer: Dropout, bench: CudnnBench) -> Kernel:
     if bench.mode is Mode.INFERENCE:
         return bench.copy()
     descriptor = bench.descriptor("Dropout")

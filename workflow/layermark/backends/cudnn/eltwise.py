@@ -1,10 +1,10 @@
 """Eltwise: a call for each operand after the first. cuDNN has no calls for its gradients."""
 
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench
-from layermark.backends.device import Launch
-from layermark.backends.gpu_bench import Operand
+from layermark.backends._shared.gpu_bench import Operand
+from layermark.backends.cudnn._bench import ONE, ZERO, CudnnBench
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Launch
 from layermark.layers.eltwise import Eltwise
 
 _OPERATIONS = {
@@ -15,7 +15,7 @@ _OPERATIONS = {
 _MOST_IN_HALF = 8  # operands: every call rounds, and many roundings would fail verification
 
 
-def prepare(layer: Eltwise, bench: Bench) -> Kernel:
+def prepare(layer: Eltwise, bench: CudnnBench) -> Kernel:
     if bench.mode.is_backward:
         raise Unsupported("cuDNN has no gradient of eltwise")
     is_half = bench.tensors["y"].dtype.itemsize == 2

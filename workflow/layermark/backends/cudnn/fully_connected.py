@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from layermark.backends.cudnn import convolution
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.cudnn.matmul import multiply
 from layermark.backends.kernel import Candidate, Kernel
 from layermark.core.axes import Layout, Precision
@@ -12,7 +12,7 @@ from layermark.layers.convolution import Convolution
 from layermark.layers.fully_connected import FullyConnected
 
 
-def prepare(layer: FullyConnected, bench: Bench) -> Kernel | list[Candidate]:
+def prepare(layer: FullyConnected, bench: CudnnBench) -> Kernel | list[Candidate]:
     if bench.precision is Precision.INT8:
         if layer.requantize:  # which cuBLAS cannot
             return _as_convolution(layer, bench)
@@ -23,7 +23,7 @@ def prepare(layer: FullyConnected, bench: Bench) -> Kernel | list[Candidate]:
     return bench.kernel(*multiply(layer.as_matmul, bench), *bench.bias_steps())
 
 
-def _as_convolution(layer: FullyConnected, bench: Bench) -> list[Candidate]:
+def _as_convolution(layer: FullyConnected, bench: CudnnBench) -> list[Candidate]:
     """Of one pixel. That holds in any layout that images and weights share."""
     pixel = {"c": str(layer.features), "h": "1", "w": "1", "kernel_size": "1"}
     keys = {key: value for key, value in layer.settings().items() if key != "d"} | pixel

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.cudnn.batchnorm import Calls
 from layermark.backends.cudnn.reduce import reduction
-from layermark.backends.device import Launch
 from layermark.backends.kernel import Kernel
 from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Role, Spec
+from layermark.devices.base import Launch
 from layermark.layers.batchnorm import BatchNorm
 from layermark.layers.instancenorm import InstanceNorm
 
 ONLY_LAYOUT = Layout.NCHW
 
 
-def prepare(layer: InstanceNorm, bench: Bench) -> Kernel:
+def prepare(layer: InstanceNorm, bench: CudnnBench) -> Kernel:
     if not bench.tensors["x"].is_in(ONLY_LAYOUT):
         raise Unsupported("cuDNN's batchnorm serves as instancenorm in nchw only")
     n, c, *image = layer.input_shape

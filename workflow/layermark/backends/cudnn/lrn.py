@@ -1,12 +1,12 @@
 """Local response normalisation."""
 
-from layermark.backends.cudnn._bench import Bench, in_2d
+from layermark.backends.cudnn._bench import CudnnBench, in_2d
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
 from layermark.layers.lrn import Lrn
 
 
-def prepare(layer: Lrn, bench: Bench) -> Kernel:
+def prepare(layer: Lrn, bench: CudnnBench) -> Kernel:
     if not layer.is_across_channels:
         raise Unsupported("cuDNN has LRN across channels only")
     if layer.local_size > 16 or layer.k < 1e-5 or layer.beta < 0.01:

@@ -2,10 +2,10 @@
 
 import ctypes
 
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench
-from layermark.backends.device import Launch
+from layermark.backends.cudnn._bench import ONE, ZERO, CudnnBench
 from layermark.backends.kernel import Kernel
 from layermark.core.axes import Precision
+from layermark.devices.base import Launch
 from layermark.layers.matmul import Matmul, Matrices
 
 _DATA_TYPES = {
@@ -20,11 +20,11 @@ _SUMS = {Precision.TF32: "CUBLAS_COMPUTE_32F_FAST_TF32", Precision.INT8: "CUBLAS
 _INTEGER_ONE = ctypes.pointer(ctypes.c_int32(1))
 
 
-def prepare(layer: Matmul, bench: Bench) -> Kernel:
+def prepare(layer: Matmul, bench: CudnnBench) -> Kernel:
     return bench.kernel(*multiply(layer, bench))
 
 
-def multiply(layer: Matmul, bench: Bench) -> tuple[str, Launch]:
+def multiply(layer: Matmul, bench: CudnnBench) -> tuple[str, Launch]:
     """The function's name, and its call."""
     product = layer.product(bench.mode)
     batch, rows, columns = product.result.batched_shape

@@ -2,13 +2,13 @@
 
 import ctypes
 
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
 from layermark.layers.pad import Pad
 
 
-def prepare(layer: Pad, bench: Bench) -> Kernel:
+def prepare(layer: Pad, bench: CudnnBench) -> Kernel:
     if layer.pad_mode != "constant":
         raise Unsupported("cuDNN pads with a constant only")
     padded = bench.tensors["dy" if bench.mode.is_backward else "y"]

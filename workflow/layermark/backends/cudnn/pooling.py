@@ -1,6 +1,6 @@
 """Pooling. cuDNN takes no end padding: the size of the output says how far the windows go."""
 
-from layermark.backends.cudnn._bench import Bench
+from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
 from layermark.layers.pooling import Pooling
@@ -12,7 +12,7 @@ _MODES = {
 }
 
 
-def prepare(layer: Pooling, bench: Bench) -> Kernel:
+def prepare(layer: Pooling, bench: CudnnBench) -> Kernel:
     if layer.pool_mode not in _MODES:
         raise Unsupported(f"cuDNN's pooling has no {layer.pool_mode}")
     if layer.pool_mode == "avg_include_padding" and not _counts_the_same_padding(layer):

@@ -1,10 +1,10 @@
 """Reduce. cuDNN has no calls for its gradients."""
 
-from layermark.backends.cudnn._bench import ONE, ZERO, Bench, as_stored
-from layermark.backends.device import Launch
-from layermark.backends.gpu_tensors import GpuTensor
+from layermark.backends._shared.gpu_tensors import GpuTensor
+from layermark.backends.cudnn._bench import ONE, ZERO, CudnnBench, as_stored
 from layermark.backends.kernel import Kernel
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Launch
 from layermark.layers.reduce import Reduce
 
 # NORM2 is the root of square_sum.
@@ -18,7 +18,7 @@ _OPERATIONS = {
 }
 
 
-def prepare(layer: Reduce, bench: Bench) -> Kernel:
+def prepare(layer: Reduce, bench: CudnnBench) -> Kernel:
     if layer.reduce_mode not in _OPERATIONS:
         raise Unsupported(f"cuDNN's reduction has no {layer.reduce_mode}")
     if bench.mode.is_backward:
@@ -29,7 +29,7 @@ def prepare(layer: Reduce, bench: Bench) -> Kernel:
     return bench.kernel("cudnnReduceTensor", reduction(layer.reduce_mode, x, y, bench))
 
 
-def reduction(mode: str, source: GpuTensor, target: GpuTensor, bench: Bench) -> Launch:
+def reduction(mode: str, source: GpuTensor, target: GpuTensor, bench: CudnnBench) -> Launch:
     """Along the axes on which `target` has a size of one."""
     descriptor, x, y = bench.descriptor("ReduceTensor"), *map(bench.operand, (source, target))
     bench.cudnn(

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from layermark.backends.cudnn._bench import Bench, in_2d
-from layermark.backends.gpu_tensors import GpuTensor
+from layermark.backends._shared.gpu_tensors import GpuTensor
+from layermark.backends.cudnn._bench import CudnnBench, in_2d
 from layermark.backends.kernel import Kernel
 from layermark.layers.softmax import Softmax
 
 
-def prepare(layer: Softmax, bench: Bench) -> Kernel:
+def prepare(layer: Softmax, bench: CudnnBench) -> Kernel:
     algorithm = f"CUDNN_SOFTMAX_{layer.softmax_algo.upper()}"
     extent = f"CUDNN_SOFTMAX_MODE_{'INSTANCE' if layer.softmax_mode == 'instance' else 'CHANNEL'}"
     axis = layer.summed_axes[0]

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from layermark.backends._shared.nvidia import check_case
 from layermark.backends.base import Backend
-from layermark.backends.cudnn_graph._bench import Bench
+from layermark.backends.cudnn_graph._bench import GraphBench
 from layermark.backends.cudnn_graph._frontend import Frontend
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import CUDA
 from layermark.backends.kernel import Candidate, Request
-from layermark.backends.nvidia import check_case
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import CUDA
 
 
 class CuDnnGraph(Backend):
@@ -24,7 +24,9 @@ class CuDnnGraph(Backend):
         case = request.case
         check_case(self.device, case)
         module = self.layer_module(case)
-        offered: Sequence[Candidate] = module.candidates(case.layer, Bench(self.frontend, request))
+        offered: Sequence[Candidate] = module.candidates(
+            case.layer, GraphBench(self.frontend, request)
+        )
         return offered
 
 

@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
+from layermark.backends._shared.gpu_tensors import GpuTensors
 from layermark.backends.cudnn_graph._frontend import Frontend
-from layermark.backends.cudnn_graph._graph import Form, Graph, View
-from layermark.backends.cudnn_graph._plans import Plan, list_plans
-from layermark.backends.device import Launch, in_turn
-from layermark.backends.gpu_tensors import GpuTensors
+from layermark.backends.cudnn_graph._graph import Formulation, Graph, View
+from layermark.backends.cudnn_graph._plans import ExecutionPlan, list_plans
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Spec
+from layermark.devices.base import Launch, in_turn
 
 _CONSTANTS = {"zeros": 0, "ones": 1}
 
 
-class Bench:
+class GraphBench:
     def __init__(self, frontend: Frontend, request: Request) -> None:
         self._frontend, self._request = frontend, request
         if request.case.precision is Precision.INT8:
@@ -32,7 +32,7 @@ class Bench:
         self.mode, self.layout = request.case.mode, self.tensors.layout
         self.precision = request.case.precision
 
-    def candidates(self, forms: Sequence[Form]) -> list[Candidate]:
+    def candidates(self, forms: Sequence[Formulation]) -> list[Candidate]:
         offered, refusals = [], []
         for form in forms:
             try:
@@ -43,7 +43,7 @@ class Bench:
             raise Unsupported(refusals[0])
         return sorted(offered, key=lambda each: each.is_reference)
 
-    def _candidates(self, form: Form) -> list[Candidate]:
+    def _candidates(self, form: Formulation) -> list[Candidate]:
         plans = list_plans(self._frontend, form.graph, self.precision)
         sequel = [self._favourite(form.sequel)] if form.sequel else []
         prelude = self._favourite(form.prelude) if form.prelude else None
@@ -52,14 +52,14 @@ class Bench:
         is_fallback = [plan.tag for plan in plans] == ["eng0"] and form.graph.convolves
         flags = ("reference_kernel",) if is_fallback else ()
 
-        def candidate(*steps: Plan) -> Candidate:
+        def candidate(*steps: ExecutionPlan) -> Candidate:
             name, needs = form.name.format(steps[0].name), max(s.workspace_bytes for s in steps)
             build = partial(self._build, name, prelude, steps, flags)
             return Candidate(name, build, steps[0].engine, needs, is_fallback)
 
         return [candidate(plan, *sequel) for plan in plans]
 
-    def _favourite(self, graph: Graph) -> Plan:
+    def _favourite(self, graph: Graph) -> ExecutionPlan:
         """cuDNN's, among those within the limit if any is."""
         plans = list_plans(self._frontend, graph, self.precision)
         return min(plans, key=lambda plan: self._is_too_much(plan.workspace_bytes))
@@ -71,8 +71,8 @@ class Bench:
     def _build(
         self,
         name: str,
-        prelude: Plan | None,
-        steps: Sequence[Plan],
+        prelude: ExecutionPlan | None,
+        steps: Sequence[ExecutionPlan],
         flags: tuple[str, ...],
         cleanup: ExitStack,
     ) -> Kernel:
@@ -85,7 +85,9 @@ class Bench:
         deterministic = all(step.is_deterministic for step in steps)
         return Kernel(run, outputs, name, size, flags, deterministic=deterministic)
 
-    def _launch(self, steps: Sequence[Plan], workspace_bytes: int, cleanup: ExitStack) -> Launch:
+    def _launch(
+        self, steps: Sequence[ExecutionPlan], workspace_bytes: int, cleanup: ExitStack
+    ) -> Launch:
         workspace = self._frontend.gpu.allocate(workspace_bytes, cleanup)
         return in_turn(*(s.bind(map(self._address, s.graph.views), workspace) for s in steps))
 

@@ -2,11 +2,11 @@
 
 import math
 
-from layermark.backends.cudnn_graph._graph import Graph, Operation, View, op
+from layermark.backends.cudnn_graph._graph import Graph, GraphOperation, View, op
 from layermark.core.axes import Layout
 
 
-def add_bias(y: View, name: str = "b") -> Operation:
+def add_bias(y: View, name: str = "b") -> GraphOperation:
     """Channels are the last axis of a batch of matrices, and the second of a batch of images."""
     channels = 2 if len(y.shape) == 3 else 1
     shape = tuple(size if axis == channels else 1 for axis, size in enumerate(y.shape))

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from layermark.backends.base import Library
+from layermark.backends._shared.nvidia import check_card, load_compiler, load_cudnn, unavailable
 from layermark.backends.cudnn_graph._graph import Graph, Member, Operand, View
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import CUDA
-from layermark.backends.native import Api, NativeLibrary
-from layermark.backends.nvidia import check_card, load_compiler, load_cudnn, unavailable
 from layermark.core.axes import Precision
 from layermark.core.errors import Unavailable
+from layermark.devices.base import Library
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import CUDA
+from layermark.devices.native import Api, NativeLibrary
 
 CUDNN = Api("size_t cudnnGetVersion(); size_t cudnnGetCudartVersion();", "", {})
 

@@ -40,7 +40,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Operation:
+class GraphOperation:
     """A float among its operands is a scalar tensor, and an operation stands for its result."""
 
     method: str  # of the frontend's `pygraph`
@@ -51,18 +51,20 @@ class Operation:
         return Graph({self: results})
 
 
-Operand = View | Operation | Member | float | None
+Operand = View | GraphOperation | Member | float | None
 
 
-def op(method: str, *operands: Operand, **settings: object) -> Operation:
-    return Operation(method, operands, settings)
+def op(method: str, *operands: Operand, **settings: object) -> GraphOperation:
+    return GraphOperation(method, operands, settings)
 
 
 class Graph(NamedTuple):
-    ends: Mapping[Operation, tuple[View | None, ...]]  # those that store their results, and where
+    ends: Mapping[
+        GraphOperation, tuple[View | None, ...]
+    ]  # those that store their results, and where
     allows_tf32: bool = True  # if the case does
 
-    def followed_by(self, *operations: Operation) -> "Graph":
+    def followed_by(self, *operations: GraphOperation) -> "Graph":
         """Each takes the result so far, and then its own operands."""
         ((last, results),) = self.ends.items()
         for each in operations:
@@ -70,13 +72,13 @@ class Graph(NamedTuple):
         return self._replace(ends={last: results})
 
     @property
-    def operations(self) -> list[Operation]:
+    def operations(self) -> list[GraphOperation]:
         """Each once, and after those that it reads."""
-        ordered: dict[Operation, None] = {}
+        ordered: dict[GraphOperation, None] = {}
 
         def visit(operands: Iterable[Operand]) -> None:
             for each in operands:
-                if isinstance(each, Operation) and each not in ordered:
+                if isinstance(each, GraphOperation) and each not in ordered:
                     visit(each.operands)
                     ordered[each] = None
 
@@ -116,7 +118,7 @@ class Graph(NamedTuple):
         return " + ".join(dict.fromkeys(operation.method for operation in self.operations))
 
 
-class Form(NamedTuple):
+class Formulation(NamedTuple):
     """One way to put a pass to cuDNN. Engines go by the form, so a search covers several."""
 
     graph: Graph

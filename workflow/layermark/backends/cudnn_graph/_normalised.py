@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from layermark.backends.cudnn_graph._graph import Form, Member, View, op
+from layermark.backends.cudnn_graph._graph import Formulation, Member, View, op
 from layermark.core.axes import Layout, Mode
 from layermark.core.tensors import Shape
 from layermark.layers._normalised import Normalised
@@ -10,7 +10,7 @@ from layermark.layers._normalised import Normalised
 
 def normalisation(
     method: str, layer: Normalised, mode: Mode, shapes: tuple[Shape, Shape, Shape], layout: Layout
-) -> Form:
+) -> Formulation:
     """`shapes` are those of the data, of the parameters and of the statistics."""
     data, parameters, statistics = shapes
     x, y, dx, dy = (View.of(name, data, layout) for name in ("x", "y", "dx", "dy"))
@@ -23,7 +23,9 @@ def normalisation(
     forward = op(method, phase, x, scale, shift if layer.is_centred else None, float(layer.epsilon))
     graph = forward.into(y, *(each if trains else None for each in saved))
     if not mode.is_backward:
-        return Form(graph)
+        return Formulation(graph)
     settings = {} if layer.is_centred else {"has_dbias": False}
     backward = op(f"{method}_backward", dy, x, scale, *saved, **settings)
-    return Form(backward.into(dx, dscale, dshift if layer.is_centred else None), prelude=graph)
+    return Formulation(
+        backward.into(dx, dscale, dshift if layer.is_centred else None), prelude=graph
+    )

@@ -9,9 +9,9 @@ from typing import Any
 
 from layermark.backends.cudnn_graph._frontend import Frontend
 from layermark.backends.cudnn_graph._graph import Graph
-from layermark.backends.device import Launch
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Launch
 
 _HEURISTICS = ("A", "B", "FALLBACK")
 _LARGE_TILES = ("WINOGRAD_TILE_6x6", "WINOGRAD_TILE_13x13")
@@ -56,7 +56,7 @@ class _Heuristics:
             places.setdefault(lowered.get_plan_name_at_index(place), place)
         return lowered, places
 
-    def survey(self, *also_barred: str) -> dict[str, int]:
+    def result_set(self, *also_barred: str) -> dict[str, int]:
         """The workspace of each plan that has none of the barred notes.
 
         The frontend never tells notes, and tells a workspace only after a build that may take
@@ -79,11 +79,11 @@ class _Heuristics:
 
     @cached_property
     def deterministic(self) -> set[str]:
-        return set(self.survey("NONDETERMINISTIC"))
+        return set(self.result_set("NONDETERMINISTIC"))
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExecutionPlan:
     source: _Heuristics
     tag: str  # cuDNN's own: an engine and its knobs, as in eng28_k2=3
     workspace_bytes: int
@@ -131,13 +131,13 @@ class Plan:
         return launch
 
 
-def list_plans(frontend: Frontend, graph: Graph, precision: Precision) -> list[Plan]:
+def list_plans(frontend: Frontend, graph: Graph, precision: Precision) -> list[ExecutionPlan]:
     """Each once: those of heuristic A, then B, then the fallbacks. Never none."""
     source = _Heuristics(frontend, graph, precision)
-    if not (workspaces := source.survey()):
+    if not (workspaces := source.result_set()):
         raise Unsupported(f"cuDNN has no engine for {graph} that keeps to {precision}")
-    plain = source.survey(*_LARGE_TILES) if graph.convolves else workspaces
-    return [Plan(source, tag, size, tag not in plain) for tag, size in workspaces.items()]
+    plain = source.result_set(*_LARGE_TILES) if graph.convolves else workspaces
+    return [ExecutionPlan(source, tag, size, tag not in plain) for tag, size in workspaces.items()]
 
 
 def _meaning(error: RuntimeError) -> Exception:

@@ -2,28 +2,28 @@
 
 from collections.abc import Sequence
 
-from layermark.backends.cudnn_graph._bench import Bench
+from layermark.backends.cudnn_graph._bench import GraphBench
 from layermark.backends.cudnn_graph._elementwise import rows
-from layermark.backends.cudnn_graph._graph import Form, Operation, View, op
+from layermark.backends.cudnn_graph._graph import Formulation, GraphOperation, View, op
 from layermark.backends.kernel import Candidate
 from layermark.core.axes import Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.layers._curves import SELU_ALPHA, SELU_SCALE
 from layermark.layers.activation import Activation
 
-_Passes = tuple[Operation, Operation]  # y and dx
+_Passes = tuple[GraphOperation, GraphOperation]  # y and dx
 
 
-def candidates(layer: Activation, bench: Bench) -> Sequence[Candidate]:
+def candidates(layer: Activation, bench: GraphBench) -> Sequence[Candidate]:
     if "tanh" in layer.activation_mode and bench.precision in (Precision.F32, Precision.TF32):
         raise Unsupported("these engines use the card's approximate tanh, which is not good to f32")
     return bench.candidates(forms(layer, bench.mode))
 
 
-def forms(layer: Activation, mode: Mode) -> list[Form]:
+def forms(layer: Activation, mode: Mode) -> list[Formulation]:
     x, y, dx, dy = (rows(name, layer.input_shape) for name in ("x", "y", "dx", "dy"))
     forward, backward = _native(layer, x, dy) or _composed(layer, x, dy)
-    return [Form(backward.into(dx) if mode.is_backward else forward.into(y))]
+    return [Formulation(backward.into(dx) if mode.is_backward else forward.into(y))]
 
 
 def _native(layer: Activation, x: View, dy: View) -> _Passes | None:

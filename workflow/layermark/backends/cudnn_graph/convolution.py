@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from layermark.backends.cudnn_graph._bench import Bench
+from layermark.backends.cudnn_graph._bench import GraphBench
 from layermark.backends.cudnn_graph._bias import add_bias, bias_gradient, bias_in_place
-from layermark.backends.cudnn_graph._graph import Form, Graph, Member, View, op
+from layermark.backends.cudnn_graph._graph import Formulation, Graph, Member, View, op
 from layermark.backends.kernel import Candidate
 from layermark.core.axes import Layout, Mode
 from layermark.layers.convolution import Convolution
@@ -13,31 +13,35 @@ _RELU = op("relu")
 _ACTIVATIONS = {"relu": _RELU, "relu6": op("relu", upper_clip=6.0)}
 
 
-def candidates(layer: Convolution, bench: Bench) -> Sequence[Candidate]:
+def candidates(layer: Convolution, bench: GraphBench) -> Sequence[Candidate]:
     return bench.candidates(forms(layer, bench.mode, bench.layout))
 
 
-def forms(layer: Convolution, mode: Mode, layout: Layout) -> list[Form]:
+def forms(layer: Convolution, mode: Mode, layout: Layout) -> list[Formulation]:
     product = _product(layer, mode, layout)
     if layer.bias and mode is Mode.BACKWARD_WEIGHTS:
-        return [Form(product, "{}+db", bias_gradient(View.of("dy", layer.output_shape, layout)))]
+        return [
+            Formulation(product, "{}+db", bias_gradient(View.of("dy", layer.output_shape, layout)))
+        ]
     if mode.is_backward:
-        return [Form(product)]
+        return [Formulation(product)]
     (y,) = product.results
     biased = product.followed_by(add_bias(y)) if layer.bias else product
     if layer.fuse == "none":
         # A bias in the graph rules out some engines, and in a transposed convolution often all.
-        apart = [Form(product, "{}+bias", bias_in_place(y))] if layer.bias else []
-        return [Form(biased), *apart]
+        apart = [Formulation(product, "{}+bias", bias_in_place(y))] if layer.bias else []
+        return [Formulation(biased), *apart]
     activation = _ACTIVATIONS[layer.fuse]
     if layer.is_transposed:
-        return [Form(biased.followed_by(activation))]
+        return [Formulation(biased.followed_by(activation))]
     # The precompiled engines know only the whole pattern, with a bias.
-    whole = Form(product.followed_by(add_bias(y, "b" if layer.bias else "zeros"), activation))
+    whole = Formulation(
+        product.followed_by(add_bias(y, "b" if layer.bias else "zeros"), activation)
+    )
     if layer.fuse == "relu":
         return [whole]
     # Few of them can clip. A spare ReLU hides the pattern, and so reaches the generated ones.
-    return [whole, Form(biased.followed_by(_RELU, activation), "generated:{}")]
+    return [whole, Formulation(biased.followed_by(_RELU, activation), "generated:{}")]
 
 
 def _product(layer: Convolution, mode: Mode, layout: Layout) -> Graph:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from layermark.backends.cudnn_graph import convolution, matmul
-from layermark.backends.cudnn_graph._bench import Bench
+from layermark.backends.cudnn_graph._bench import GraphBench
 from layermark.backends.cudnn_graph._bias import add_bias
-from layermark.backends.cudnn_graph._graph import Form
+from layermark.backends.cudnn_graph._graph import Formulation
 from layermark.backends.kernel import Candidate
 from layermark.core.axes import Layout, Mode
 from layermark.core.values import spell
@@ -13,11 +13,11 @@ from layermark.layers.convolution import Convolution
 from layermark.layers.fully_connected import FullyConnected
 
 
-def candidates(layer: FullyConnected, bench: Bench) -> Sequence[Candidate]:
+def candidates(layer: FullyConnected, bench: GraphBench) -> Sequence[Candidate]:
     return bench.candidates(forms(layer, bench.mode))
 
 
-def forms(layer: FullyConnected, mode: Mode) -> list[Form]:
+def forms(layer: FullyConnected, mode: Mode) -> list[Formulation]:
     """Images and weights are flattened alike, so the case's layout does not matter."""
     keys = {"n": layer.n, "c": layer.features, "num_output": layer.num_output, "bias": layer.bias}
     keys |= {"h": 1, "w": 1, "kernel_size": 1}
@@ -26,4 +26,4 @@ def forms(layer: FullyConnected, mode: Mode) -> list[Form]:
     product = matmul.product(layer.as_matmul, mode)
     if layer.bias and not mode.is_backward:
         product = product.followed_by(add_bias(product.results[0]))
-    return [Form(product, f"matmul:{plain.name}", plain.sequel), plain, *others]
+    return [Formulation(product, f"matmul:{plain.name}", plain.sequel), plain, *others]

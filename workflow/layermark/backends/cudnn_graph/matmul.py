@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from layermark.backends.cudnn_graph._bench import Bench
-from layermark.backends.cudnn_graph._graph import Form, Graph, View, op
+from layermark.backends.cudnn_graph._bench import GraphBench
+from layermark.backends.cudnn_graph._graph import Formulation, Graph, View, op
 from layermark.backends.kernel import Candidate
 from layermark.core.axes import Mode
 from layermark.layers.matmul import Matmul
 
 
-def candidates(layer: Matmul, bench: Bench) -> Sequence[Candidate]:
+def candidates(layer: Matmul, bench: GraphBench) -> Sequence[Candidate]:
     return bench.candidates(forms(layer, bench.mode))
 
 
-def forms(layer: Matmul, mode: Mode) -> list[Form]:
-    return [Form(product(layer, mode))]
+def forms(layer: Matmul, mode: Mode) -> list[Formulation]:
+    return [Formulation(product(layer, mode))]
 
 
 def product(layer: Matmul, mode: Mode) -> Graph:

@@ -1,11 +1,11 @@
 """The references on CuPy: what plain array code gets from the GPU."""
 
-from layermark.backends.arrays import reference_kernel
+from layermark.backends._shared.arrays import reference_kernel
 from layermark.backends.base import Backend
-from layermark.backends.gpu import Gpu
 from layermark.backends.kernel import Candidate, Request, only
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
+from layermark.devices.gpu import Gpu
 
 
 class CuPy(Backend):

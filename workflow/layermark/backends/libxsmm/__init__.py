@@ -3,14 +3,15 @@
 from contextlib import ExitStack
 from functools import partial
 
-from layermark.backends.base import Backend, Library
-from layermark.backends.host import KEPT_HEAP, Host
+from layermark.backends.base import Backend
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.libxsmm._handle import Handle
 from layermark.backends.libxsmm._library import Xsmm
-from layermark.backends.libxsmm._plan import Plan
+from layermark.backends.libxsmm._plan import HandlePlan
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Library
+from layermark.devices.host import KEPT_HEAP, Host
 
 
 class Libxsmm(Backend):
@@ -38,7 +39,7 @@ class Libxsmm(Backend):
             found[handle.reorders].append(Candidate(handle.implementation, build, *traits))
         return found[False] or found[True]  # a layout that the library has is run as it is
 
-    def _build(self, plan: Plan, request: Request, cleanup: ExitStack) -> Kernel:
+    def _build(self, plan: HandlePlan, request: Request, cleanup: ExitStack) -> Kernel:
         return Handle(self.xsmm, plan, request, cleanup).kernel()
 
 

@@ -6,16 +6,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from layermark.backends.device import Launch
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.libxsmm._api import CONSTANTS, XSMM, DataLayout, function_of
 from layermark.backends.libxsmm._copies import copy_calls
 from layermark.backends.libxsmm._library import Xsmm
-from layermark.backends.libxsmm._plan import Plan
+from layermark.backends.libxsmm._plan import HandlePlan
 from layermark.backends.libxsmm._team import Region, calls
 from layermark.backends.libxsmm._tensors import Buffer, Placement, Stored
 from layermark.core.axes import Layout, Mode
 from layermark.core.tensors import Array, Role
+from layermark.devices.base import Launch
 
 _ROLES = {
     "x": "REGULAR_INPUT",
@@ -33,7 +33,7 @@ _MASK = np.dtype(np.int32)
 
 
 class Handle:
-    def __init__(self, xsmm: Xsmm, plan: Plan, request: Request, cleanup: ExitStack) -> None:
+    def __init__(self, xsmm: Xsmm, plan: HandlePlan, request: Request, cleanup: ExitStack) -> None:
         self._xsmm, self._plan, self._request, self._cleanup = xsmm, plan, request, cleanup
         case = request.case
         self._threads = request.options.threads or 1

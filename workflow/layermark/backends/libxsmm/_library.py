@@ -10,8 +10,8 @@ from typing import Any
 
 from layermark.backends.libxsmm._api import XSMM
 from layermark.backends.libxsmm._team import Team, address_of
-from layermark.backends.native import NativeLibrary, load
 from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.native import NativeLibrary, load
 
 _ADVICE = (
     "Install LIBXSMM 1.17, since 2.0 has no layers: run the workflow with `--sdm conda`, or "

@@ -9,7 +9,7 @@ from layermark.layers._windows import Windowed
 
 
 @dataclass(frozen=True)
-class Plan:
+class HandlePlan:
     family: str  # as in libxsmm_dnn_{family}_desc
     algorithm: str
     fields: Mapping[str, int | str]  # of that structure; a constant goes by its name

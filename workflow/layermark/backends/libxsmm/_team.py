@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from layermark.backends.native import load
 from layermark.core.errors import Unavailable, Unsupported
 from layermark.core.tensors import Array
+from layermark.devices.native import load
 
 # A call is a row of nine words: a function, seven arguments, and the place for its result.
 _WORDS = 9

@@ -1,14 +1,14 @@
 from layermark.backends.kernel import Request
 from layermark.backends.libxsmm._faults import Faults
 from layermark.backends.libxsmm._library import Xsmm
-from layermark.backends.libxsmm._plan import Plan, window_fields
+from layermark.backends.libxsmm._plan import HandlePlan, window_fields
 from layermark.backends.libxsmm._tensors import Placement
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.layers.convolution import Convolution
 
 
-def plans(xsmm: Xsmm, layer: Convolution, request: Request) -> list[Plan]:
+def plans(xsmm: Xsmm, layer: Convolution, request: Request) -> list[HandlePlan]:
     case = request.case
     lacking = {
         "groups": layer.groups > 1,
@@ -44,7 +44,7 @@ def _check_bf16(xsmm: Xsmm, layer: Convolution, mode: Mode) -> None:
     xsmm.check_bf16_products()
 
 
-def _plan(layer: Convolution, form: str) -> Plan:
+def _plan(layer: Convolution, form: str) -> HandlePlan:
     halo = (layer.pad_h, layer.pad_w) if form == "halo" else (0, 0)
     fields = window_fields(layer, halo, halo) | {
         "K": layer.num_output,
@@ -57,4 +57,4 @@ def _plan(layer: Convolution, form: str) -> Plan:
     def flipped(weights: Placement) -> Placement:
         return weights.with_inner(layer.as_correlation(weights.inner))
 
-    return Plan("conv", form, fields, {"w": flipped})
+    return HandlePlan("conv", form, fields, {"w": flipped})

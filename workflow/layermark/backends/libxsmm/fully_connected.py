@@ -4,14 +4,14 @@ import numpy as np
 
 from layermark.backends.kernel import Request
 from layermark.backends.libxsmm._library import Xsmm
-from layermark.backends.libxsmm._plan import Plan
+from layermark.backends.libxsmm._plan import HandlePlan
 from layermark.backends.libxsmm._tensors import Placement, Stored
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.layers.fully_connected import FullyConnected
 
 
-def plans(xsmm: Xsmm, layer: FullyConnected, request: Request) -> list[Plan]:
+def plans(xsmm: Xsmm, layer: FullyConnected, request: Request) -> list[HandlePlan]:
     case, sizes = request.case, {"N": layer.n, "C": layer.features, "K": layer.num_output}
     is_bf16 = case.precision is Precision.BF16
     if is_bf16:
@@ -40,7 +40,7 @@ def plans(xsmm: Xsmm, layer: FullyConnected, request: Request) -> list[Plan]:
 
     views = {"x": as_images, "w": as_images, "y": as_outputs}
     name = "packed" + "x".join(map(str, blocks.values()))
-    return [Plan("fullyconnected", name, {**sizes, **blocks, **constants}, views)]
+    return [HandlePlan("fullyconnected", name, {**sizes, **blocks, **constants}, views)]
 
 
 def _block(size: int, paired: bool) -> int:

@@ -2,12 +2,12 @@ import math
 
 from layermark.backends.kernel import Request
 from layermark.backends.libxsmm._library import Xsmm
-from layermark.backends.libxsmm._plan import Plan, window_fields
+from layermark.backends.libxsmm._plan import HandlePlan, window_fields
 from layermark.core.errors import Unsupported
 from layermark.layers.pooling import Pooling
 
 
-def plans(xsmm: Xsmm, layer: Pooling, request: Request) -> list[Plan]:
+def plans(xsmm: Xsmm, layer: Pooling, request: Request) -> list[HandlePlan]:
     is_max = layer.pool_mode == "max"
     if not is_max and not layer.pool_mode.startswith("avg"):
         raise Unsupported("LIBXSMM pools by maximum and by average only")
@@ -25,4 +25,4 @@ def plans(xsmm: Xsmm, layer: Pooling, request: Request) -> list[Plan]:
     # Each thread sums one output image of a block there, but the library sizes it by the input.
     scratch = 4 * block * math.prod(layer.output_shape[2:]) * (request.options.threads or 1)
     is_plain_c = not (xsmm.has("AVX512") and block in (16, 32, 64))
-    return [Plan("pooling", f"blocked{block}", fields, {}, is_max, scratch, is_plain_c)]
+    return [HandlePlan("pooling", f"blocked{block}", fields, {}, is_max, scratch, is_plain_c)]

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from layermark.backends.base import Backend
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import ROCM
 from layermark.backends.kernel import Candidate, Request
-from layermark.backends.miopen._bench import Bench
-from layermark.backends.miopen._libraries import Libraries
+from layermark.backends.miopen._bench import MiopenBench
+from layermark.backends.miopen._libraries import MiopenLibraries
 from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import ROCM
 
 
 class MiOpen(Backend):
@@ -18,7 +18,7 @@ class MiOpen(Backend):
 
     def __init__(self, ordinal: int = 0) -> None:
         self.device = Gpu(ordinal, ROCM)
-        self._native = Libraries(self.device)
+        self._native = MiopenLibraries(self.device)
         self.libraries = self._native.versions | self.device.libraries
 
     def candidates(self, request: Request) -> list[Candidate]:
@@ -32,7 +32,7 @@ class MiOpen(Backend):
         if case.layout is Layout.ANY:  # on many cards, only naive solvers take channels last
             request = replace(request, case=replace(case, layout=Layout.NCHW))
         module = self.layer_module(case)
-        return Bench(self._native, request).candidates(module.prepare)
+        return MiopenBench(self._native, request).candidates(module.prepare)
 
 
 BACKEND = MiOpen

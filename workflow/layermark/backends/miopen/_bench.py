@@ -8,15 +8,15 @@ import ctypes
 import math
 from collections.abc import Callable
 
-from layermark.backends.device import Launch
-from layermark.backends.gpu_bench import GpuBench, Operand
-from layermark.backends.gpu_tensors import GpuTensor
+from layermark.backends._shared.gpu_bench import GpuBench, Operand
+from layermark.backends._shared.gpu_tensors import GpuTensor
 from layermark.backends.kernel import Kernel, Request
-from layermark.backends.miopen._libraries import Libraries
-from layermark.backends.native import OUT
+from layermark.backends.miopen._libraries import MiopenLibraries
 from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Shape, Spec
+from layermark.devices.base import Launch
+from layermark.devices.native import OUT
 
 # alpha and beta are host floats. Most calls take no other values than these.
 ONE = ctypes.pointer(ctypes.c_float(1))
@@ -33,8 +33,8 @@ def _folded(shape: Shape) -> Shape:
     return first, second, math.prod(rows), last
 
 
-class Bench(GpuBench):
-    def __init__(self, libraries: Libraries, request: Request) -> None:
+class MiopenBench(GpuBench):
+    def __init__(self, libraries: MiopenLibraries, request: Request) -> None:
         super().__init__(libraries.gpu, libraries.miopen, libraries.miopen_handle, request)
         self.libraries, self.miopen = libraries, libraries.miopen
         self._data_type = _DATA_TYPES.get(self.precision, "miopenFloat")

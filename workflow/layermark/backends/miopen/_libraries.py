@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
 
-from layermark.backends.base import Library
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import ROCM
 from layermark.backends.miopen._api import MIOPEN, ROCBLAS
 from layermark.backends.miopen._solvers import solver_name
-from layermark.backends.native import OUT, Api, NativeLibrary, load
 from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.base import Library
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import ROCM
+from layermark.devices.native import OUT, Api, NativeLibrary, load
 
 # The release that envs/rocm.yaml's CuPy is built for. Later ones of its series keep its ABI.
 ROCM_SERIES = 7
@@ -29,7 +29,7 @@ _MEANINGS: dict[str, type[Exception]] = {
 }
 
 
-class Libraries:
+class MiopenLibraries:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         series = gpu.runtime.driverGetVersion() // 10**7

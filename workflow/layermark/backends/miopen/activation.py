@@ -1,7 +1,7 @@
 """Activation."""
 
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import Bench
+from layermark.backends.miopen._bench import MiopenBench
 from layermark.core.errors import Unsupported
 from layermark.layers.activation import Activation
 
@@ -18,7 +18,7 @@ _FUNCTIONS = {
 }
 
 
-def prepare(layer: Activation, bench: Bench) -> Kernel:
+def prepare(layer: Activation, bench: MiopenBench) -> Kernel:
     if layer.activation_mode not in _FUNCTIONS:
         raise Unsupported(f"MIOpen's activation call has no {layer.activation_mode}")
     is_power = layer.activation_mode == "pow"

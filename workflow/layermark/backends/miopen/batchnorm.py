@@ -1,13 +1,13 @@
 """Batch normalisation."""
 
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import ONE, ZERO, Bench
+from layermark.backends.miopen._bench import ONE, ZERO, MiopenBench
 from layermark.core.axes import Mode
 from layermark.core.tensors import Role, Spec
 from layermark.layers.batchnorm import BatchNorm
 
 
-def prepare(layer: BatchNorm, bench: Bench) -> Kernel:
+def prepare(layer: BatchNorm, bench: MiopenBench) -> Kernel:
     def addresses(*names: str) -> list[int]:
         """A backward pass follows a real forward one, which needs all of its tensors."""
         for name in names:

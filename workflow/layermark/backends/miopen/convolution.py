@@ -10,15 +10,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from layermark.backends.device import in_turn
-from layermark.backends.gpu_bench import Operand
+from layermark.backends._shared.gpu_bench import Operand
 from layermark.backends.kernel import Candidate, Kernel, Tensor
 from layermark.backends.miopen._api import MIOPEN, Finding, Solution
-from layermark.backends.miopen._bench import Bench
+from layermark.backends.miopen._bench import MiopenBench
 from layermark.backends.miopen._solvers import NAIVE
 from layermark.core.axes import Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array
+from layermark.devices.base import in_turn
 from layermark.layers.convolution import Convolution
 
 _FAMILIES = {
@@ -34,7 +34,7 @@ _TRUE = ("1", "on", "yes", "true", "enable", "enabled")  # as MIOpen reads a var
 class _Pass:
     """One of MIOpen's three convolutions. Each reads two operands and writes a third."""
 
-    bench: Bench
+    bench: MiopenBench
     outputs: Mapping[str, Tensor]
     descriptor: int
     name: str
@@ -119,7 +119,7 @@ class _Flipped:
         self.stored.write(self.flip(array))
 
 
-def prepare(layer: Convolution, bench: Bench) -> list[Candidate]:
+def prepare(layer: Convolution, bench: MiopenBench) -> list[Candidate]:
     if layer.activation:
         raise Unsupported("this backend does not use MIOpen's fusion plans")
     outputs: dict[str, Tensor] = dict(bench.tensors.outputs)
@@ -141,7 +141,7 @@ def prepare(layer: Convolution, bench: Bench) -> list[Candidate]:
     return make("Forward", weights, x, y).candidates()
 
 
-def describe(layer: Convolution, bench: Bench) -> int:
+def describe(layer: Convolution, bench: MiopenBench) -> int:
     axes, descriptor = layer.axes, bench.descriptor("Convolution")
     # MIOpen checks no size, and answers a kernel that has no room with an output of one.
     if any((a.size + 2 * a.pad - a.span) // a.stride + 1 != a.steps for a in axes):

@@ -1,15 +1,15 @@
 """Dropout, with MIOpen's own random numbers. Seeding the generator is not timed."""
 
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import Bench
-from layermark.backends.native import OUT
+from layermark.backends.miopen._bench import MiopenBench
 from layermark.core.axes import Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Arrays
+from layermark.devices.native import OUT
 from layermark.layers.dropout import Dropout
 
 
-def prepare(layer: Dropout, bench: Bench) -> Kernel:
+def prepare(layer: Dropout, bench: MiopenBench) -> Kernel:
     if bench.mode is Mode.INFERENCE:
         return bench.copy()
     if bench.precision is Precision.BF16:

@@ -3,14 +3,14 @@
 from functools import partial
 
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import Bench
-from layermark.backends.native import OUT
+from layermark.backends.miopen._bench import MiopenBench
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
+from layermark.devices.native import OUT
 from layermark.layers.lrn import Lrn
 
 
-def prepare(layer: Lrn, bench: Bench) -> Kernel:
+def prepare(layer: Lrn, bench: MiopenBench) -> Kernel:
     if layer.d and not layer.is_across_channels:
         raise Unsupported("MIOpen's window within a channel is 2-D")
     if layer.is_across_channels and bench.mode.is_backward and layer.c < layer.local_size:

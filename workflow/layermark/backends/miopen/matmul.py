@@ -1,16 +1,16 @@
 """Matmul: one rocBLAS call a pass."""
 
-from layermark.backends.device import Launch
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import ONE, ZERO, Bench
+from layermark.backends.miopen._bench import ONE, ZERO, MiopenBench
+from layermark.devices.base import Launch
 from layermark.layers.matmul import Matmul, Matrices
 
 
-def prepare(layer: Matmul, bench: Bench) -> Kernel:
+def prepare(layer: Matmul, bench: MiopenBench) -> Kernel:
     return bench.kernel(*multiply(layer, bench))
 
 
-def multiply(layer: Matmul, bench: Bench) -> tuple[str, Launch]:
+def multiply(layer: Matmul, bench: MiopenBench) -> tuple[str, Launch]:
     """The function's name, and its call."""
     product = layer.product(bench.mode)
     batch, rows, columns = product.result.batched_shape

@@ -3,10 +3,10 @@
 import math
 
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import Bench
-from layermark.backends.native import OUT
+from layermark.backends.miopen._bench import MiopenBench
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
+from layermark.devices.native import OUT
 from layermark.layers.pooling import Pooling
 
 _MODES = {
@@ -16,7 +16,7 @@ _MODES = {
 }
 
 
-def prepare(layer: Pooling, bench: Bench) -> Kernel:
+def prepare(layer: Pooling, bench: MiopenBench) -> Kernel:
     if layer.pool_mode not in _MODES:
         raise Unsupported(f"MIOpen's pooling has no {layer.pool_mode}")
     if layer.overhangs:

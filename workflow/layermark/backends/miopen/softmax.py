@@ -3,11 +3,11 @@
 from functools import partial
 
 from layermark.backends.kernel import Kernel
-from layermark.backends.miopen._bench import ONE, ZERO, Bench
+from layermark.backends.miopen._bench import ONE, ZERO, MiopenBench
 from layermark.layers.softmax import Softmax
 
 
-def prepare(layer: Softmax, bench: Bench) -> Kernel:
+def prepare(layer: Softmax, bench: MiopenBench) -> Kernel:
     is_whole = layer.softmax_mode == "instance"
     view = bench.as_stored if is_whole else partial(bench.by_channel, axis=layer.summed_axes[0])
     y = bench.output(view)

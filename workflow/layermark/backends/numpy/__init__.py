@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from layermark.backends.arrays import reference_kernel
-from layermark.backends.base import Backend, Library
-from layermark.backends.host import Host
+from layermark.backends._shared.arrays import reference_kernel
+from layermark.backends.base import Backend
 from layermark.backends.kernel import Candidate, Request, only
+from layermark.devices.base import Library
+from layermark.devices.host import Host
 
 
 class NumPy(Backend):

@@ -1,12 +1,13 @@
 """oneDNN 3.x on the CPU."""
 
-from layermark.backends.base import Backend, Library
-from layermark.backends.host import KEPT_HEAP, Host
+from layermark.backends.base import Backend
 from layermark.backends.kernel import Candidate, Request
 from layermark.backends.onednn._candidates import candidates_of
 from layermark.backends.onednn._engine import Engine
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Library
+from layermark.devices.host import KEPT_HEAP, Host
 
 
 class OneDnn(Backend):

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from layermark.backends.native import Api
+from layermark.devices.native import Api
 
 
 class Version(ctypes.Structure):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from layermark.backends.device import Launch, in_turn
-from layermark.backends.host import usable_cores
-from layermark.backends.native import OUT, NativeLibrary, load
 from layermark.backends.onednn._api import DNNL, SINCE, Argument, Version
 from layermark.core.errors import Unavailable, Unsupported
 from layermark.core.tensors import Shape
+from layermark.devices.base import Launch, in_turn
+from layermark.devices.host import usable_cores
+from layermark.devices.native import OUT, NativeLibrary, load
 
 _ADVICE = "On x86-64 Linux, `pip install onednn-cpu-gomp` and the system's libgomp provide it"
 _DATA_TYPES = {

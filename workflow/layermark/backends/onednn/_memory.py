@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from layermark.backends.device import Launch
-from layermark.backends.native import OUT
 from layermark.backends.onednn._engine import Engine
 from layermark.core.tensors import Array, Shape
+from layermark.devices.base import Launch
+from layermark.devices.native import OUT
 
 # A view of a layer's array whose elements, in row-major order, are those of oneDNN's tensor.
 View = Callable[[Array], Array]
@@ -93,7 +93,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputMemory:
     memory: Memory
     shape: Shape
     dtype: np.dtype[Any]

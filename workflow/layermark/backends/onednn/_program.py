@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from itertools import groupby
 from typing import cast
 
-from layermark.backends.device import Launch, in_turn
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.onednn._engine import Engine
-from layermark.backends.onednn._memory import Memory, Output, unchanged
+from layermark.backends.onednn._memory import Memory, OutputMemory, unchanged
 from layermark.backends.onednn._plan import Plan, Steps
 from layermark.backends.onednn._primitive import Primitive
+from layermark.devices.base import Launch, in_turn
 
 _LEFT_BY_FORWARD = {"DST", "MEAN", "VARIANCE", "WORKSPACE"}
 
@@ -61,14 +61,14 @@ class Program:
         memories: dict[str, Memory] = {}
         reorders: list[Launch] = []
         for name in wanted.keys() & request.shared.keys():
-            earlier = cast(Output, request.shared[name])
+            earlier = cast(OutputMemory, request.shared[name])
             memories[name], needed = earlier.handed_on(wanted[name], tag, self._cleanup)
             reorders += needed
         for plan in self._steps.beforehand:
             self._load(Primitive(self._engine, plan, self._cleanup), memories)()
         launches = [self._load(each, memories) for each in self._timed]
         outputs = {
-            name: Output(
+            name: OutputMemory(
                 memories[name],
                 spec.shape,
                 spec.dtype(case.precision),

@@ -5,11 +5,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Self
 
-from layermark.backends.base import Backend, Library
-from layermark.backends.device import Device
+from layermark.backends.base import Backend
 from layermark.backends.kernel import Candidate, Request, only
 from layermark.backends.torch._devices import DEVICES, Cpu
 from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.base import Device, Library
 
 _VARIABLES = {
     # A plug-in that is installed without its vendor's libraries would make the import fail.

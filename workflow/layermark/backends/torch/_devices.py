@@ -5,17 +5,16 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar
 
-from layermark.backends.base import Library
-from layermark.backends.device import MARKED_RANGE, Device, Launch, Sampler, do_nothing
-from layermark.backends.gpu import Gpu
-from layermark.backends.gpu_platforms import CUDA, ROCM
-from layermark.backends.gpu_timing import Launched, Queue
-from layermark.backends.host import Host
-from layermark.backends.nvml import NoSensors, Sensors
 from layermark.backends.torch._timing import Synchronised, event_queue
 from layermark.core.axes import Precision
 from layermark.core.case import Options
 from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.base import MARKED_RANGE, Device, Launch, Library, Sampler, do_nothing
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import CUDA, ROCM
+from layermark.devices.gpu_timing import Launched, Queue
+from layermark.devices.host import Host
+from layermark.devices.nvml import NoSensors, Sensors
 
 
 class Target(Device):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layermark.backends.torch._operation import Form, Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation, TensorForm
 from layermark.core.errors import Unsupported
 from layermark.layers._quantised import SIX
 from layermark.layers._weighted import Weighted
@@ -18,7 +18,9 @@ from layermark.layers.fully_connected import FullyConnected
 _FUSED = {"none": ("none", []), "relu": ("relu", []), "relu6": ("hardtanh", [0.0, float(SIX)])}
 
 
-def convolution(layer: Convolution, setting: Setting, padding: Sequence[int] | None) -> Operation:
+def convolution(
+    layer: Convolution, setting: CallSetting, padding: Sequence[int] | None
+) -> Operation:
     if not layer.requantize:
         raise Unsupported("PyTorch's int8 convolution does not give its accumulators")
     scales, *rest = _constants(layer, setting)
@@ -32,11 +34,11 @@ def convolution(layer: Convolution, setting: Setting, padding: Sequence[int] | N
     packed = onednn.qconv_prepack(weights, scales, 1.0, zero.x, *geometry, layer.input_shape)
     output = (1.0, zero.y, torch.int8, *_FUSED[layer.fuse], "")
     arguments = (1.0, zero.x, packed, scales, *rest, *geometry, *output)
-    return _on_unsigned("qconv_pointwise", arguments, {"x": Form(layer.input_shape)})
+    return _on_unsigned("qconv_pointwise", arguments, {"x": TensorForm(layer.input_shape)})
 
 
 def fully_connected(
-    layer: FullyConnected, setting: Setting, forms: Mapping[str, Form]
+    layer: FullyConnected, setting: CallSetting, forms: Mapping[str, TensorForm]
 ) -> Operation:
     if not layer.requantize:
         return _accumulators(layer, setting, forms)
@@ -47,7 +49,7 @@ def fully_connected(
     return _on_unsigned("qlinear_pointwise", arguments, forms)
 
 
-def _constants(layer: Weighted, setting: Setting) -> tuple[Tensor, Tensor, Tensor | None]:
+def _constants(layer: Weighted, setting: CallSetting) -> tuple[Tensor, Tensor, Tensor | None]:
     """The weights' scales and zero points, and the bias. The steps of x and y are taken as one."""
     if setting.device != "cpu" or not torch.backends.mkldnn.is_available():
         raise Unsupported("PyTorch requantises only on the CPU, with oneDNN")
@@ -58,14 +60,16 @@ def _constants(layer: Weighted, setting: Setting) -> tuple[Tensor, Tensor, Tenso
     return scales, torch.zeros_like(scales, dtype=torch.int64), bias
 
 
-def _on_unsigned(name: str, arguments: Sequence[Any], forms: Mapping[str, Form]) -> Operation:
+def _on_unsigned(name: str, arguments: Sequence[Any], forms: Mapping[str, TensorForm]) -> Operation:
     """The tuned kernels take x as uint8. It is positive, so its bits are the same."""
     operator = getattr(torch.ops.onednn, name).default
     forms = {**forms, "x": replace(forms["x"], dtype=np.uint8)}
     return Operation(name, lambda x: operator(x, *arguments), forms=forms)
 
 
-def _accumulators(layer: FullyConnected, setting: Setting, forms: Mapping[str, Form]) -> Operation:
+def _accumulators(
+    layer: FullyConnected, setting: CallSetting, forms: Mapping[str, TensorForm]
+) -> Operation:
     if layer.zero_points != "none":
         raise Unsupported("PyTorch gives accumulators only without zero points")
     if setting.device == "gpu" and (layer.n <= 16 or layer.features % 8 or layer.num_output % 8):

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layermark.backends.device import Launch, in_turn
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.torch._devices import Target
-from layermark.backends.torch._operation import Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.backends.torch._tensors import Slot
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Arrays, Role, Spec
+from layermark.devices.base import Launch, in_turn
 
 # The others have no kernels for channels_last, or no use for it.
 _FASTER_IN_CHANNELS_LAST = (
@@ -27,12 +27,12 @@ _FASTER_IN_CHANNELS_LAST = (
 
 
 def kernel_of(
-    operation_of: Callable[[Any, Setting], Operation], request: Request, target: Target
+    operation_of: Callable[[Any, CallSetting], Operation], request: Request, target: Target
 ) -> Kernel:
     case = request.case
     layout = _layout(case, target)
     with _translated_errors():
-        setting = Setting(case.mode, case.precision, layout, target.kind, request.inputs)
+        setting = CallSetting(case.mode, case.precision, layout, target.kind, request.inputs)
         return _Pass(operation_of(case.layer, setting), request, layout, target).kernel()
 
 

@@ -12,7 +12,7 @@ from layermark.core.tensors import Arrays, Shape
 
 
 @dataclass(frozen=True)
-class Form:
+class TensorForm:
     """How a call wants one of the layer's tensors. Getting to it and back is not timed."""
 
     shape: Shape
@@ -36,10 +36,10 @@ class Form:
         return tensor.flip(self.flipped) if self.flipped else tensor
 
 
-FLAT = Form((-1,))
+FLAT = TensorForm((-1,))
 
 
-class Setting(NamedTuple):
+class CallSetting(NamedTuple):
     mode: Mode
     precision: Precision
     layout: Layout  # nchw or nhwc
@@ -55,7 +55,7 @@ class Operation:
     call: Callable[..., Tensor | Sequence[Tensor]]
     takes: Sequence[str] = ("x",)
     gives: Sequence[str] = ("y",)
-    forms: Mapping[str, Form] = field(default_factory=dict)
+    forms: Mapping[str, TensorForm] = field(default_factory=dict)
     constants: Sequence[str] = ()  # inputs that have no gradient
     draws_mask: bool = False
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layermark.backends.torch._operation import Form
+from layermark.backends.torch._operation import TensorForm
 from layermark.core.axes import Layout
 from layermark.core.tensors import Array, Shape
 
@@ -29,7 +29,7 @@ class Slot:
     dtype: np.dtype[Any]
     layout: Layout
     device: str
-    form: Form | None = None
+    form: TensorForm | None = None
     value: Tensor = None  # in that form
 
     def allocate(self) -> Tensor:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
-from layermark.backends.device import Launch, Sample, Sampler, do_nothing
-from layermark.backends.gpu_timing import Queue
-from layermark.backends.nvml import Sensors
+from layermark.devices.base import Launch, Sample, Sampler, do_nothing
+from layermark.devices.gpu_timing import Queue
+from layermark.devices.nvml import Sensors
 
 
 class _Event:

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from layermark.backends.torch._operation import Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.layers.activation import Activation
 
 _RENAMED = {"soft_relu": "softplus"}
 
 
-def operation(layer: Activation, setting: Setting) -> Operation:
+def operation(layer: Activation, setting: CallSetting) -> Operation:
     return Operation(*_function(layer))
 
 

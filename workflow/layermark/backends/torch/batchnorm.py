@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from layermark.backends.torch._operation import Form, Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation, TensorForm
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.layers.batchnorm import BatchNorm
@@ -14,7 +14,7 @@ _RUNNING = ("running_mean", "running_variance")
 _SAVED = ("mean", "inverse_std")
 
 
-def operation(layer: BatchNorm, setting: Setting) -> Operation:
+def operation(layer: BatchNorm, setting: CallSetting) -> Operation:
     if setting.mode.is_backward and not layer.save_intermediates:
         raise Unsupported("PyTorch's backward pass needs the statistics that were saved")
     trains = setting.mode is not Mode.INFERENCE
@@ -26,8 +26,8 @@ def operation(layer: BatchNorm, setting: Setting) -> Operation:
 
     takes = ("x", "scale", "shift", *_RUNNING)
     gives = ("y", *_SAVED) if trains and layer.save_intermediates else ("y",)
-    rows = Form.rows(layer.input_shape, setting.layout)
-    forms = dict.fromkeys((*takes[1:], *_SAVED), Form((-1,), rows.order))
+    rows = TensorForm.rows(layer.input_shape, setting.layout)
+    forms = dict.fromkeys((*takes[1:], *_SAVED), TensorForm((-1,), rows.order))
     if not layer.is_spatial:
         forms |= {"x": rows, "y": rows}
     return Operation("batch_norm", call, takes, gives, forms, constants=_RUNNING)

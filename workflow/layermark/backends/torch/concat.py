@@ -2,10 +2,10 @@
 
 import torch
 
-from layermark.backends.torch._operation import Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.layers.concat import Concat
 
 
-def operation(layer: Concat, setting: Setting) -> Operation:
+def operation(layer: Concat, setting: CallSetting) -> Operation:
     axis = layer.axis_index
     return Operation("cat", lambda *parts: torch.cat(parts, axis), list(layer.named_parts("x")))

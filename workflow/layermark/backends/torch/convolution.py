@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from layermark.backends.torch import _int8
-from layermark.backends.torch._operation import Form, Operation, Setting, margins
+from layermark.backends.torch._operation import CallSetting, Operation, TensorForm, margins
 from layermark.core.axes import Mode, Precision
 from layermark.layers._windows import steps
 from layermark.layers.convolution import Convolution
@@ -18,7 +18,7 @@ _Call = Callable[..., Tensor]  # of x, w and, if there is one, the bias
 _FUSED = {"relu": ("relu", []), "relu6": ("hardtanh", [0.0, 6.0])}
 
 
-def operation(layer: Convolution, setting: Setting) -> Operation:
+def operation(layer: Convolution, setting: CallSetting) -> Operation:
     even = [replace(axis, pad_end=axis.pad) for axis in layer.axes]
     padding = layer.along_axes("pad") if steps(even) == steps(layer.axes) else None
     if setting.precision is Precision.INT8:
@@ -30,7 +30,7 @@ def operation(layer: Convolution, setting: Setting) -> Operation:
     else:
         name, call = _then_activation(layer, *_direct(layer, padding))
     is_flipped = layer.conv_mode == "convolution"
-    forms = {"w": Form(layer.weights_shape, flipped=layer.image_axes)} if is_flipped else {}
+    forms = {"w": TensorForm(layer.weights_shape, flipped=layer.image_axes)} if is_flipped else {}
     return Operation(name, call, ("x", "w", "b") if layer.bias else ("x", "w"), forms=forms)
 
 
@@ -69,7 +69,7 @@ def _then_activation(layer: Convolution, name: str, call: _Call) -> tuple[str, _
     return f"{name}+{layer.fuse}_", lambda *tensors: activate(call(*tensors), inplace=True)
 
 
-def _can_fuse(setting: Setting) -> bool:
+def _can_fuse(setting: CallSetting) -> bool:
     """With the operator that `torch.compile` emits on a CPU, which has no gradient."""
     if (setting.device, setting.mode) != ("cpu", Mode.INFERENCE):
         return False

@@ -2,12 +2,12 @@
 
 import torch
 
-from layermark.backends.torch._operation import COPY, Operation, Setting
+from layermark.backends.torch._operation import COPY, CallSetting, Operation
 from layermark.core.axes import Mode
 from layermark.layers.dropout import Dropout
 
 
-def operation(layer: Dropout, setting: Setting) -> Operation:
+def operation(layer: Dropout, setting: CallSetting) -> Operation:
     if setting.mode is Mode.INFERENCE:
         return COPY
     torch.manual_seed(layer.random_seed)

@@ -3,11 +3,11 @@
 from torch import Tensor
 from torch.nn.functional import instance_norm
 
-from layermark.backends.torch._operation import FLAT, Operation, Setting
+from layermark.backends.torch._operation import FLAT, CallSetting, Operation
 from layermark.layers.instancenorm import InstanceNorm
 
 
-def operation(layer: InstanceNorm, setting: Setting) -> Operation:
+def operation(layer: InstanceNorm, setting: CallSetting) -> Operation:
     def call(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return instance_norm(x, weight=scale, bias=shift, eps=layer.epsilon)
 

@@ -3,11 +3,11 @@
 from torch import Tensor
 from torch.nn import functional
 
-from layermark.backends.torch._operation import Operation, Setting, margins
+from layermark.backends.torch._operation import CallSetting, Operation, margins
 from layermark.layers.lrn import Lrn
 
 
-def operation(layer: Lrn, setting: Setting) -> Operation:
+def operation(layer: Lrn, setting: CallSetting) -> Operation:
     size, alpha, beta, k = layer.local_size, layer.alpha, layer.beta, layer.k
     if layer.is_across_channels and size % 2:  # PyTorch's even window lies one further back
         return Operation(

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from layermark.backends.torch._operation import Form, Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation, TensorForm
 from layermark.layers.matmul import Matmul
 
 
-def operation(layer: Matmul, setting: Setting) -> Operation:
+def operation(layer: Matmul, setting: CallSetting) -> Operation:
     name, batch = ("mm", ()) if layer.n * layer.c == 1 else ("bmm", (layer.n * layer.c,))
     multiply = getattr(torch, name)
 
@@ -15,5 +15,5 @@ def operation(layer: Matmul, setting: Setting) -> Operation:
         return multiply(x.mT if layer.transpose_a else x, w.mT if layer.transpose_b else w)
 
     shapes = {"x": layer.input_shape, "w": layer.weights_shape, "y": layer.output_shape}
-    forms = {tensor: Form((*batch, *shape[2:])) for tensor, shape in shapes.items()}
+    forms = {tensor: TensorForm((*batch, *shape[2:])) for tensor, shape in shapes.items()}
     return Operation(name, call, ("x", "w"), forms=forms)

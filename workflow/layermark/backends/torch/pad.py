@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from layermark.backends.torch._operation import Operation, Setting, margins
+from layermark.backends.torch._operation import CallSetting, Operation, margins
 from layermark.layers.pad import Pad
 
 
-def operation(layer: Pad, setting: Setting) -> Operation:
+def operation(layer: Pad, setting: CallSetting) -> Operation:
     axes = layer.axes
     padding = margins([(axis.pad, axis.pad_end) for axis in axes])
     if layer.pad_mode != "symmetric":

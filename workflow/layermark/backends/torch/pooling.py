@@ -7,13 +7,13 @@ from dataclasses import replace
 from torch import Tensor
 from torch.nn import functional
 
-from layermark.backends.torch._operation import Operation, Setting, margins
+from layermark.backends.torch._operation import CallSetting, Operation, margins
 from layermark.core.errors import Unsupported
 from layermark.layers._windows import steps
 from layermark.layers.pooling import Pooling
 
 
-def operation(layer: Pooling, setting: Setting) -> Operation:
+def operation(layer: Pooling, setting: CallSetting) -> Operation:
     if layer.has_empty_window:
         raise Unsupported("PyTorch has no window that lies wholly in the padding")
     name, pool = _pool(layer)

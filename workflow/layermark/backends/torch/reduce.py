@@ -5,13 +5,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from layermark.backends.torch._operation import Operation, Setting
+from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.layers.reduce import Reduce
 
 _RENAMED = {"max": "amax", "min": "amin"}
 
 
-def operation(layer: Reduce, setting: Setting) -> Operation:
+def operation(layer: Reduce, setting: CallSetting) -> Operation:
     axes, shape = layer.reduced_axes, layer.output_shape
     last = tuple(range(-len(axes), 0))
 

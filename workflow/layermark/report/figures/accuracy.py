@@ -1,8 +1,8 @@
 """What a lower precision gains in speed, against the error that it makes."""
 
 from layermark.analysis.contrasts import contrasts
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped
-from layermark.analysis.survey import Survey
 from layermark.core.axes import Precision
 from layermark.report.captions import conditions, is_untuned, marks
 from layermark.report.charts.frame import (
@@ -14,7 +14,7 @@ from layermark.report.charts.frame import (
     name_axes,
     panel_grid,
 )
-from layermark.report.exhibit import Plot, Wish
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import format_ratio
 from layermark.report.picking import picked
 from layermark.report.style import INK, plain_looks
@@ -22,8 +22,8 @@ from layermark.report.style import INK, plain_looks
 _NUMBERS = ("label", "setup", "mode", "n", "precision", "speedup", "relative_error", "case")
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
-    found = contrasts(survey, "precision", wish.reference)
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    found = contrasts(result_set, "precision", options.reference)
     sides = {
         id(row): row | {"speedup": old["median_us"] / row["median_us"], "hollow": is_untuned(row)}
         for each in found
@@ -35,7 +35,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     if len(precisions := distinct(rows, "precision")) < 2:
         return None
     looks = {name: look for name, look in plain_looks(Precision).items() if name in precisions}
-    figure, (panel,) = panel_grid([""], wish.width, marker_keys(looks), height=2.2)
+    figure, (panel,) = panel_grid([""], options.width, marker_keys(looks), height=2.2)
     for (precision, hollow), own in grouped(rows, "precision", "hollow").items():
         x, y = ([row[column] for row in own] for column in ("speedup", "relative_error"))
         look = marked(looks[precision], hollow=hollow)
@@ -43,7 +43,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     panel.axvline(1, color=INK, linewidth=0.6, zorder=1)
     panel.set(xscale="log", xlim=log_limits(map(Value, distinct(rows, "speedup"))))
     panel.set(yscale="log", ylim=log_limits(map(Value, distinct(rows, "relative_error"))))
-    log_ticks(panel.xaxis, int(1.5 * wish.width), format_ratio)
+    log_ticks(panel.xaxis, int(1.5 * options.width), format_ratio)
     log_ticks(panel.yaxis, 7, lambda error: f"{error:.0e}".replace("e-0", "e-"))
     name_axes(figure, f"speed-up over {found[0].base}", "relative error in L2")
     exact = sum(row["relative_error"] == 0 for row in sides.values())
@@ -52,6 +52,6 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         "float64 on the same rounded inputs, in the worst of a case's outputs."
         + f" Not drawn, being exact: {exact}." * bool(exact)
         + marks([], hollow=any(distinct(rows, "hollow")))
-        + f" {conditions(survey, rows)}"
+        + f" {conditions(result_set, rows)}"
     )
     return Plot("Error against speed", caption, picked(rows, _NUMBERS), figure)

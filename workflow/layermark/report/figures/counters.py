@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from layermark.analysis.counters import with_counters
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.table import Row
 from layermark.measure.counters_ncu import METRICS
 from layermark.report.captions import conditions, left_out
 from layermark.report.charts.bars import Bar, bar_chart
 from layermark.report.charts.dots import Dot, Scale, dot_chart
 from layermark.report.charts.frame import Value
-from layermark.report.exhibit import Plot, Wish
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.picking import (
     at_largest_batch,
     mode_of,
@@ -35,25 +35,25 @@ _MOST_REASONS, _MOST_BARS = 7, 16
 _METHOD = " Counters are from one call under Nsight Compute, whose launches count by their time."
 
 
-def draw_utilisation(survey: Survey, wish: Wish) -> Plot | None:
-    if not (every := at_largest_batch(single_layers(with_counters(survey)))):
+def draw_utilisation(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    if not (every := at_largest_batch(single_layers(with_counters(result_set)))):
         return None
     looks = setup_looks(every, 4)
     rows = [row for row in every if row["setup"] in looks]
-    rows = slowest_that_fit(rows, _dots, wish.width, "label", "mode")
+    rows = slowest_that_fit(rows, _dots, options.width, "label", "mode")
     dots = _dots(rows)
     scale = Scale("percent", str, limits=(-12, 104))
-    figure = dot_chart(dots, list(_SHARES.values()), looks, scale, wish.width)
+    figure = dot_chart(dots, list(_SHARES.values()), looks, scale, options.width)
     caption = (
         "How busy the card's units were, as a share of their peak, and the L2 cache's hit rate."
         + " A cross marks a counter that the chip lacks." * any(not dot.value for dot in dots)
-        + _rest(survey, rows, every)
+        + _rest(result_set, rows, every)
     )
     return Plot("Utilisation", caption, picked(rows, (*_NUMBERS, *_SHARES)), figure)
 
 
-def draw_stalls(survey: Survey, wish: Wish) -> Plot | None:
-    profiled = at_largest_batch(single_layers(with_counters(survey)))
+def draw_stalls(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    profiled = at_largest_batch(single_layers(with_counters(result_set)))
     if not (every := [row for row in profiled if any(row[name] for name in _STALLS)]):
         return None
     setups = setup_looks(every, 4)
@@ -74,9 +74,11 @@ def draw_stalls(survey: Survey, wish: Wish) -> Plot | None:
         parts = {reason: own[name] for name, reason in named.items()}
         bars.append(Bar(row["setup"], _name(row), parts | {OTHER: 100 - sum(parts.values())}))
     looks = ranked_looks([*named.values(), OTHER])
-    figure = bar_chart(bars, looks, "share of stalled warps (%)", wish.width, share=True)
+    figure = bar_chart(bars, looks, "share of stalled warps (%)", options.width, share=True)
     numbers = [row | bar.parts for row, bar in zip(picked(rows, _NUMBERS), bars, strict=True)]
-    return Plot("Stall reasons", "Why warps stalled." + _rest(survey, rows, every), numbers, figure)
+    return Plot(
+        "Stall reasons", "Why warps stalled." + _rest(result_set, rows, every), numbers, figure
+    )
 
 
 def _dots(rows: Sequence[Row]) -> list[Dot]:
@@ -91,6 +93,6 @@ def _name(row: Row) -> str:
     return f"{row['label']}, n={row['n']}\n{mode_of(row)}"
 
 
-def _rest(survey: Survey, rows: Sequence[Row], every: Sequence[Row]) -> str:
+def _rest(result_set: ResultSet, rows: Sequence[Row], every: Sequence[Row]) -> str:
     omitted = left_out(len(rows), len(every), "cases at their largest batch size, the slowest")
-    return f"{_METHOD}{omitted} {conditions(survey, rows)}"
+    return f"{_METHOD}{omitted} {conditions(result_set, rows)}"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from layermark.analysis.breakdown import Breakdown, breakdowns, summed_rounds
 from layermark.analysis.estimate import estimate_from
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.report.captions import conditions, left_out, omissions
 from layermark.report.charts.bars import Bar, bar_chart
 from layermark.report.charts.frame import Value
-from layermark.report.exhibit import Plot, Wish
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import format_time, time_unit
 from layermark.report.style import kind_looks, shown_kind
 
@@ -17,8 +17,8 @@ _MOST_BARS = 28
 _BARS_IN_A_TITLE = 3
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
-    every = breakdowns(survey)
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    every = breakdowns(result_set)
     if not every:
         return None
     shown = _first_panels(every)
@@ -39,14 +39,14 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         )
     looks = kind_looks(kind for bar in bars for kind, time in bar.parts.items() if time)
     is_one_workload = len({each.workload for each in shown}) == 1
-    figure = bar_chart(bars, looks, f"time ({unit})", wish.width, share=is_one_workload)
+    figure = bar_chart(bars, looks, f"time ({unit})", options.width, share=is_one_workload)
     titles = list(dict.fromkeys(bar.panel for bar in bars))
     caption = (
         f"Time of {titles[0] if len(titles) == 1 else 'each workload'}, by type of layer and batch "
         "size: the sum of its layers, each timed alone and counted as often as it runs."
         + left_out(len(shown), len(every), "bars")
         + omissions(shown)
-        + f" {conditions(survey, [row for each in shown for row in each.rows])}"
+        + f" {conditions(result_set, [row for each in shown for row in each.rows])}"
     )
     return Plot("Where the time goes", caption, numbers, figure)
 

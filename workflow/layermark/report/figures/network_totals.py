@@ -5,31 +5,31 @@ from collections.abc import Sequence
 from layermark.analysis.breakdown import Breakdown, breakdowns, summed_rounds
 from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.estimate import estimate_from
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct
 from layermark.analysis.speedup import Speedup
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import conditions, left_out, omissions
 from layermark.report.charts.bars import Bar, bar_chart
 from layermark.report.charts.frame import Value
-from layermark.report.exhibit import Plot, Wish
 from layermark.report.figures._contrasted import speedup_of
 from layermark.report.figures.network_time import batch_name
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import TIMES, format_time, supported, time_unit
 from layermark.report.style import ranked_looks
 
 _MOST_BARS, _MOST_WORKLOADS = 20, 6
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     groups: dict[str, list[Breakdown]] = {}
-    for each in breakdowns(survey):
+    for each in breakdowns(result_set):
         groups.setdefault(f"{batch_name(each)}, {each.step}, on {each.setup}", []).append(each)
     every = {title: own for title, own in groups.items() if len(own) > 1}
     if not every:
         return None
     names = list(dict.fromkeys(each.workload for own in every.values() for each in own))
-    names = sorted(names, key=lambda name: name != wish.reference)[:_MOST_WORKLOADS]
+    names = sorted(names, key=lambda name: name != options.reference)[:_MOST_WORKLOADS]
     titles = sorted(every, key=lambda title: all(e.workload != names[0] for e in every[title]))
     shown = {
         title: [each for name in names for each in every[title] if each.workload == name]
@@ -48,7 +48,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
                 note += f"\n{centre}{TIMES}" + f" ({interval})" * bool(interval)
             bars.append(Bar(title, "", {each.workload: total.centre}, note, total))
             numbers.append(row)
-    figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", wish.width, share=False)
+    figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", options.width, share=False)
     rows = [part.row for each in drawn for part in (each.wholes if is_whole else each.parts)]
     caption = (
         "Time of each workload, "
@@ -58,7 +58,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         + f" Beneath a time is its speed-up over {names[0]}." * any(distinct(numbers, "speedup"))
         + left_out(len(drawn), sum(map(len, every.values())), "bars")
         + ("" if is_whole else omissions(drawn))
-        + f" {conditions(survey, rows)}"
+        + f" {conditions(result_set, rows)}"
     )
     return Plot("Workloads side by side", caption, numbers, figure)
 

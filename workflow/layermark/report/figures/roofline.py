@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 
 from layermark.analysis.labels import TUNING
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roof, Roofs
 from layermark.analysis.rows import distinct, grouped, timed
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import conditions, is_untuned, left_out, marks
 from layermark.report.charts.frame import (
@@ -19,7 +19,7 @@ from layermark.report.charts.frame import (
     name_axes,
     panel_grid,
 )
-from layermark.report.exhibit import Plot, Wish
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import plain
 from layermark.report.picking import TIME_NUMBERS, picked, single_layers
 from layermark.report.style import INK, Look, kind_looks, shown_kind
@@ -28,24 +28,24 @@ _MOST_PANELS = 6
 _RATES = ("layer", "flops_per_byte", "tflops", "roof_tflops", "roof_gb_per_s", "share_of_roof")
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
-    roofs = Roofs(survey)
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    roofs = Roofs(result_set)
     every = [
         row
         | {"flops_per_byte": row["flops"] / row["bytes"], "share_of_roof": roofs.share_of(row)}
         | {"roof_tflops": roof.tflops, "roof_gb_per_s": roof.gb_per_s, "roof": roof}
-        | {"panel": survey.setups.of(row, ("layout", "cache", *TUNING))}
-        for row in timed(single_layers(list(survey.runs.values())))
+        | {"panel": result_set.setups.of(row, ("layout", "cache", *TUNING))}
+        for row in timed(single_layers(list(result_set.runs.values())))
         if row["flops"] and row["tflops"] and (roof := roofs.over(row))
     ]
     if not every:
         return None
     groups = grouped(every, "panel", "roof")
-    shown = list(map(_coldest, groups.values()))[: _MOST_PANELS if wish.is_wide else 3]
+    shown = list(map(_coldest, groups.values()))[: _MOST_PANELS if options.is_wide else 3]
     rows = [row for own in shown for row in own]
     looks = kind_looks(distinct(rows, "layer"))
     titles = [own[0]["panel"] for own in shown]
-    figure, panels = panel_grid(titles, wish.width, marker_keys(looks), height=2.0)
+    figure, panels = panel_grid(titles, options.width, marker_keys(looks), height=2.0)
     unit, scale = ("TFLOP/s", 1) if max(distinct(rows, "roof_tflops")) >= 10 else ("GFLOP/s", 1000)
     for panel, own in zip(panels, shown, strict=True):
         _draw(panel, own, looks, rows)
@@ -64,7 +64,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         + ". Layers without arithmetic are left out."
         + left_out(len(shown), len(groups), "setups")
         + marks([], hollow=any(map(is_untuned, rows)))
-        + f" {conditions(survey, rows)}"
+        + f" {conditions(result_set, rows)}"
     )
     return Plot("Roofline", caption, picked(rows, (*TIME_NUMBERS, *_RATES)), figure)
 

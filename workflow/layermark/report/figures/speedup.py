@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.contrasts import Contrast, contrasts
 from layermark.analysis.labels import setup_word
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped
 from layermark.analysis.speedup import Speedup
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import aliases, conditions, left_out, marks
 from layermark.report.charts.dots import MOST_ROWS, Dot, Scale, dot_chart, fits_a_page
-from layermark.report.exhibit import Plot, Wish
 from layermark.report.figures._contrasted import (
     RATIO_NUMBERS,
     both_sides,
@@ -20,6 +19,7 @@ from layermark.report.figures._contrasted import (
     speedup_of,
     with_speedups,
 )
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import format_ratio
 from layermark.report.picking import (
     at_largest_batch,
@@ -40,8 +40,8 @@ _MOST_SERIES = 4
 _MEAN = "geometric mean"
 
 
-def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
-    found = contrasts(survey, axis, wish.reference)
+def draw(axis: str, result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    found = contrasts(result_set, axis, options.reference)
     bases = {each.base for each in found}
     every = single_layers([row for e in found for row in rows_of(e, _series(e, len(bases) > 1))])
     if not any(row["status"] == "ok" for row in every):
@@ -53,14 +53,14 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
     def dots(rows: Sequence[Row]) -> list[Dot]:
         return [*_dots(with_speedups(rows)), *_dots(means)]
 
-    if len(grouped(rows, "label", "n")) > MOST_ROWS or not fits_a_page(dots(rows), wish.width):
-        rows = slowest_that_fit(at_largest_batch(rows), dots, wish.width, "label")
+    if len(grouped(rows, "label", "n")) > MOST_ROWS or not fits_a_page(dots(rows), options.width):
+        rows = slowest_that_fit(at_largest_batch(rows), dots, options.width, "label")
     rows = with_speedups(row for own in grouped(rows, "label").values() for row in own)
     batches = distinct(rows, "n")
     panels = list(dict.fromkeys(map(mode_of, in_mode_order([*rows, *means]))))
     base = bases.pop() if len(bases) == 1 else setup_word(axis, found[0].reference)
     scale = Scale(f"speed-up over {base}", format_ratio, line=1, footer=_MEAN)
-    figure = dot_chart(dots(rows), panels, looks, scale, wish.width)
+    figure = dot_chart(dots(rows), panels, looks, scale, options.width)
 
     drawn, shared = (sum(row["status"] == "ok" for row in own) for own in (rows, compared))
     sizes = sorted(distinct(means, "shared_cases"))
@@ -77,7 +77,7 @@ def draw(axis: str, survey: Survey, wish: Wish) -> Plot | None:
         + left_out(len(looks), len(distinct(every, "setup")), "setups")
         + aliases(rows)
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
-        + f" {conditions(survey, both_sides(compared))}"
+        + f" {conditions(result_set, both_sides(compared))}"
     )
     numbers = picked(rows, RATIO_NUMBERS) + means
     return Plot(_TITLES.get(axis, f"Speed-up by {axis}"), caption, numbers, figure)

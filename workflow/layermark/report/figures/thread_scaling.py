@@ -1,12 +1,11 @@
 """Speed-up against the number of threads: a panel for each layer."""
 
 from layermark.analysis.contrasts import contrasts
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped
-from layermark.analysis.survey import Survey
 from layermark.report.captions import conditions, coverage, marks
 from layermark.report.charts.frame import Value, name_axes
 from layermark.report.charts.lines import MOST_LINES, Knot, line_chart, most_panels
-from layermark.report.exhibit import Plot, Wish
 from layermark.report.figures._contrasted import (
     RATIO_NUMBERS,
     both_sides,
@@ -15,6 +14,7 @@ from layermark.report.figures._contrasted import (
     speedup_of,
     with_speedups,
 )
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import counted, format_ratio
 from layermark.report.picking import (
     at_largest_batch,
@@ -28,8 +28,8 @@ from layermark.report.picking import (
 from layermark.report.style import FAINT
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
-    found = contrasts(survey, "threads", wish.reference)
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    found = contrasts(result_set, "threads", options.reference)
     every = single_layers([row for each in found for row in rows_of(each, each.context)])
     lines = grouped(at_largest_batch(every), "label", "setup").values()
     every = [row for own in lines if "ok" in distinct(own, "status") for row in own]
@@ -37,7 +37,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         return None
     looks = setup_looks(every, MOST_LINES)
     rows = [row for row in every if row["setup"] in looks]
-    rows = with_speedups(slowest(rows, most_panels(wish.width), "label"))
+    rows = with_speedups(slowest(rows, most_panels(options.width), "label"))
     base = found[0].reference
     titles = {row["label"]: f"{row['label']}, n={row['n']}" for row in rows}
     knots = [
@@ -46,7 +46,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     ]
     origins = (knot._replace(x=base, value=Value(1), hollow=False) for knot in knots if knot.value)
     knots += dict.fromkeys(origins)
-    figure = line_chart(knots, list(titles.values()), looks, format_ratio, wish.width)
+    figure = line_chart(knots, list(titles.values()), looks, format_ratio, options.width)
     name_axes(figure, "threads", f"speed-up over {counted(base, 'thread')}")
     for panel in figure.axes:
         panel.axline((base, 1), (2 * base, 2), color=FAINT, linewidth=0.6, zorder=1)
@@ -55,6 +55,6 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         "The grey line is perfect scaling."
         + coverage(rows, every)
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
-        + f" {conditions(survey, both_sides(rows))}"
+        + f" {conditions(result_set, both_sides(rows))}"
     )
     return Plot("Scaling with threads", caption, picked(rows, (*RATIO_NUMBERS, "threads")), figure)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import timed
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import conditions, coverage, is_untuned, marks
 from layermark.report.charts.dots import Dot, Scale, dot_chart
-from layermark.report.exhibit import Plot, Wish
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import TIMES, format_time, time_of
 from layermark.report.picking import (
     TIME_NUMBERS,
@@ -23,20 +23,22 @@ from layermark.report.picking import (
 from layermark.report.style import MOST_SERIES
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
-    every = single_layers(survey.rows)
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
+    every = single_layers(result_set.rows)
     if not timed(every):
         return None
     looks = setup_looks(every, MOST_SERIES)
     rows = at_largest_batch([row for row in every if row["setup"] in looks])
-    rows = slowest_that_fit(rows, _dots, wish.width, "label")
+    rows = slowest_that_fit(rows, _dots, options.width, "label")
     panels = list(map(mode_of, in_mode_order(rows)))
-    figure = dot_chart(_dots(rows), panels, looks, Scale("time per call", format_time), wish.width)
+    figure = dot_chart(
+        _dots(rows), panels, looks, Scale("time per call", format_time), options.width
+    )
     caption = (
         "Time of one call for each layer, at its largest batch size, with its input's shape."
         + coverage(rows, every)
         + marks(gaps_in(rows), hollow=any(map(is_untuned, rows)))
-        + f" {conditions(survey, rows)}"
+        + f" {conditions(result_set, rows)}"
     )
     return Plot("Time by layer and mode", caption, picked(rows, TIME_NUMBERS), figure)
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from layermark.analysis.labels import TUNING, clipped
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, fastest, grouped, timed
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import conditions, is_untuned, left_out, marks
 from layermark.report.charts.frame import (
@@ -23,7 +23,7 @@ from layermark.report.charts.frame import (
     set_ticks,
 )
 from layermark.report.charts.lines import most_panels
-from layermark.report.exhibit import Plot, Wish
+from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import format_bytes, format_time, time_of
 from layermark.report.picking import TIME_NUMBERS, gaps_in, mode_of, picked, single_layers
 from layermark.report.style import FAINT, MOST_SERIES, OTHER, Look, plain_looks
@@ -31,15 +31,15 @@ from layermark.report.style import FAINT, MOST_SERIES, OTHER, Look, plain_looks
 _RING: Look = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "color": "black"}
 
 
-def draw(survey: Survey, wish: Wish) -> Plot | None:
+def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     cases = grouped(
-        single_layers(survey.rows), "results", "case", "backend", "device", "cache", "threads"
+        single_layers(result_set.rows), "results", "case", "backend", "device", "cache", "threads"
     )
     every = [own for own in cases.values() if len(distinct(timed(own), "implementation")) > 1]
     if not every:
         return None
     every.sort(key=lambda own: (-len(timed(own)), -_by_time(own)[0]["median_us"]))
-    shown = every[: min(6, most_panels(wish.width))]
+    shown = every[: min(6, most_panels(options.width))]
     rows = [row for own in shown for row in own]
     commonest = Counter(name for own in shown for name in distinct(_by_time(own), "implementation"))
     winners = [_by_time(own)[0]["implementation"] for own in shown]
@@ -52,10 +52,10 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
     if "heuristic" in distinct(timed(rows), "algorithm"):
         keys.append(Line2D([], [], linestyle="", label="the heuristic's choice", **_RING))
     titles = [
-        f"{row['label']}, n={row['n']}, {mode_of(row)}, on {survey.setups.of(row, TUNING)}"
+        f"{row['label']}, n={row['n']}, {mode_of(row)}, on {result_set.setups.of(row, TUNING)}"
         for row, *_ in shown
     ]
-    figure, panels = panel_grid(titles, wish.width, keys, height=1.5)
+    figure, panels = panel_grid(titles, options.width, keys, height=1.5)
     for panel, own in zip(panels, shown, strict=True):
         _draw(panel, _by_time(own), looks)
     name_axes(figure, "workspace", "time per call")
@@ -66,7 +66,7 @@ def draw(survey: Survey, wish: Wish) -> Plot | None:
         + left_out(len(shown), len(every), "cases, those with the most algorithms")
         + f" Not drawn, having no time: {len(gaps)}." * bool(gaps)
         + marks([], hollow=any(map(is_untuned, rows)))
-        + f" {conditions(survey, rows)}"
+        + f" {conditions(result_set, rows)}"
     )
     columns = (*TIME_NUMBERS, *TUNING, "implementation", "workspace_bytes")
     return Plot("Algorithms and their workspace", caption, picked(rows, columns), figure)

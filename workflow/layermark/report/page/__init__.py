@@ -10,11 +10,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from layermark.analysis.comparison import Comparison
 from layermark.analysis.labels import short_name
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import grouped
 from layermark.analysis.summary import FLAG_MEANINGS, describe_ceiling, flags_of, notes_on, tally
-from layermark.analysis.survey import Survey
-from layermark.report.exhibit import Exhibit, Table
+from layermark.report.item import ReportItem, Table
 from layermark.report.numbers import format_bytes, format_share, format_time, plain
 from layermark.report.page.coverage import Coverage
 from layermark.report.page.findings import findings, noise_floor
@@ -27,15 +27,17 @@ class Shown(NamedTuple):
     image: str
 
     @classmethod
-    def of(cls, exhibit: Exhibit, svg: Path) -> Self:
-        if isinstance(exhibit, Table):
-            return cls(exhibit.title, exhibit.caption, exhibit, "")
-        return cls(exhibit.title, exhibit.caption, None, b64encode(svg.read_bytes()).decode())
+    def of(cls, report_item: ReportItem, svg: Path) -> Self:
+        if isinstance(report_item, Table):
+            return cls(report_item.title, report_item.caption, report_item, "")
+        return cls(
+            report_item.title, report_item.caption, None, b64encode(svg.read_bytes()).decode()
+        )
 
 
 def render_page(
-    survey: Survey,
-    exhibits: Mapping[str, Shown],
+    result_set: ResultSet,
+    report_items: Mapping[str, Shown],
     comparison: Comparison | None,
     since_baseline: Shown | None,
 ) -> str:
@@ -50,19 +52,19 @@ def render_page(
         **{"time": format_time, "bytes": format_bytes, "share": format_share, "plain": plain},
         **{"notes": notes_on, "ceiling": describe_ceiling, "short": short_name},
     }
-    absent = [row for row in survey.failures if row["status"] == "unavailable"]
+    absent = [row for row in result_set.failures if row["status"] == "unavailable"]
     return templates.get_template("page.html").render(
-        survey=survey,
-        findings=findings(survey, comparison),
-        noise_floor=noise_floor(survey),
-        statuses=tally(row["status"] for row in survey.rows),
-        flags=Counter(flags_of(survey.rows)),
+        result_set=result_set,
+        findings=findings(result_set, comparison),
+        noise_floor=noise_floor(result_set),
+        statuses=tally(row["status"] for row in result_set.rows),
+        flags=Counter(flags_of(result_set.rows)),
         meanings=FLAG_MEANINGS,
         unavailable=grouped(absent, "results", "backend", "reason"),
-        failures=[row for row in survey.failures if row["status"] != "unavailable"],
-        coverage=Coverage(survey),
-        exhibits=exhibits,
+        failures=[row for row in result_set.failures if row["status"] != "unavailable"],
+        coverage=Coverage(result_set),
+        report_items=report_items,
         comparison=comparison,
         since_baseline=since_baseline,
-        roofs=Roofs(survey),
+        roofs=Roofs(result_set),
     )

@@ -1,18 +1,18 @@
 """Which layers and modes each backend timed, and why not the others."""
 
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped, timed
-from layermark.analysis.survey import Survey
 from layermark.report.picking import in_mode_order
 
 _MOST_REASONS = 40
 
 
 class Coverage:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, result_set: ResultSet) -> None:
         def side(folder: str, backend: str) -> str:
-            return f"{folder}: {backend}" if len(survey.folders) > 1 else backend
+            return f"{folder}: {backend}" if len(result_set.folders) > 1 else backend
 
-        rows = [row | {"side": side(row["results"], row["backend"])} for row in survey.rows]
+        rows = [row | {"side": side(row["results"], row["backend"])} for row in result_set.rows]
         self.layers, self.sides = distinct(rows, "layer"), distinct(rows, "side")
         self.modes = distinct(in_mode_order(rows), "mode")
         self.cells = {

@@ -7,24 +7,30 @@ from layermark.analysis.breakdown import at_largest_batch, breakdowns
 from layermark.analysis.comparison import Comparison
 from layermark.analysis.contrasts import AXES, contrasts
 from layermark.analysis.labels import short_name
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import headroom_by_workload
 from layermark.analysis.rows import timed
 from layermark.analysis.speedup import Verdict
 from layermark.analysis.summary import flags_of, tally
-from layermark.analysis.survey import Survey
 from layermark.report.numbers import counted, format_share, format_time
 from layermark.report.picking import mode_of
 
 _MOST_WORKLOADS, _MOST_SPEEDUPS = 2, 4
 
 
-def findings(survey: Survey, comparison: Comparison | None) -> list[str]:
+def findings(result_set: ResultSet, comparison: Comparison | None) -> list[str]:
     changes = [f"Against the baseline. {' '.join(comparison.summary())}"] if comparison else []
-    return [_trust(survey), *changes, *_costs(survey), *_headroom(survey), *_speedups(survey)]
+    return [
+        _trust(result_set),
+        *changes,
+        *_costs(result_set),
+        *_headroom(result_set),
+        *_speedups(result_set),
+    ]
 
 
-def noise_floor(survey: Survey) -> str:
-    rows = timed(survey.rows)
+def noise_floor(result_set: ResultSet) -> str:
+    rows = timed(result_set.rows)
     reaches = sorted(
         max(row["ci_high_us"] / row["median_us"], row["median_us"] / row["ci_low_us"]) - 1
         for row in rows
@@ -43,11 +49,11 @@ def noise_floor(survey: Survey) -> str:
     )
 
 
-def _trust(survey: Survey) -> str:
-    rows, good = survey.rows, timed(survey.rows)
+def _trust(result_set: ResultSet) -> str:
+    rows, good = result_set.rows, timed(result_set.rows)
     words = [f"{len(good):,} of {counted(len(rows), 'row')} passed verification and have a time."]
-    if survey.failures:
-        words.append(f"Failed: {tally(row['status'] for row in survey.failures)}.")
+    if result_set.failures:
+        words.append(f"Failed: {tally(row['status'] for row in result_set.failures)}.")
     if good and all(row["rounds"] == 1 for row in good):
         words.append("They were timed in one round, so nothing is known of their noise.")
     elif (noisy := flags_of(good).count("noisy")) > len(good) / 10:
@@ -60,8 +66,8 @@ def _trust(survey: Survey) -> str:
     return " ".join(words)
 
 
-def _costs(survey: Survey) -> Iterator[str]:
-    every = at_largest_batch(breakdowns(survey))
+def _costs(result_set: ResultSet) -> Iterator[str]:
+    every = at_largest_batch(breakdowns(result_set))
     firsts = {each.workload: each for each in reversed(every)}
     for each in [each for each in every if firsts[each.workload] is each][:_MOST_WORKLOADS]:
         (kind, time), *_ = each.by_kind().items()
@@ -74,7 +80,7 @@ def _costs(survey: Survey) -> Iterator[str]:
             f"the largest part is {short_name(part.name)} ({mode_of(part.row)}), "
             f"with {format_share(part.time_us / each.total_us)}."
         )
-    if not every and (rows := timed(survey.rows)):
+    if not every and (rows := timed(result_set.rows)):
         row = max(rows, key=lambda row: row["median_us"])
         yield (
             f"The slowest case is {row['label']} ({mode_of(row)}, batch size {row['n']}) on "
@@ -82,8 +88,8 @@ def _costs(survey: Survey) -> Iterator[str]:
         )
 
 
-def _headroom(survey: Survey) -> Iterator[str]:
-    for title, (first, *_) in list(headroom_by_workload(survey).items())[:1]:
+def _headroom(result_set: ResultSet) -> Iterator[str]:
+    for title, (first, *_) in list(headroom_by_workload(result_set).items())[:1]:
         part = first.part
         is_rival = first.rival and first.to_rival_us >= first.to_roof_us
         how = f"with {first.rival['setup']}" if is_rival and first.rival else "at the device's roof"
@@ -94,8 +100,8 @@ def _headroom(survey: Survey) -> Iterator[str]:
         )
 
 
-def _speedups(survey: Survey) -> Iterator[str]:
-    by_axis = filter(None, (contrasts(survey, axis, None) for axis in AXES))
+def _speedups(result_set: ResultSet) -> Iterator[str]:
+    by_axis = filter(None, (contrasts(result_set, axis, None) for axis in AXES))
     for found in list(by_axis)[:_MOST_SPEEDUPS]:
         each = max(found, key=lambda contrast: len(contrast.shared))
         is_open = each.mean.verdict(tolerance=0) not in (Verdict.FASTER, Verdict.SLOWER)

@@ -1,24 +1,24 @@
 """The layers ranked by the time that could be won back."""
 
 from layermark.analysis.labels import short_name
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Headroom, headroom_by_workload
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import conditions, left_out
-from layermark.report.exhibit import Table, Wish
+from layermark.report.item import FigureOptions, Table
 from layermark.report.numbers import format_share, format_time
 from layermark.report.picking import mode_of
 
 _MOST_LISTS, _MOST_ROWS = 4, 8
 
 
-def draw(survey: Survey, wish: Wish) -> Table | None:
-    every = headroom_by_workload(survey)
+def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
+    every = headroom_by_workload(result_set)
     shown = {title: every[title][:_MOST_ROWS] for title in list(every)[:_MOST_LISTS]}
     listed = [each for own in shown.values() for each in own]
     if not listed:
         return None
-    rows = [_cells(each, survey, is_wide=wish.is_wide) for each in listed]
+    rows = [_cells(each, result_set, is_wide=options.is_wide) for each in listed]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
     lines = iter([row[heading] for heading in headings] for row in rows)
     cells = [headings]
@@ -33,17 +33,17 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
         "same device, converting layouts aside."
         * ("To rival" in headings)
         + left_out(len(listed), sum(map(len, every.values())), "cases, those with the most")
-        + f" {conditions(survey, [each.part.row for each in listed])}"
+        + f" {conditions(result_set, [each.part.row for each in listed])}"
     )
     numbers = [{"workload": title} | _numbers(e) for title, own in shown.items() for e in own]
     words = sum(heading in ("Layer", "Mode", "Rival") for heading in headings)
     return Table("What could be won back", caption, numbers, cells, words)
 
 
-def _cells(each: Headroom, survey: Survey, *, is_wide: bool) -> dict[str, str]:
+def _cells(each: Headroom, result_set: ResultSet, *, is_wide: bool) -> dict[str, str]:
     part = each.part
     extra = {
-        "Rival": survey.setups.of(each.rival) if each.rival else "",
+        "Rival": result_set.setups.of(each.rival) if each.rival else "",
         "Calls": f"{part.calls:,}",
         "Of roof": format_share(each.share_of_roof) if each.share_of_roof else "",
     }

@@ -2,26 +2,26 @@
 
 from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.contrasts import AXES, contrasts
-from layermark.analysis.survey import Survey
+from layermark.analysis.result_set import ResultSet
 from layermark.report.captions import conditions, left_out
-from layermark.report.exhibit import Table, Wish
+from layermark.report.item import FigureOptions, Table
 from layermark.report.numbers import plain, ratio_of, supported
 
 _MOST_OF_AN_AXIS = 8
 
 
-def draw(survey: Survey, wish: Wish) -> Table | None:
-    by_axis = [contrasts(survey, axis, wish.reference) for axis in AXES]
+def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
+    by_axis = [contrasts(result_set, axis, options.reference) for axis in AXES]
     shown = [each for found in by_axis for each in found[:_MOST_OF_AN_AXIS]]
     if not shown:
         return None
-    extremes = ["Least", "Most"] * wish.is_wide
+    extremes = ["Least", "Most"] * options.is_wide
     cells, numbers = [["Setup", "Cases", "Speed-up", "95% interval", *extremes]], []
     for each in shown:
         ratios = [old["median_us"] / new["median_us"] for old, new in each.shared]
         if (heading := [f"{each.subject} over {each.base}"]) not in cells:
             cells.append(heading)
-        ends = [plain(min(ratios)), plain(max(ratios))] * wish.is_wide
+        ends = [plain(min(ratios)), plain(max(ratios))] * options.is_wide
         cells.append(
             [each.context or "all", f"{len(ratios):,}", *supported(ratio_of(each.mean)), *ends]
         )
@@ -33,6 +33,6 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
     caption = (
         "Geometric means of speed-ups, each over the cases that both of its sides timed."
         + left_out(len(shown), sum(map(len, by_axis)), "comparisons")
-        + f" {conditions(survey, [row for each in shown for pair in each.shared for row in pair])}"
+        + f" {conditions(result_set, [row for each in shown for pair in each.shared for row in pair])}"
     )
     return Table("Speed-ups in sum", caption, numbers, cells, 1)

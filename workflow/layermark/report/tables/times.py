@@ -2,13 +2,13 @@
 
 from itertools import islice
 
+from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import distinct, grouped, timed
-from layermark.analysis.survey import Survey
 from layermark.analysis.table import Row
 from layermark.report.captions import aliases, conditions, is_untuned, left_out
 from layermark.report.charts.frame import Value
-from layermark.report.exhibit import Table, Wish
+from layermark.report.item import FigureOptions, Table
 from layermark.report.numbers import format_share, supported, time_of, time_unit
 from layermark.report.picking import TIME_NUMBERS, mode_of, picked, slowest
 
@@ -16,11 +16,11 @@ _MOST_ROWS = 50
 _NAMING = {"label": "Layer", "mode": "Mode", "n": "Batch"}
 
 
-def draw(survey: Survey, wish: Wish) -> Table | None:
-    if not timed(survey.rows):
+def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
+    if not timed(result_set.rows):
         return None
-    roofs = Roofs(survey)
-    rows = slowest(survey.rows, _MOST_ROWS, "label", "setup", "mode", "n")
+    roofs = Roofs(result_set)
+    rows = slowest(result_set.rows, _MOST_ROWS, "label", "setup", "mode", "n")
     rows = [
         row | {"share_of_roof": roofs.share_of(row)}
         for setup in grouped(rows, "setup").values()
@@ -31,7 +31,7 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
     unit, size = time_unit(max(row["median_us"] for row in timed(rows)) / 10)
     headings = [*map(_NAMING.__getitem__, naming), f"Time ({unit})", "95% interval"]
     cells = [[*(_name(row, column) for column in naming), *_time(row, size)] for row in rows]
-    if wish.is_wide:
+    if options.is_wide:
         has_roof = any(distinct(rows, "share_of_roof"))
         headings += ["TFLOP/s", "GB/s", *["Of roof"] * has_roof]
         cells = [own + _rates(row)[: 2 + has_roof] for own, row in zip(cells, rows, strict=True)]
@@ -47,11 +47,11 @@ def draw(survey: Survey, wish: Wish) -> Table | None:
             ["Time of one call", *(text for name, text in same.items() if name not in naming)]
         )
         + "."
-        + left_out(len(rows), len(survey.rows), "rows, the slowest")
+        + left_out(len(rows), len(result_set.rows), "rows, the slowest")
         + " An asterisk marks an untuned reference kernel." * any(map(is_untuned, rows))
         + " A hot cache, or Winograd, can pass the roof." * ("Of roof" in headings and is_past)
         + aliases(rows)
-        + f" {conditions(survey, rows)}"
+        + f" {conditions(result_set, rows)}"
     )
     numbers = picked(rows, (*TIME_NUMBERS, "tflops", "gb_per_s", "share_of_roof"))
     return Table("Times", caption, numbers, [headings, *cells], len(set(naming) - {"n"}))

@@ -12,7 +12,7 @@ from pathlib import Path
 from layermark.core.errors import BadInput, Place
 from layermark.core.values import shorten
 from layermark.workloads.readers.onednn_descriptor import PROBLEM, Problem, parse_problem
-from layermark.workloads.readers.onednn_primitives import DRIVERS, sketch_of
+from layermark.workloads.readers.onednn_primitives import DRIVERS, draft_of
 from layermark.workloads.text import read_text, statements, without_shell
 from layermark.workloads.workload import Workload
 
@@ -51,8 +51,8 @@ def read_batch(text: str, workload: Workload, path: Path) -> None:
             with workload.skipping(driver[:40] or "problem", place):
                 problem = parse_problem(word)
                 options = {key: value for key, value in zip(lists, values, strict=True) if value}
-                sketch = sketch_of(driver or _guessed_driver(problem), problem, options)
-                sketch.add_to(workload, sketch.item(workload, problem.name, problem.repeats), place)
+                draft = draft_of(driver or _guessed_driver(problem), problem, options)
+                draft.add_to(workload, draft.item(workload, problem.name, problem.repeats), place)
 
 
 @dataclass

@@ -9,9 +9,9 @@ from layermark.core.layer import Layer
 from layermark.core.values import choice, parse_key, shorten, suggestion, whole
 from layermark.layers import KINDS, layer_type
 from layermark.layers.pooling import Pooling
-from layermark.workloads.item import Item, make_item
 from layermark.workloads.readers import dnnmark_tuning
 from layermark.workloads.readers.dnnmark_syntax import Section, Setting, read_sections
+from layermark.workloads.source_layer import SourceLayer, make_source_layer
 
 _SHAPE_KEYS = ("n", "c", "h", "w")
 # Where DNNMark's defaults differ from ours.
@@ -31,7 +31,7 @@ def has_section(text: str) -> bool:
     return re.search(header, f"\n{text}\n", re.IGNORECASE) is not None
 
 
-def read_dnnmark(text: str, path: Path) -> list[Item]:
+def read_dnnmark(text: str, path: Path) -> list[SourceLayer]:
     network = _Network(path.stem)
     for section in read_sections(text, path):
         if section.title.lower() == "dnnmark":
@@ -49,7 +49,7 @@ def read_dnnmark(text: str, path: Path) -> list[Item]:
 class _Network:
     name: str
     is_composed: bool = False
-    items: list[Item] = field(default_factory=list)
+    items: list[SourceLayer] = field(default_factory=list)
     named: dict[str, int] = field(default_factory=dict)  # positions; a name is its latest holder
 
     def configure(self, section: Section) -> None:
@@ -79,7 +79,7 @@ class _Network:
         places = {key: setting.place for key, setting in given.items()}
         rounds_up = kind is Pooling and not any(re.search("pad_mode|_end", key) for key in given)
         keys |= {"pad_mode": "ceil"} if rounds_up else {}
-        item = make_item(kind, keys, section.place, places, self.name)
+        item = make_source_layer(kind, keys, section.place, places, self.name)
         if rounds_up and isinstance(item.layer, Pooling):
             item = replace(item, layer=_rounded_up(item.layer))
         if name := given.get("name"):

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from layermark.core.axes import Mode
 from layermark.core.errors import BadInput, warn
 from layermark.core.values import Parser, choice
-from layermark.workloads.item import Stated, Tuning
 from layermark.workloads.readers.dnnmark_syntax import Setting
+from layermark.workloads.source_layer import Stated, Tuning
 
 # DNNMark's numbers are those of cuDNN's enums.
 _FILTER = ("algo_0", "algo_1", "fft", "algo_3", "winograd", "winograd_nonfused", "fft_tiling")

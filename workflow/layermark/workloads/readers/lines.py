@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from layermark.core.errors import reported_at
 from layermark.layers import is_network, parse_network, split_layer
-from layermark.workloads.item import Item, make_item
 from layermark.workloads.networks import states_batch
+from layermark.workloads.source_layer import SourceLayer, make_source_layer
 from layermark.workloads.text import statements
 from layermark.workloads.workload import Workload
 
@@ -27,10 +27,12 @@ def read_lines(text: str, workload: Workload) -> None:
             workload.items.append(replace(_item(line.strip(_QUOTES), workload), line=number))
 
 
-def _item(line: str, workload: Workload) -> Item:
+def _item(line: str, workload: Workload) -> SourceLayer:
     if is_network(line):
         network = parse_network(line)
-        return Item(workload.next_name(network.kind), network, workload.name, 1, states_batch(line))
+        return SourceLayer(
+            workload.next_name(network.kind), network, workload.name, 1, states_batch(line)
+        )
     kind, keys = split_layer(line)
     named = {"name": workload.next_name(kind.kind)} | keys
-    return make_item(kind, named, workload.at(), source=workload.name)
+    return make_source_layer(kind, named, workload.at(), source=workload.name)

@@ -11,10 +11,10 @@ from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.core.layer import Layer
 from layermark.layers._weighted import Weighted
-from layermark.workloads.item import Item
 from layermark.workloads.readers import miopen, onednn_verbose
 from layermark.workloads.readers.miopen import Command
 from layermark.workloads.readers.onednn_verbose import Execution
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 
 Call = Command | Execution
@@ -54,12 +54,12 @@ def read_log(lines: Iterable[str], workload: Workload) -> None:
         with workload.skipping(call.what[:40], place, count):
             if isinstance(call, Command) and call.is_search and call.problem in made:
                 raise Unsupported("it is the search before a call that is counted")
-            sketch = call.sketch()
-            sketch.add_to(workload, sketch.item(workload, count=count), place)
+            draft = call.draft()
+            draft.add_to(workload, draft.item(workload, count=count), place)
     workload.items = _with_biases(workload.items)
 
 
-def _with_biases(items: list[Item]) -> list[Item]:
+def _with_biases(items: list[SourceLayer]) -> list[SourceLayer]:
     """A data gradient does not show its layer's bias, and must not pass for another layer."""
     others = {item.layer for item in items if item.modes != (Mode.BACKWARD_DATA,)}
     biased = {replace(it, bias=False): it for it in others if isinstance(it, Weighted) and it.bias}

@@ -10,11 +10,10 @@ from layermark.core.errors import BadInput, Unsupported
 from layermark.core.tensors import Shape
 from layermark.core.values import shorten, whole
 from layermark.layers._windows import Axis
-from layermark.workloads.readers.miopen_flags import OPERATIONS, Flags
-from layermark.workloads.readers.sketch import (
+from layermark.workloads.readers.draft import (
     NO_SUCH_LAYER,
     Keys,
-    Sketch,
+    LayerDraft,
     activation_keys,
     instancenorm_keys,
     layernorm_keys,
@@ -24,6 +23,7 @@ from layermark.workloads.readers.sketch import (
     tensor_keys,
     window_keys,
 )
+from layermark.workloads.readers.miopen_flags import OPERATIONS, Flags
 from layermark.workloads.text import without_shell
 
 MARK = "MIOpenDriver"
@@ -68,7 +68,7 @@ class Command(NamedTuple):
     def problem(self) -> str:
         return self.text.partition(" -S ")[0]
 
-    def sketch(self) -> Sketch:
+    def draft(self) -> LayerDraft:
         verb, *words = without_shell(self.text).rstrip("\"',").translate(_DASHES).split()
         if not (parts := re.fullmatch(_VERB, verb)):
             raise Unsupported(NO_SUCH_LAYER)
@@ -80,10 +80,10 @@ class Command(NamedTuple):
         needed = _LOGGED.get(operation, _USUALLY_LOGGED) if self.is_logged else ()
         if not all(map(set(words).intersection, needed)):
             raise BadInput("the line is cut short")
-        sketch = _READERS[operation](Flags(operation, words), self.is_logged)
+        draft = _READERS[operation](Flags(operation, words), self.is_logged)
         if precision is Precision.INT8:
-            sketch = _in_int8(sketch)
-        return replace(sketch, precision=precision, layout=sketch.layout or Layout.NCHW)
+            draft = _in_int8(draft)
+        return replace(draft, precision=precision, layout=draft.layout or Layout.NCHW)
 
 
 def command_in(line: str) -> Command | None:
@@ -95,11 +95,11 @@ def command_in(line: str) -> Command | None:
     return Command(line, False, False) if BARE.match(f"\n{line}") else None
 
 
-def _in_int8(sketch: Sketch) -> Sketch:
+def _in_int8(draft: LayerDraft) -> LayerDraft:
     """MIOpen gives the accumulators."""
-    if sketch.kind != "convolution" or Mode.FORWARD not in sketch.modes:
+    if draft.kind != "convolution" or Mode.FORWARD not in draft.modes:
         raise Unsupported("int8 is for a convolution's forward pass")
-    return replace(sketch, keys={**sketch.keys, "requantize": False}, modes=[Mode.FORWARD])
+    return replace(draft, keys={**draft.keys, "requantize": False}, modes=[Mode.FORWARD])
 
 
 def _shape(flags: Flags, axes: str = "hw") -> list[int]:
@@ -118,7 +118,7 @@ def _padding(flags: Flags, shape: list[int], kernel: list[int], stride: list[int
     return [axis.same().pad * (pad_mode == "same") for axis in map(Axis, shape[2:], kernel, stride)]
 
 
-def _convolution(flags: Flags, is_logged: bool) -> Sketch:
+def _convolution(flags: Flags, is_logged: bool) -> LayerDraft:
     axes, groups = _axes(flags), max(flags.number("group_count"), 1)
     is_transposed = flags.meaning("mode", {"conv": False, "group": False, "trans": True})
     kernel, stride, dilation, pad, extra = (
@@ -141,10 +141,10 @@ def _convolution(flags: Flags, is_logged: bool) -> Sketch:
     mask = flags.meaning("forw", {str(mask): mask or 7 for mask in range(8)})
     passes = (Mode.FORWARD, Mode.BACKWARD_DATA, Mode.BACKWARD_WEIGHTS)
     modes = [mode for bit, mode in enumerate(passes) if mask >> bit & 1]
-    return Sketch("convolution", keys, modes, layout=flags.meaning("in_layout", _LAYOUTS))
+    return LayerDraft("convolution", keys, modes, layout=flags.meaning("in_layout", _LAYOUTS))
 
 
-def _pooling(flags: Flags, is_logged: bool) -> Sketch:
+def _pooling(flags: Flags, is_logged: bool) -> LayerDraft:
     # -W was the width, and is now the whole input.
     tensor = flags["input"] or (flags["in_w"] if "x" in flags["in_w"] else "")
     shape, layout = _tensor(tensor) if tensor else (_shape(flags, _axes(flags)), Layout.NCHW)
@@ -155,7 +155,7 @@ def _pooling(flags: Flags, is_logged: bool) -> Sketch:
     keys["pool_mode"] = flags.meaning("mode", POOL_MODES)
     # A log writes 0 for the backward pass, where the driver would run both.
     passes = _PASSES | {"0": (Mode.BACKWARD,)} if is_logged else _PASSES
-    return Sketch("pooling", keys, flags.meaning("forw", passes), layout=layout)
+    return LayerDraft("pooling", keys, flags.meaning("forw", passes), layout=layout)
 
 
 def _tensor(text: str) -> tuple[list[int], Layout]:
@@ -169,7 +169,7 @@ def _tensor(text: str) -> tuple[list[int], Layout]:
     return shape, Layout.NHWC if is_channels_last else _LAYOUTS[found[3] or "nchw"]
 
 
-def _batchnorm(flags: Flags, is_logged: bool) -> Sketch:
+def _batchnorm(flags: Flags, is_logged: bool) -> LayerDraft:
     keys = tensor_keys(_shape(flags, "dhw" if flags.number("in_d") else "hw"))
     keys["batchnorm_mode"] = flags.meaning("mode", {"0": "per_activation", "1": "spatial"})
     is_backward, saves, runs = (bool(flags.number(name)) for name in ("back", "save", "run"))
@@ -178,13 +178,13 @@ def _batchnorm(flags: Flags, is_logged: bool) -> Sketch:
     if mode is not Mode.INFERENCE:
         # A log swaps -s and -r in the forward pass.
         keys["save_intermediates"] = (runs or (saves and is_backward)) if is_logged else saves
-    return Sketch("batchnorm", keys, [mode], layout=flags.meaning("layout", _LAYOUTS))
+    return LayerDraft("batchnorm", keys, [mode], layout=flags.meaning("layout", _LAYOUTS))
 
 
-def _activation(flags: Flags, _: bool) -> Sketch:
+def _activation(flags: Flags, _: bool) -> LayerDraft:
     keys, modes = tensor_keys(_shape(flags)), flags.meaning("forw", _PASSES)
     if flags["mode"] == "0":
-        return Sketch("bypass", keys, modes)
+        return LayerDraft("bypass", keys, modes)
     if flags["mode"] not in ACTIVATIONS:
         raise Unsupported(f"Layermark has no activation like mode {shorten(flags['mode'])}")
     coefficient = flags.real("alpha") if flags["mode"] in ("7", "8", "9") else None
@@ -193,32 +193,32 @@ def _activation(flags: Flags, _: bool) -> Sketch:
             raise Unsupported("Layermark's pow neither shifts nor scales its input")
         coefficient = flags.real("gamma")
     keys |= activation_keys(ACTIVATIONS[flags["mode"]], coefficient)
-    return Sketch("activation", keys, modes)
+    return LayerDraft("activation", keys, modes)
 
 
-def _lrn(flags: Flags, _: bool) -> Sketch:
+def _lrn(flags: Flags, _: bool) -> LayerDraft:
     within, across = "within_channel", "cross_channel_dim1"
     keys: Keys = {"local_size": flags["lrnN"], "k": flags["lrnK"]}
     keys |= {"alpha": flags["alpha"], "beta": flags["beta"]}
     keys["lrn_mode"] = flags.meaning(
         "mode", {"within": within, "cross": across, "0": within, "1": across}
     )
-    return Sketch("lrn", tensor_keys(_shape(flags)) | keys, flags.meaning("forw", _PASSES))
+    return LayerDraft("lrn", tensor_keys(_shape(flags)) | keys, flags.meaning("forw", _PASSES))
 
 
-def _softmax(flags: Flags, _: bool) -> Sketch:
+def _softmax(flags: Flags, _: bool) -> LayerDraft:
     keys = tensor_keys(_shape(flags))
     keys["softmax_algo"] = flags.meaning("algorithm", SOFTMAX_ALGOS)
     keys["softmax_mode"] = flags.meaning("mode", {"0": "instance", "1": "channel"})
-    return Sketch("softmax", keys, flags.meaning("forw", _PASSES))
+    return LayerDraft("softmax", keys, flags.meaning("forw", _PASSES))
 
 
-def _gemm(flags: Flags, _: bool) -> Sketch:
+def _gemm(flags: Flags, _: bool) -> LayerDraft:
     batch, m, k, n = map(flags.number, ("batch_count", "a_h", "a_w", "b_w"))
     a, b = bool(flags.number("transA")), bool(flags.number("transB"))
     if flags.number("isColMajor"):  # the same memory, read by rows, holds the product B'A'
         m, n, a, b = n, m, b, a
-    return Sketch("matmul", product_keys((batch, m, k), (batch, k, n), a, b), [Mode.FORWARD])
+    return LayerDraft("matmul", product_keys((batch, m, k), (batch, k, n), a, b), [Mode.FORWARD])
 
 
 def _lengths(flags: Flags, name: str) -> Shape:
@@ -234,32 +234,32 @@ def _given_shape(flags: Flags, is_logged: bool) -> Shape:
     return (flags.number("batchsize"), flags.number("in_channels"), *image)
 
 
-def _layernorm(flags: Flags, _: bool) -> Sketch:
+def _layernorm(flags: Flags, _: bool) -> LayerDraft:
     keys = layernorm_keys(_lengths(flags, "input"), flags.number("normalized_dim"), is_rms=False)
-    return Sketch("layernorm", keys | {"epsilon": flags["eps"]}, flags.meaning("forw", _PASSES))
+    return LayerDraft("layernorm", keys | {"epsilon": flags["eps"]}, flags.meaning("forw", _PASSES))
 
 
-def _rms_norm(flags: Flags, _: bool) -> Sketch:
+def _rms_norm(flags: Flags, _: bool) -> LayerDraft:
     shape = _given_shape(flags, True) if "batchsize" in flags else _lengths(flags, "input")
     keys = layernorm_keys(shape, -1, is_rms=True) | {"epsilon": flags["eps"]}
-    return Sketch("layernorm", keys, flags.meaning("forw", _PASSES))
+    return LayerDraft("layernorm", keys, flags.meaning("forw", _PASSES))
 
 
-def _groupnorm(flags: Flags, is_logged: bool) -> Sketch:
+def _groupnorm(flags: Flags, is_logged: bool) -> LayerDraft:
     keys = tensor_keys(_given_shape(flags, is_logged))
     keys = instancenorm_keys(keys, flags.number("num_groups")) | {"epsilon": flags["eps"]}
-    return Sketch("instancenorm", keys, flags.meaning("forw", _PASSES))
+    return LayerDraft("instancenorm", keys, flags.meaning("forw", _PASSES))
 
 
-def _tensor_operation(flags: Flags, _: bool) -> Sketch:
+def _tensor_operation(flags: Flags, _: bool) -> LayerDraft:
     if (operation := flags["tensor_op"]) not in ELTWISE_MODES:
         raise Unsupported(f"Layermark has no eltwise_mode like operation {shorten(operation)}")
     keys = tensor_keys(_shape(flags)) | {"eltwise_mode": ELTWISE_MODES[operation]}
     left_out = ["addend of tensorop"] * bool(flags.real("beta"))
-    return Sketch("eltwise", keys, [Mode.FORWARD], left_out=left_out)
+    return LayerDraft("eltwise", keys, [Mode.FORWARD], left_out=left_out)
 
 
-def _reduce(flags: Flags, is_logged: bool) -> Sketch:
+def _reduce(flags: Flags, is_logged: bool) -> LayerDraft:
     if (operation := flags["ReduceOp"]) not in REDUCE_MODES:
         raise Unsupported(f"Layermark has no reduce_mode like operation {shorten(operation)}")
     shape, axes = flags.listed("DimLengths", ","), flags.listed("DimsToReduce", ",")
@@ -267,17 +267,17 @@ def _reduce(flags: Flags, is_logged: bool) -> Sketch:
     axes = tuple(at for at in axes if not (is_logged and shape[at : at + 1] == (1,)))
     keys = reduce_keys(REDUCE_MODES[operation], shape, axes)
     left_out = ["indices of reduce"] * bool(flags.number("IndicesUsed"))
-    return Sketch("reduce", keys, [Mode.FORWARD], left_out=left_out)
+    return LayerDraft("reduce", keys, [Mode.FORWARD], left_out=left_out)
 
 
-def _cat(flags: Flags, _: bool) -> Sketch:
+def _cat(flags: Flags, _: bool) -> LayerDraft:
     names = (f"input{number + 1}" for number in range(MOST_PARTS))
     parts = [_lengths(flags, name) for name in names if flags[name]]
     keys = tensor_keys(parts[0]) | part_keys(parts, flags.number("dim"))
-    return Sketch("concat", keys, [Mode.FORWARD])
+    return LayerDraft("concat", keys, [Mode.FORWARD])
 
 
-_READERS: dict[str, Callable[[Flags, bool], Sketch]] = {
+_READERS: dict[str, Callable[[Flags, bool], LayerDraft]] = {
     "conv": _convolution,
     "pool": _pooling,
     "bnorm": _batchnorm,

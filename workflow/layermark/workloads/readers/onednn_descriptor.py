@@ -8,7 +8,7 @@ from layermark.core.errors import BadInput, Unsupported
 from layermark.core.tensors import Shape
 from layermark.core.values import parse_key, shorten, whole
 from layermark.layers._windows import Axis
-from layermark.workloads.readers.sketch import Keys, axis_keys, tensor_keys, window_keys
+from layermark.workloads.readers.draft import Keys, axis_keys, tensor_keys, window_keys
 
 _ENTRY = r"(g|mb|ic|oc|[iokspd][dhw]|ls|alpha|beta|eps|k)(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)_?"
 _SHAPES = r"\d+(?:x\d+)*(?::\d+(?:x\d+)*){0,63}_?"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from layermark.core.errors import Unsupported
 from layermark.core.values import shorten
-from layermark.workloads.readers.sketch import Keys, activation_keys
+from layermark.workloads.readers.draft import Keys, activation_keys
 
 
 class Function(NamedTuple):

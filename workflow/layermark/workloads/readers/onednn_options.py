@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.values import parse_key, real, shorten
-from layermark.workloads.readers.sketch import Keys
+from layermark.workloads.readers.draft import Keys
 
 Options = Mapping[str, str]
 

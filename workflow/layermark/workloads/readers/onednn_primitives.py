@@ -8,6 +8,20 @@ from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import BadInput, Unsupported
 from layermark.core.tensors import Shape
 from layermark.core.values import parse_key, shorten, whole
+from layermark.workloads.readers.draft import (
+    NO_SUCH_LAYER,
+    Keys,
+    LayerDraft,
+    eltwise_keys,
+    instancenorm_keys,
+    layernorm_keys,
+    part_keys,
+    product_keys,
+    reduce_keys,
+    softmax_keys,
+    tensor_keys,
+    window_keys,
+)
 from layermark.workloads.readers.onednn_descriptor import Problem
 from layermark.workloads.readers.onednn_eltwise import function_keys
 from layermark.workloads.readers.onednn_options import (
@@ -18,20 +32,6 @@ from layermark.workloads.readers.onednn_options import (
     number,
     precision_of,
     source_types,
-)
-from layermark.workloads.readers.sketch import (
-    NO_SUCH_LAYER,
-    Keys,
-    Sketch,
-    eltwise_keys,
-    instancenorm_keys,
-    layernorm_keys,
-    part_keys,
-    product_keys,
-    reduce_keys,
-    softmax_keys,
-    tensor_keys,
-    window_keys,
 )
 
 POOL_MODES = {"max": "max", "avg_np": "avg_exclude_padding", "avg_p": "avg_include_padding"}
@@ -52,36 +52,36 @@ _MODES = {
 _ONLY_FORWARD = ("matmul", "binary", "sum", "reduction", "concat", "reorder")
 
 
-def sketch_of(driver: str, problem: Problem, options: Options) -> Sketch:
+def draft_of(driver: str, problem: Problem, options: Options) -> LayerDraft:
     if driver not in _READERS:
         raise Unsupported(NO_SUCH_LAYER)
     if "dir" in options and options["dir"] not in _MODES:
         raise BadInput(f"there is no direction {shorten(options['dir'])}")
     if batch := parse_key("--mb", options.get("mb", "0"), whole(0)):
         problem = problem.with_batch(batch)
-    sketch, precision = _READERS[driver](problem, options), precision_of(options)
+    draft, precision = _READERS[driver](problem, options), precision_of(options)
     if precision is Precision.INT8:
-        sketch = _in_int8(sketch, options)
+        draft = _in_int8(draft, options)
     direction = "fwd_d" if driver in _ONLY_FORWARD else options.get("dir")
-    modes = sketch.modes or ([_MODES[direction]] if direction else [])
-    keys, post_ops = dict(sketch.keys), list(filter(None, options.get("post-ops", "").split("+")))
+    modes = draft.modes or ([_MODES[direction]] if direction else [])
+    keys, post_ops = dict(draft.keys), list(filter(None, options.get("post-ops", "").split("+")))
     if post_ops and driver in ("conv", "deconv") and (fused := _fused(post_ops[0])):
         keys["fuse"], post_ops = fused, post_ops[1:]
-    left_out = [*sketch.left_out, *(f"post-op {op.partition(':')[0][:40]}" for op in post_ops)]
-    layout = sketch.layout or _layout(options)
-    return Sketch(sketch.kind, keys, modes, precision, layout, left_out + extras(options))
+    left_out = [*draft.left_out, *(f"post-op {op.partition(':')[0][:40]}" for op in post_ops)]
+    layout = draft.layout or _layout(options)
+    return LayerDraft(draft.kind, keys, modes, precision, layout, left_out + extras(options))
 
 
-def _in_int8(sketch: Sketch, options: Options) -> Sketch:
-    keys = sketch.keys
-    if sketch.kind == "matmul" and (keys["n"], keys["c"], keys["transpose_a"]) == (1, 1, False):
+def _in_int8(draft: LayerDraft, options: Options) -> LayerDraft:
+    keys = draft.keys
+    if draft.kind == "matmul" and (keys["n"], keys["c"], keys["transpose_a"]) == (1, 1, False):
         keys = {"n": keys["h"], "c": keys["w"], "num_output": keys["num_output"]}
-        sketch = Sketch(
-            "fully_connected", keys | {"bias": _has_bias(options)}, layout=sketch.layout
+        draft = LayerDraft(
+            "fully_connected", keys | {"bias": _has_bias(options)}, layout=draft.layout
         )
-    if sketch.kind not in ("convolution", "fully_connected"):
+    if draft.kind not in ("convolution", "fully_connected"):
         raise Unsupported("Layermark has int8 only in convolution and fully connected")
-    return replace(sketch, keys={**sketch.keys, **int8_keys(options)})
+    return replace(draft, keys={**draft.keys, **int8_keys(options)})
 
 
 def _layout(options: Options) -> Layout | None:
@@ -112,54 +112,56 @@ def _only_shape(problem: Problem) -> Shape:
     return problem.shapes[0]
 
 
-def _convolution(problem: Problem, options: Options, is_transposed: bool = False) -> Sketch:
+def _convolution(problem: Problem, options: Options, is_transposed: bool = False) -> LayerDraft:
     keys = problem.input_keys() | problem.window_keys(is_transposed)
     keys |= {"num_output": problem.number("oc"), "groups": problem.number("g", 1)}
     keys |= {"bias": _has_bias(options)} | ({"conv_mode": "transpose"} if is_transposed else {})
-    return Sketch("convolution", keys)
+    return LayerDraft("convolution", keys)
 
 
-def _inner_product(problem: Problem, options: Options) -> Sketch:
+def _inner_product(problem: Problem, options: Options) -> LayerDraft:
     keys: Keys = {"num_output": problem.number("oc"), "bias": _has_bias(options)}
-    return Sketch("fully_connected", problem.input_keys() | keys)
+    return LayerDraft("fully_connected", problem.input_keys() | keys)
 
 
-def _pooling(problem: Problem, options: Options) -> Sketch:
+def _pooling(problem: Problem, options: Options) -> LayerDraft:
     keys = problem.input_keys() | problem.window_keys()
     if "dilation_w" in keys:
         raise Unsupported("Layermark's pooling has no dilation")
     word = _algorithm(options, "max", "pooling")
-    return Sketch("pooling", keys | {"pool_mode": POOL_MODES.get(word, word)})
+    return LayerDraft("pooling", keys | {"pool_mode": POOL_MODES.get(word, word)})
 
 
-def _lrn(problem: Problem, options: Options) -> Sketch:
+def _lrn(problem: Problem, options: Options) -> LayerDraft:
     given = {"ls": "5", "alpha": str(2**-13), "beta": "0.75", "k": "1", **problem.entries}
     keys: Keys = {"local_size": given["ls"], **{key: given[key] for key in ("alpha", "beta", "k")}}
     if "within" in options.get("alg", ""):
         keys["lrn_mode"] = "within_channel"
-    return Sketch("lrn", problem.input_keys() | keys)
+    return LayerDraft("lrn", problem.input_keys() | keys)
 
 
-def _batchnorm(problem: Problem, options: Options) -> Sketch:
+def _batchnorm(problem: Problem, options: Options) -> LayerDraft:
     """Whether statistics are computed is up to the flag G, and not to the direction."""
     flags, direction = options.get("flags", ""), options.get("dir", "")
     keys = problem.input_keys() | {"epsilon": problem.entries.get("eps", 1 / 16)}
     forward = [Mode.FORWARD] if direction.startswith("fwd") else []
     modes = [Mode.INFERENCE] if "g" in flags and not direction.startswith("bwd") else forward
-    return Sketch("batchnorm", keys, modes, left_out=["fused ReLU"] * bool({"r", "a"} & set(flags)))
+    return LayerDraft(
+        "batchnorm", keys, modes, left_out=["fused ReLU"] * bool({"r", "a"} & set(flags))
+    )
 
 
-def _layernorm(problem: Problem, options: Options) -> Sketch:
+def _layernorm(problem: Problem, options: Options) -> LayerDraft:
     shape, flags = _only_shape(problem), _computing_flags(options)
     if len(shape) > 2 and _layout(options) in (Layout.NHWC, Layout.NC1HWC0):
         raise Unsupported("Layermark's layernorm is over neighbours in memory")
-    return Sketch("layernorm", layernorm_keys(shape, -1, is_rms="m" in flags))
+    return LayerDraft("layernorm", layernorm_keys(shape, -1, is_rms="m" in flags))
 
 
-def _groupnorm(problem: Problem, options: Options) -> Sketch:
+def _groupnorm(problem: Problem, options: Options) -> LayerDraft:
     _computing_flags(options)
     keys = instancenorm_keys(problem.input_keys(), problem.number("g", 1))
-    return Sketch("instancenorm", keys | {"epsilon": problem.entries.get("eps", 1 / 16)})
+    return LayerDraft("instancenorm", keys | {"epsilon": problem.entries.get("eps", 1 / 16)})
 
 
 def _computing_flags(options: Options) -> str:
@@ -168,13 +170,13 @@ def _computing_flags(options: Options) -> str:
     return flags
 
 
-def _eltwise(problem: Problem, options: Options) -> Sketch:
+def _eltwise(problem: Problem, options: Options) -> LayerDraft:
     word = re.sub(r"(_v2)?((_use)?_dst(_for_bwd)?)?$", "", _algorithm(options, "relu", "eltwise"))
     keys = function_keys(word, number(options, "alpha"), number(options, "beta"))
-    return Sketch("activation", tensor_keys(_only_shape(problem)) | keys)
+    return LayerDraft("activation", tensor_keys(_only_shape(problem)) | keys)
 
 
-def _softmax(problem: Problem, options: Options) -> Sketch:
+def _softmax(problem: Problem, options: Options) -> LayerDraft:
     shape, axis = _only_shape(problem), _axis(options)
     keys = softmax_keys(shape, axis)
     # Only in the plain order are the axes before it one batch.
@@ -182,7 +184,7 @@ def _softmax(problem: Problem, options: Options) -> Sketch:
         if len(shape) - axis > 2:
             raise Unsupported("Layermark has no softmax over the depth")
         keys = tensor_keys(shape) | {"softmax_mode": ("height", "width")[axis - len(shape)]}
-    return Sketch(
+    return LayerDraft(
         "softmax", keys | ({"softmax_algo": "log"} if "log" in options.get("alg", "") else {})
     )
 
@@ -193,61 +195,63 @@ def _two_shapes(problem: Problem, example: str) -> tuple[Shape, Shape]:
     return problem.shapes[0], problem.shapes[1]
 
 
-def _matmul(problem: Problem, options: Options) -> Sketch:
+def _matmul(problem: Problem, options: Options) -> LayerDraft:
     def is_transposed(tag: str) -> bool:
         return tag in ("ba", "acb", "abdc", "abced")
 
     switches = (is_transposed(options.get(tag, "")) for tag in ("stag", "wtag"))
     keys = product_keys(*_two_shapes(problem, "8x64:64x16"), *switches)
-    return Sketch("matmul", keys, layout=Layout.NCHW, left_out=["bias"] * _has_bias(options))
+    return LayerDraft("matmul", keys, layout=Layout.NCHW, left_out=["bias"] * _has_bias(options))
 
 
-def _binary(problem: Problem, options: Options) -> Sketch:
+def _binary(problem: Problem, options: Options) -> LayerDraft:
     if (word := _algorithm(options, "add", "binary")) not in ELTWISE_MODES:
         raise Unsupported(f"Layermark has no eltwise_mode {shorten(word)}")
     first, second = _two_shapes(problem, "8x64:8x64")
     second += (1,) * (len(first) - len(second))
-    return Sketch("eltwise", eltwise_keys(ELTWISE_MODES[word], [first, second]))
+    return LayerDraft("eltwise", eltwise_keys(ELTWISE_MODES[word], [first, second]))
 
 
-def _sum(problem: Problem, options: Options) -> Sketch:
+def _sum(problem: Problem, options: Options) -> LayerDraft:
     count = len(source_types(options)) or 2
-    return Sketch("eltwise", eltwise_keys("sum", [_only_shape(problem)] * count))
+    return LayerDraft("eltwise", eltwise_keys("sum", [_only_shape(problem)] * count))
 
 
-def _reduction(problem: Problem, options: Options) -> Sketch:
+def _reduction(problem: Problem, options: Options) -> LayerDraft:
     word, (x, y) = _algorithm(options, "sum", "reduction"), _two_shapes(problem, "8x64:8x1")
     power = number(options, "p", 1) if "norm" in word else 0
     if (mode := REDUCE_MODES.get((word, power))) is None:
         raise Unsupported(f"Layermark has no reduce_mode {shorten(word)} with p {power:g}")
     if len(x) != len(y) or any(new not in (1, old) for old, new in zip(x, y, strict=True)):
         raise BadInput(f"{y} is no reduction of {x}")
-    return Sketch("reduce", reduce_keys(mode, x, (at for at in range(len(x)) if x[at] != y[at])))
+    return LayerDraft(
+        "reduce", reduce_keys(mode, x, (at for at in range(len(x)) if x[at] != y[at]))
+    )
 
 
-def _concat(problem: Problem, options: Options) -> Sketch:
+def _concat(problem: Problem, options: Options) -> LayerDraft:
     first, _ = _two_shapes(problem, "8x64:8x32")
-    return Sketch("concat", tensor_keys(first) | part_keys(problem.shapes, _axis(options)))
+    return LayerDraft("concat", tensor_keys(first) | part_keys(problem.shapes, _axis(options)))
 
 
-def _resampling(problem: Problem, options: Options) -> Sketch:
+def _resampling(problem: Problem, options: Options) -> LayerDraft:
     word = _algorithm(options, "nearest", "resampling")
     keys = problem.input_keys() | {"resize_mode": RESIZE_MODES.get(word, word)}
     sizes = [problem.number(f"o{axis}") for axis in problem.axes]
-    return Sketch("resize", keys | window_keys(output_size=sizes))
+    return LayerDraft("resize", keys | window_keys(output_size=sizes))
 
 
-def _reorder(problem: Problem, options: Options) -> Sketch:
+def _reorder(problem: Problem, options: Options) -> LayerDraft:
     source, result = (layout_of(options.get(tag, "abx")) for tag in ("stag", "dtag"))
     if options.get("ddt", "f32") not in (source_types(options) or ["f32"]):
         raise Unsupported("it converts a type")
     if Layout.ANY in (source, result):
         raise Unsupported("it converts a layout that Layermark has no name for")
     keys = {"from_layout": "same" if source is result else source}
-    return Sketch("bypass", tensor_keys(_only_shape(problem)) | keys, layout=result)
+    return LayerDraft("bypass", tensor_keys(_only_shape(problem)) | keys, layout=result)
 
 
-_READERS: dict[str, Callable[[Problem, Options], Sketch]] = {
+_READERS: dict[str, Callable[[Problem, Options], LayerDraft]] = {
     "conv": _convolution,
     "deconv": lambda problem, options: _convolution(problem, options, is_transposed=True),
     "ip": _inner_product,

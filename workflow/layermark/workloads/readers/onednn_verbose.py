@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from layermark.core.errors import BadInput, Unsupported
+from layermark.workloads.readers.draft import LayerDraft
 from layermark.workloads.readers.onednn_descriptor import Problem, parse_problem
-from layermark.workloads.readers.onednn_primitives import DRIVERS, sketch_of
-from layermark.workloads.readers.sketch import Sketch
+from layermark.workloads.readers.onednn_primitives import DRIVERS, draft_of
 
 MARK = "nn_verbose,"
 START = re.compile(rf"{MARK}(?:v\d+,)?(?:[\d.]+,)?(?:(\w+),)??(exec|info|create)[:\w]*,")
@@ -49,7 +49,7 @@ class Execution(NamedTuple):
     def what(self) -> str:
         return self.fields.get("primitive", "graph partition" if not self.template else "line")
 
-    def sketch(self) -> Sketch:
+    def draft(self) -> LayerDraft:
         if not self.template:
             raise Unsupported("a partition of the graph API does not show its layers")
         fields = self.fields
@@ -59,7 +59,7 @@ class Execution(NamedTuple):
         problem = (
             parse_problem(fields["problem_desc"]) if driver in DRIVERS else Problem({}, [], "", 1)
         )
-        return sketch_of(driver, problem, _options(fields))
+        return draft_of(driver, problem, _options(fields))
 
 
 class Reader:

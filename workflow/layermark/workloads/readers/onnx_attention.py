@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import helper
 
-from layermark.workloads.readers.onnx_formulas import Fused, Graph
+from layermark.workloads.readers.onnx_formulas import Fused, OnnxGraph
 from layermark.workloads.readers.onnx_nodes.products import SPELLED_OUT
 from layermark.workloads.readers.onnx_shapes import Tensors
 
@@ -27,7 +27,7 @@ class _Trail(NamedTuple):
     masks: tuple[_Mask, ...] = ()
 
 
-def attentions(graph: Graph, last: int) -> Iterator[Fused]:
+def attentions(graph: OnnxGraph, last: int) -> Iterator[Fused]:
     """Those that end in this node."""
     end, inputs = graph.nodes[last], graph.inputs(last)
     if end.operator == "Attention" and end.has_input(3) and not end.get("is_causal"):
@@ -54,7 +54,7 @@ def attentions(graph: Graph, last: int) -> Iterator[Fused]:
             yield Fused(nodes, helper.make_node(SPELLED_OUT, operands, [], is_causal=is_causal))
 
 
-def _back_to(operator: str, graph: Graph, trail: _Trail) -> Iterator[tuple[_Trail, int]]:
+def _back_to(operator: str, graph: OnnxGraph, trail: _Trail) -> Iterator[tuple[_Trail, int]]:
     """Each way to a node of this operator, and its position."""
     if (at := graph.writers.get(trail.tensor)) is None or len(trail.nodes) > _MOST_STEPS:
         return
@@ -65,7 +65,7 @@ def _back_to(operator: str, graph: Graph, trail: _Trail) -> Iterator[tuple[_Trai
         yield from _back_to(operator, graph, longer)
 
 
-def _steps(graph: Graph, at: int) -> Iterator[_Trail]:
+def _steps(graph: OnnxGraph, at: int) -> Iterator[_Trail]:
     match graph.nodes[at].operator, graph.inputs(at):
         case "Cast" | "Identity", [x]:
             yield _Trail(x, (at,))
@@ -84,7 +84,7 @@ def _steps(graph: Graph, at: int) -> Iterator[_Trail]:
                 yield _Trail(left, (at,), (_Mask(condition),))
 
 
-def _scaled(graph: Graph, at: int) -> str | None:
+def _scaled(graph: OnnxGraph, at: int) -> str | None:
     """The tensor that this node multiplies by one number, if that is what it does."""
     match graph.nodes[at].operator, graph.inputs(at):
         case "Mul" | "Div", [x, factor] if graph.number(factor):
@@ -94,7 +94,7 @@ def _scaled(graph: Graph, at: int) -> str | None:
     return None
 
 
-def _unscaled(graph: Graph, tensor: str) -> _Trail:
+def _unscaled(graph: OnnxGraph, tensor: str) -> _Trail:
     at = graph.writers.get(tensor)
     x = None if at is None or len(graph.readers[tensor]) > 1 else _scaled(graph, at)
     return _Trail(x, (at,)) if x and at is not None else _Trail(tensor)

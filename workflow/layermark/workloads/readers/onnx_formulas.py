@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import onnx
 
-from layermark.workloads.readers.onnx_nodes.node import Node
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode
 from layermark.workloads.readers.onnx_shapes import MEASURES, Tensors
 
 _ROUNDING = 4e-3  # of a constant that is kept in bf16
@@ -35,9 +35,9 @@ class _Factor(NamedTuple):
     is_divisor: bool = False
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self, proto: onnx.GraphProto, tensors: Tensors) -> None:
-        self.nodes = [Node(node, tensors) for node in proto.node]
+        self.nodes = [OnnxNode(node, tensors) for node in proto.node]
         self._tensors = tensors
         self.writers: dict[str, int] = {}
         self.readers: dict[str, set[int]] = defaultdict(set)

@@ -10,17 +10,17 @@ from onnx import helper
 
 from layermark.core.errors import BadInput, Unsupported
 from layermark.workloads.readers.onnx_attention import attentions
-from layermark.workloads.readers.onnx_formulas import Fused, Graph, Match
-from layermark.workloads.readers.onnx_nodes import sketch_of
-from layermark.workloads.readers.onnx_nodes.node import MALFORMED, Node
+from layermark.workloads.readers.onnx_formulas import Fused, Match, OnnxGraph
+from layermark.workloads.readers.onnx_nodes import draft_of
+from layermark.workloads.readers.onnx_nodes.node import MALFORMED, OnnxNode
 from layermark.workloads.readers.onnx_nodes.products import is_bias
 from layermark.workloads.readers.onnx_shapes import Tensors
 
-Fusion = Callable[[Graph, Match], onnx.NodeProto | None]
+Fusion = Callable[[OnnxGraph, Match], onnx.NodeProto | None]
 
 
 def fused_nodes(proto: onnx.GraphProto, tensors: Tensors) -> list[onnx.NodeProto]:
-    graph, nodes = Graph(proto, tensors), dict(enumerate(proto.node))
+    graph, nodes = OnnxGraph(proto, tensors), dict(enumerate(proto.node))
     for last in reversed(range(len(nodes))):  # so that the longest formula wins
         end = graph.nodes[last].proto
         # What cannot be read as one layer is read node by node.
@@ -29,7 +29,7 @@ def fused_nodes(proto: onnx.GraphProto, tensors: Tensors) -> list[onnx.NodeProto
             for parts, fused in found:
                 if parts <= nodes.keys() and graph.is_closed(parts, last):
                     fused.output[:], fused.name = end.output, fused.name or end.name
-                    sketch_of(Node(fused, tensors))
+                    draft_of(OnnxNode(fused, tensors))
                     for at in parts:
                         del nodes[at]
                     nodes[last] = fused
@@ -37,7 +37,7 @@ def fused_nodes(proto: onnx.GraphProto, tensors: Tensors) -> list[onnx.NodeProto
     return [nodes[at] for at in sorted(nodes)]
 
 
-def _formulas(graph: Graph, last: int) -> Iterator[Fused]:
+def _formulas(graph: OnnxGraph, last: int) -> Iterator[Fused]:
     if graph.nodes[last].operator in ("Add", "Mul", "Div"):
         for formula, fuse in _FORMULAS.items():
             for match in graph.matches(formula, last):
@@ -45,11 +45,11 @@ def _formulas(graph: Graph, last: int) -> Iterator[Fused]:
                     yield Fused(match.nodes, fused)
 
 
-def _activation(operator: str, _: Graph, match: Match, approximate: str = "") -> onnx.NodeProto:
+def _activation(operator: str, _: OnnxGraph, match: Match, approximate: str = "") -> onnx.NodeProto:
     return helper.make_node(operator, [match.names["x"]], [], approximate=approximate or None)
 
 
-def _norm(operator: str, graph: Graph, match: Match) -> onnx.NodeProto | None:
+def _norm(operator: str, graph: OnnxGraph, match: Match) -> onnx.NodeProto | None:
     inputs = [match.names[role] for role in ("x", "scale", "shift") if role in match.names]
     means = [graph.nodes[at] for at in match.nodes if graph.nodes[at].operator == "ReduceMean"]
     rank, epsilon = len(means[0].shape(0)), graph.number(match.names["epsilon"])
@@ -66,15 +66,15 @@ def _norm(operator: str, graph: Graph, match: Match) -> onnx.NodeProto | None:
     return helper.make_node(operator, inputs, [], axis=first, epsilon=epsilon)
 
 
-def _biased(graph: Graph, match: Match) -> onnx.NodeProto | None:
+def _biased(graph: OnnxGraph, match: Match) -> onnx.NodeProto | None:
     node, bias = graph.nodes[min(match.nodes)], match.names["bias"]
-    sketch, shape = sketch_of(node), node.tensors.shape(bias)
-    image_rank = len(node.shape(0)) - 2 if sketch.kind == "convolution" else 0
+    draft, shape = draft_of(node), node.tensors.shape(bias)
+    image_rank = len(node.shape(0)) - 2 if draft.kind == "convolution" else 0
     if (
-        sketch.kind == "matmul"
+        draft.kind == "matmul"
         or node.has_input(2)
         or bias not in node.tensors.constants
-        or not is_bias(shape or (), sketch.keys["num_output"], image_rank)
+        or not is_bias(shape or (), draft.keys["num_output"], image_rank)
     ):
         return None
     fused = helper.make_node(node.operator, [*node.proto.input[:2], bias], [], node.proto.name)

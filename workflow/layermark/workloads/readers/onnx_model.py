@@ -14,12 +14,12 @@ from onnx import inliner
 from layermark.core.errors import BadInput, Unsupported, reported_at, warn
 from layermark.core.layer import Layer
 from layermark.core.values import shorten
-from layermark.workloads.item import Item
+from layermark.workloads.readers.draft import LayerDraft
 from layermark.workloads.readers.onnx_fusion import fused_nodes
-from layermark.workloads.readers.onnx_nodes import sketch_of
-from layermark.workloads.readers.onnx_nodes.node import MALFORMED, Node
+from layermark.workloads.readers.onnx_nodes import draft_of
+from layermark.workloads.readers.onnx_nodes.node import MALFORMED, OnnxNode
 from layermark.workloads.readers.onnx_shapes import Tensors, size_names
-from layermark.workloads.readers.sketch import Sketch
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 
 
@@ -56,8 +56,8 @@ class _Reader:
 
     def add(self, proto: onnx.NodeProto, previous: int | None) -> None:
         workload = self._workload
-        sketch, item = self._read(proto, 1)
-        if sketch.kind == "eltwise" and not self._fixed_batch and self._has_shapes(proto, 2):
+        draft, item = self._read(proto, 1)
+        if draft.kind == "eltwise" and not self._fixed_batch and self._has_shapes(proto, 2):
             self._read(proto, 2)  # a batch of one hides an operand that is broadcast over it
         if previous is not None:
             fits = workload.items[previous].layer.output_shape == item.layer.input_shape
@@ -65,22 +65,22 @@ class _Reader:
         item = replace(item, is_linked=True, previous=previous)
         scaling = partial(self._at_batch, proto, item)
         item = replace(item, states_batch=bool(self._fixed_batch), scaling=scaling)
-        sketch.add_to(workload, item, workload.at())
+        draft.add_to(workload, item, workload.at())
 
     def _has_shapes(self, proto: onnx.NodeProto, batch: int) -> bool:
         return None not in map(self._tensors(batch).shape, proto.input)
 
-    def _read(self, proto: onnx.NodeProto, batch: int) -> tuple[Sketch, Item]:
+    def _read(self, proto: onnx.NodeProto, batch: int) -> tuple[LayerDraft, SourceLayer]:
         with _well_formed("is malformed"):
             tensors = self._tensors(batch)
-            sketch = sketch_of(Node(proto, tensors))
-            item = sketch.item(self._workload, str(proto.name))
+            draft = draft_of(OnnxNode(proto, tensors))
+            item = draft.item(self._workload, str(proto.name))
             inferred = tensors.shape(proto.output[0])
         if inferred and math.prod(inferred) != math.prod(ours := item.layer.output_shape):
             raise Unsupported(f"its output is {inferred} to ONNX, but {ours} to Layermark")
-        return sketch, item
+        return draft, item
 
-    def _at_batch(self, proto: onnx.NodeProto, item: Item, batch: int) -> Layer:
+    def _at_batch(self, proto: onnx.NodeProto, item: SourceLayer, batch: int) -> Layer:
         layer, own = item.layer, self._fixed_batch or 1
         if self._fixed_batch and layer.n % own == 0:
             return layer.with_batch(layer.n // own * batch)

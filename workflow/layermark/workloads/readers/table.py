@@ -9,13 +9,12 @@ from functools import cache
 from itertools import islice, zip_longest
 from typing import NamedTuple, get_type_hints
 
-from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.axes import Layout, Mode, Precision, parse_layout, parse_mode, parse_precision
 from layermark.core.errors import BadInput, reported_at
 from layermark.core.layer import Layer
 from layermark.core.values import parse_key, shorten, suggestion, whole
 from layermark.layers import KINDS, layer_type
-from layermark.workloads.axes import PARSERS
-from layermark.workloads.item import Item, make_item, stating
+from layermark.workloads.source_layer import SourceLayer, make_source_layer, stating
 from layermark.workloads.workload import Workload
 
 _OWN = ("type", "name", "count", "propagation", "mode", "precision", "layout")
@@ -127,7 +126,7 @@ def _filled(header: Header, cells: list[str]) -> dict[str, str]:
     return keys
 
 
-def _item(cells: dict[str, str], delimiter: str, workload: Workload) -> Item:
+def _item(cells: dict[str, str], delimiter: str, workload: Workload) -> SourceLayer:
     if "type" not in cells:
         raise BadInput("this row has no type")
     kind = layer_type(cells.pop("type"))
@@ -136,12 +135,12 @@ def _item(cells: dict[str, str], delimiter: str, workload: Workload) -> Item:
     precision, layout = cells.pop("precision", None), cells.pop("layout", None)
     keys = {key: _number(cell, key in _fractional(kind), delimiter) for key, cell in cells.items()}
     count = parse_key("count", keys.pop("count", "1"), whole(1))
-    item = make_item(kind, keys | {"name": name}, workload.at(), source=workload.name)
+    item = make_source_layer(kind, keys | {"name": name}, workload.at(), source=workload.name)
     return stating(
         replace(item, count=count),
-        [Mode(parse_key("mode", mode.replace(" ", "_"), PARSERS["modes"])) for mode in modes],
-        Precision(parse_key("precision", precision, PARSERS["precisions"])) if precision else None,
-        Layout(parse_key("layout", layout, PARSERS["layouts"])) if layout else None,
+        [Mode(parse_key("mode", mode.replace(" ", "_"), parse_mode)) for mode in modes],
+        Precision(parse_key("precision", precision, parse_precision)) if precision else None,
+        Layout(parse_key("layout", layout, parse_layout)) if layout else None,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from layermark.layers import split_layer
-from layermark.workloads.item import make_item
+from layermark.workloads.source_layer import make_source_layer
 from layermark.workloads.workload import Workload
 
 
@@ -21,7 +21,9 @@ class Chain:
             keys["propagation"] = "false"
         else:
             keys |= dict(zip("chw", map(str, items[self.last].layer.output_shape[1:]), strict=True))
-        item = make_item(kind, keys | {"name": name}, self.workload.at(), source=self.workload.name)
+        item = make_source_layer(
+            kind, keys | {"name": name}, self.workload.at(), source=self.workload.name
+        )
         items.append(replace(item, is_linked=True, previous=self.last))
         self.last = len(items) - 1
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from layermark.core.layer import Layer
 from layermark.layers import split_layer
-from layermark.workloads.item import make_item
-from layermark.workloads.readers.sketch import NO_SUCH_LAYER, WITHOUT_IT
+from layermark.workloads.readers.draft import NO_SUCH_LAYER, WITHOUT_IT
+from layermark.workloads.source_layer import make_source_layer
 from layermark.workloads.workload import Skipped, Workload
 
 LENGTH = "sequence_length"
@@ -21,7 +21,7 @@ class Stack:
         """`rows` is its n for each sequence of a batch: one a token, if it is left out."""
         kind, keys = split_layer(quoted)
         keys |= {"name": name, "n": str(self.tokens if rows is None else rows)}
-        item = make_item(kind, keys, self.workload.at(), source=self.workload.name)
+        item = make_source_layer(kind, keys, self.workload.at(), source=self.workload.name)
 
         def at_batch(batch: int) -> Layer:
             return item.layer.with_batch(item.layer.n * batch)

@@ -9,10 +9,10 @@ from typing import ClassVar, TypeVar
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.layer import Layer
-from layermark.workloads.item import Item
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 
-Use = tuple[Item, Case]
+Use = tuple[SourceLayer, Case]
 Word = TypeVar("Word")
 
 
@@ -38,20 +38,20 @@ class Writer(ABC):
 
     def arranged(self, uses: Sequence[Use]) -> list[Use]:
         """Each case once, under its first name and with the sum of its counts."""
-        merged: dict[Case, Item] = {}
+        merged: dict[Case, SourceLayer] = {}
         for item, case in uses:
             first = merged.get(case, replace(item, count=0))
             merged[case] = replace(first, count=first.count + item.count)
         return [(item, case) for case, item in merged.items()]
 
     @abstractmethod
-    def text(self, item: Item, case: Case) -> str:
+    def text(self, item: SourceLayer, case: Case) -> str:
         """As near as the format comes. Raises `Unsupported` if it has nothing like the layer."""
 
     @abstractmethod
     def read(self, text: str, workload: Workload) -> None: ...
 
-    def read_back(self, text: str) -> Item:
+    def read_back(self, text: str) -> SourceLayer:
         self.read(text, workload := Workload("", ""))
         if not workload.items:
             raise Unsupported(workload.skipped[0].reason)

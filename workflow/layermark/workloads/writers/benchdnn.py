@@ -9,7 +9,6 @@ from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.values import spell
 from layermark.layers.activation import Activation
-from layermark.workloads.item import Item
 from layermark.workloads.readers.benchdnn import read_batch
 from layermark.workloads.readers.onednn_eltwise import FUNCTIONS
 from layermark.workloads.readers.onednn_primitives import (
@@ -18,6 +17,7 @@ from layermark.workloads.readers.onednn_primitives import (
     REDUCE_MODES,
     RESIZE_MODES,
 )
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 from layermark.workloads.writers._base import Writer, plain, sizes, word_for
 
@@ -36,7 +36,7 @@ _ONLY_FORWARD = ("matmul", "eltwise", "reduce", "concat", "bypass")
 
 
 class Benchdnn(Writer):
-    def text(self, item: Item, case: Case) -> str:
+    def text(self, item: SourceLayer, case: Case) -> str:
         driver, options, problem = _command(case.layer, case)
         name = plain(item.name) + (f"*{item.count}" if item.count != 1 else "")
         words = (f"--{key}={spell(value)}" for key, value in options.items())

@@ -8,8 +8,8 @@ from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.values import spell
-from layermark.workloads.item import Item
 from layermark.workloads.readers.dnnmark import read_dnnmark
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 from layermark.workloads.writers._base import Use, Writer, plain
 
@@ -43,7 +43,7 @@ class Dnnmark(Writer):
             sections.setdefault((id(item), replace(case, mode=Mode.FORWARD)), (item, case))
         return list(sections.values())
 
-    def text(self, item: Item, case: Case) -> str:
+    def text(self, item: SourceLayer, case: Case) -> str:
         layer = case.layer
         if layer.kind not in _SECTIONS:
             raise Unsupported(f"there is no {layer.kind}")

@@ -6,7 +6,6 @@ from layermark.core.axes import Layout, Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.values import spell
-from layermark.workloads.item import Item
 from layermark.workloads.readers import logs
 from layermark.workloads.readers.miopen import (
     ACTIVATIONS,
@@ -17,6 +16,7 @@ from layermark.workloads.readers.miopen import (
     REDUCE_MODES,
     SOFTMAX_ALGOS,
 )
+from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 from layermark.workloads.writers._base import Writer, sizes, word_for
 
@@ -47,7 +47,7 @@ _ONLY_FORWARD = ("matmul", "instancenorm", "eltwise", "reduce", "concat")
 
 
 class Miopen(Writer):
-    def text(self, item: Item, case: Case) -> str:
+    def text(self, item: SourceLayer, case: Case) -> str:
         operation, flags = _command(case.layer, case)
         suffix = _SUFFIXES.get(case.precision, "")
         if suffix and suffix not in _TYPES.get(operation, ["fp16"]):

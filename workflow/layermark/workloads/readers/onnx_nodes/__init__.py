@@ -7,6 +7,7 @@ import onnx
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.core.values import shorten
+from layermark.workloads.readers.draft import NO_SUCH_LAYER, LayerDraft
 from layermark.workloads.readers.onnx_nodes import (
     movement,
     pointwise,
@@ -15,8 +16,7 @@ from layermark.workloads.readers.onnx_nodes import (
     statistics,
     windows,
 )
-from layermark.workloads.readers.onnx_nodes.node import Node, Readers
-from layermark.workloads.readers.sketch import NO_SUCH_LAYER, Sketch
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 # Every exporter writes float32 unless it is told otherwise, so that states no precision.
 _PRECISIONS: dict[int, Precision | None] = {
@@ -35,7 +35,7 @@ _READERS: Readers = {
 }
 
 
-def sketch_of(node: Node) -> Sketch:
+def draft_of(node: OnnxNode) -> LayerDraft:
     proto, tensors = node.proto, node.tensors
     if tensors.constants.issuperset(proto.output):
         raise Unsupported("it works only on constants and shapes")

@@ -8,8 +8,8 @@ import numpy as np
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array
 from layermark.core.values import shorten
-from layermark.workloads.readers.onnx_nodes.node import Node, Readers
-from layermark.workloads.readers.sketch import Keys, Sketch, part_keys, tensor_keys, window_keys
+from layermark.workloads.readers.draft import Keys, LayerDraft, part_keys, tensor_keys, window_keys
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 _RESIZE_MODES = {"nearest": "nearest", "linear": "bilinear"}
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -21,17 +21,17 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 _MOST_COMPARED = 1 << 20  # positions along one axis
 
 
-def _concat(node: Node) -> Sketch:
+def _concat(node: OnnxNode) -> LayerDraft:
     keys = part_keys(node.input_shapes, node.get("axis", 1))
-    return Sketch("concat", tensor_keys(node.shape(0)) | keys)
+    return LayerDraft("concat", tensor_keys(node.shape(0)) | keys)
 
 
-def _split(node: Node) -> Sketch:
+def _split(node: OnnxNode) -> LayerDraft:
     keys = part_keys(node.output_shapes, node.get("axis", 0))
-    return Sketch("split", tensor_keys(node.shape(0)) | keys)
+    return LayerDraft("split", tensor_keys(node.shape(0)) | keys)
 
 
-def _pad(node: Node) -> Sketch:
+def _pad(node: OnnxNode) -> LayerDraft:
     x, mode = node.shape(0), node.get("mode", "constant")
     pads = np.zeros((2, len(x)), int)
     pads[:, node.integers("axes", 3) or slice(None)] = np.reshape(node.get("pads", [], 1), (2, -1))
@@ -44,10 +44,10 @@ def _pad(node: Node) -> Sketch:
     keys = window_keys(pad=pads[0, 2:].tolist(), pad_end=pads[1, 2:].tolist()) | {"pad_mode": mode}
     if mode == "constant":
         keys["pad_value"] = node.get("value", 0, 2)
-    return Sketch("pad", tensor_keys(x) | keys)
+    return LayerDraft("pad", tensor_keys(x) | keys)
 
 
-def _resize(node: Node) -> Sketch:
+def _resize(node: OnnxNode) -> LayerDraft:
     x, (y,), mode = node.shape(0), node.output_shapes, node.get("mode", "nearest")
     if x[:2] != y[:2] or len(x) < 3:
         raise Unsupported("Layermark resizes only the axes of an image")
@@ -63,10 +63,10 @@ def _resize(node: Node) -> Sketch:
     if keeps_ratio or not is_whole or not all(_reads_as_ours(node, *pair) for pair in pairs):
         raise Unsupported("it samples other points than Layermark's half-pixel centres")
     keys: Keys = {"resize_mode": _RESIZE_MODES[mode]}
-    return Sketch("resize", tensor_keys(x) | window_keys(output_size=y[2:]) | keys)
+    return LayerDraft("resize", tensor_keys(x) | window_keys(output_size=y[2:]) | keys)
 
 
-def _reads_as_ours(node: Node, size: int, output: int) -> bool:
+def _reads_as_ours(node: OnnxNode, size: int, output: int) -> bool:
     """Conventions often agree: all do on nearest neighbours at a whole factor."""
     steps, is_old = np.arange(min(output, _MOST_COMPARED)), node.opset < 11
     ours = (2 * steps + 1) * size / (2 * output) - 0.5
@@ -89,7 +89,7 @@ def _reads_as_ours(node: Node, size: int, output: int) -> bool:
 
 
 READERS: Readers = {
-    "Identity": lambda node: Sketch("bypass", tensor_keys(node.shape(0))),
+    "Identity": lambda node: LayerDraft("bypass", tensor_keys(node.shape(0))),
     "Concat": _concat,
     "Split": _split,
     "Pad": _pad,

@@ -9,15 +9,15 @@ import onnx
 
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Shape
+from layermark.workloads.readers.draft import LayerDraft
 from layermark.workloads.readers.onnx_shapes import Tensors
-from layermark.workloads.readers.sketch import Sketch
 
 # Protobuf lets any field have any type or length, and these are what reading one then raises.
 MALFORMED = (TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     proto: onnx.NodeProto
     tensors: Tensors
 
@@ -63,7 +63,7 @@ class Node:
         return [int(each) for each in np.ravel(self.get(name, [], position))]
 
 
-Readers = dict[str, Callable[[Node], Sketch]]
+Readers = dict[str, Callable[[OnnxNode], LayerDraft]]
 
 
 def _as_typed(value: Any) -> Any:

@@ -3,14 +3,14 @@
 import math
 
 from layermark.core.errors import Unsupported
-from layermark.workloads.readers.onnx_nodes.node import Node, Readers
-from layermark.workloads.readers.sketch import (
-    Sketch,
+from layermark.workloads.readers.draft import (
+    LayerDraft,
     activation_keys,
     clip_keys,
     eltwise_keys,
     tensor_keys,
 )
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 # Our function, and its coefficient unless the attribute alpha gives another.
 _FUNCTIONS: dict[str, tuple[str, float | None]] = {
@@ -34,11 +34,11 @@ _FIXED: dict[str, dict[str, float]] = {
 _ELTWISE_MODES = {"Add": "sum", "Sum": "sum", "Mul": "prod", "Max": "max"}
 
 
-def _activation(node: Node, mode: str, coefficient: float | None = None) -> Sketch:
-    return Sketch("activation", tensor_keys(node.shape(0)) | activation_keys(mode, coefficient))
+def _activation(node: OnnxNode, mode: str, coefficient: float | None = None) -> LayerDraft:
+    return LayerDraft("activation", tensor_keys(node.shape(0)) | activation_keys(mode, coefficient))
 
 
-def _function(node: Node) -> Sketch:
+def _function(node: OnnxNode) -> LayerDraft:
     mode, coefficient = _FUNCTIONS[node.operator]
     for name, ours in _FIXED.get(node.operator, {}).items():
         if not math.isclose(node.get(name, ours), ours, rel_tol=1e-4):
@@ -46,7 +46,7 @@ def _function(node: Node) -> Sketch:
     return _activation(node, mode, coefficient and node.get("alpha", coefficient))
 
 
-def _with_operand(node: Node, mode: str, name: str) -> Sketch:
+def _with_operand(node: OnnxNode, mode: str, name: str) -> LayerDraft:
     if math.prod(node.shape(1)) != 1:
         raise Unsupported(f"Layermark's {mode} has one {name} for all elements")
     if (value := node.get(name, None, 1)) == 2 and mode == "pow":
@@ -54,24 +54,24 @@ def _with_operand(node: Node, mode: str, name: str) -> Sketch:
     return _activation(node, mode, value)
 
 
-def _clip(node: Node) -> Sketch:
+def _clip(node: OnnxNode) -> LayerDraft:
     keys = clip_keys(node.get("min", -math.inf, 1), node.get("max", math.inf, 2))
-    return Sketch("activation", tensor_keys(node.shape(0)) | keys)
+    return LayerDraft("activation", tensor_keys(node.shape(0)) | keys)
 
 
-def _gelu(node: Node) -> Sketch:
+def _gelu(node: OnnxNode) -> LayerDraft:
     return _activation(node, "gelu_tanh" if node.get("approximate") == "tanh" else "gelu")
 
 
-def _eltwise(node: Node) -> Sketch:
+def _eltwise(node: OnnxNode) -> LayerDraft:
     if node.operator == "Mul" and len(set(node.proto.input)) == 1:
         return _activation(node, "square")
-    return Sketch("eltwise", eltwise_keys(_ELTWISE_MODES[node.operator], node.input_shapes))
+    return LayerDraft("eltwise", eltwise_keys(_ELTWISE_MODES[node.operator], node.input_shapes))
 
 
-def _dropout(node: Node) -> Sketch:
+def _dropout(node: OnnxNode) -> LayerDraft:
     keys = {"dropout_probability": node.get("ratio", 0.5, 1)}
-    return Sketch("dropout", tensor_keys(node.shape(0)) | keys)
+    return LayerDraft("dropout", tensor_keys(node.shape(0)) | keys)
 
 
 READERS: Readers = {

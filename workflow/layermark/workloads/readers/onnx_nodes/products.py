@@ -5,21 +5,21 @@ from dataclasses import replace
 
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Shape
-from layermark.workloads.readers.onnx_nodes.node import Node, Readers
-from layermark.workloads.readers.sketch import Sketch, attention_keys, product_keys
+from layermark.workloads.readers.draft import LayerDraft, attention_keys, product_keys
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 SPELLED_OUT = "SpelledOutAttention"  # no operator of the standard: `onnx_attention` makes it
 _ATTENTION_KNOWS = {"is_causal", "q_num_heads", "kv_num_heads", "scale", "softmax_precision"}
 
 
-def product(node: Node) -> Sketch:
+def product(node: OnnxNode) -> LayerDraft:
     """Gemm's, or a MatMul's, which has a third input where a bias was fused into it."""
-    sketch = _bare_product(node, bool(node.get("transA")), bool(node.get("transB")))
+    draft = _bare_product(node, bool(node.get("transA")), bool(node.get("transB")))
     if not node.has_input(2) or not node.get("beta", 1):
-        return sketch
-    if sketch.kind == "matmul" or not is_bias(node.shape(2), sketch.keys["num_output"]):
-        return replace(sketch, left_out=["addend of Gemm"])
-    return replace(sketch, keys={**sketch.keys, "bias": True})
+        return draft
+    if draft.kind == "matmul" or not is_bias(node.shape(2), draft.keys["num_output"]):
+        return replace(draft, left_out=["addend of Gemm"])
+    return replace(draft, keys={**draft.keys, "bias": True})
 
 
 def is_bias(shape: Shape, outputs: object, image_rank: int = 0) -> bool:
@@ -28,7 +28,7 @@ def is_bias(shape: Shape, outputs: object, image_rank: int = 0) -> bool:
     return shape[-len(wanted) :] == wanted and math.prod(shape) == outputs
 
 
-def _bare_product(node: Node, *switches: bool) -> Sketch:
+def _bare_product(node: OnnxNode, *switches: bool) -> LayerDraft:
     """Fully connected if every row meets the same matrix, unless the model computes that."""
     left, right = node.shape(0), node.shape(1)
     left, right = (1, *left) if len(left) < 2 else left, (*right, 1) if len(right) < 2 else right
@@ -43,13 +43,13 @@ def _bare_product(node: Node, *switches: bool) -> Sketch:
         or (len(right) == 2 and (len(left) > 2 or second not in tensors.computed))
     )
     if not is_shared or keys["transpose_a"]:
-        return Sketch("matmul", keys)
-    return Sketch(
+        return LayerDraft("matmul", keys)
+    return LayerDraft(
         "fully_connected", {"n": math.prod(left[:-1]), "c": left[-1], "num_output": right[-1]}
     )
 
 
-def _attention(node: Node) -> Sketch:
+def _attention(node: OnnxNode) -> LayerDraft:
     if any(node.proto.input[4:]):
         raise Unsupported("Layermark's attention takes no cache")
     if any(node.proto.output[1:]):
@@ -61,18 +61,18 @@ def _attention(node: Node) -> Sketch:
     return _attending(node, q, k, v)
 
 
-def _spelled_out_attention(node: Node) -> Sketch:
+def _spelled_out_attention(node: OnnxNode) -> LayerDraft:
     """Its keys are transposed. With three axes, the heads are a part of the batch."""
     q, k, v = ((s[0], 1, *s[1:]) if len(s) == 3 else s for s in map(node.shape, range(3)))
     return _attending(node, q, (*k[:-2], k[-1], k[-2]), v)
 
 
-def _attending(node: Node, q: Shape, k: Shape, v: Shape) -> Sketch:
+def _attending(node: OnnxNode, q: Shape, k: Shape, v: Shape) -> LayerDraft:
     keys = attention_keys(q, k, v, bool(node.get("is_causal")))
-    return Sketch("attention", keys, left_out=["mask of attention"] * node.has_input(3))
+    return LayerDraft("attention", keys, left_out=["mask of attention"] * node.has_input(3))
 
 
-def _by_heads(node: Node, position: int, attribute: str) -> Shape:
+def _by_heads(node: OnnxNode, position: int, attribute: str) -> Shape:
     if len(shape := node.shape(position)) != 3:
         return shape
     heads = node.get(attribute)

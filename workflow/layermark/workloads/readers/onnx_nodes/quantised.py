@@ -8,21 +8,23 @@ from functools import partial
 from onnx import helper
 
 from layermark.core.errors import Unsupported
-from layermark.workloads.readers.onnx_nodes.node import Node, Readers
+from layermark.workloads.readers.draft import Keys, LayerDraft
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 from layermark.workloads.readers.onnx_nodes.products import product
 from layermark.workloads.readers.onnx_nodes.windows import convolution
-from layermark.workloads.readers.sketch import Keys, Sketch
 
 _QLINEAR_INPUTS = ("x", "x_scale", "x_zero", "w", "w_scale", "w_zero", "y_scale", "y_zero", "b")
 _INTEGER_INPUTS = ("x", "w", "x_zero", "w_zero")
 
 
-def _quantised(read: Callable[[Node], Sketch], roles: tuple[str, ...], node: Node) -> Sketch:
+def _quantised(
+    read: Callable[[OnnxNode], LayerDraft], roles: tuple[str, ...], node: OnnxNode
+) -> LayerDraft:
     names, tensors = dict(zip(roles, node.proto.input, strict=False)), node.tensors
     bare = helper.make_node(node.operator, [names.get(role, "") for role in ("x", "w", "b")], [])
     bare.attribute.extend(node.proto.attribute)
-    sketch = read(Node(bare, tensors))
-    if sketch.kind == "matmul":
+    draft = read(OnnxNode(bare, tensors))
+    if draft.kind == "matmul":
         raise Unsupported("Layermark's int8 needs one matrix of weights for all rows")
 
     def is_zero(role: str) -> bool:
@@ -38,7 +40,7 @@ def _quantised(read: Callable[[Node], Sketch], roles: tuple[str, ...], node: Nod
     keys["zero_points"] = "both" if "w_zero" in shifts else "data" if shifts else "none"
     if "w_scale" in names:
         keys["scale_mode"] = "per_tensor" if is_single("w_scale") else "per_channel"
-    return replace(sketch, keys={**sketch.keys, **keys})
+    return replace(draft, keys={**draft.keys, **keys})
 
 
 READERS: Readers = {

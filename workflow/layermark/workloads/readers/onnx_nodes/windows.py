@@ -5,11 +5,11 @@ from dataclasses import replace
 from layermark.core.errors import BadInput, Unsupported
 from layermark.core.tensors import Shape
 from layermark.layers._windows import Axis
-from layermark.workloads.readers.onnx_nodes.node import Node, Readers
-from layermark.workloads.readers.sketch import Keys, Sketch, axis_keys, tensor_keys, window_keys
+from layermark.workloads.readers.draft import Keys, LayerDraft, axis_keys, tensor_keys, window_keys
+from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 
-def _axes(node: Node, kernel: Shape, sizes: Shape) -> list[Axis]:
+def _axes(node: OnnxNode, kernel: Shape, sizes: Shape) -> list[Axis]:
     rank = len(sizes)
     strides, dilations = (node.get(name, [1] * rank) for name in ("strides", "dilations"))
     is_explicit = node.get("auto_pad", "") in ("", "NOTSET")
@@ -19,14 +19,14 @@ def _axes(node: Node, kernel: Shape, sizes: Shape) -> list[Axis]:
     return list(map(Axis, sizes, kernel, strides, pads[:rank], pads[rank:], dilations))
 
 
-def _padded(node: Node, axes: list[Axis]) -> list[Axis]:
+def _padded(node: OnnxNode, axes: list[Axis]) -> list[Axis]:
     if (auto_pad := node.get("auto_pad", "NOTSET")).startswith("SAME"):
         axes = [axis.same() for axis in axes]
     is_lower = auto_pad == "SAME_LOWER"
     return [replace(a, pad=a.pad_end, pad_end=a.pad) if is_lower else a for a in axes]
 
 
-def convolution(node: Node) -> Sketch:
+def convolution(node: OnnxNode) -> LayerDraft:
     x, weights, groups = node.shape(0), node.shape(1), node.get("group", 1)
     axes = _axes(node, weights[2:], x[2:])
     keys: Keys = {"groups": groups, "bias": node.has_input(2)}
@@ -39,10 +39,10 @@ def convolution(node: Node) -> Sketch:
     if channels != x[1]:
         raise BadInput(f"its weights are for {channels} channels, but its input has {x[1]}")
     keys |= window_keys(dilation=[axis.dilation for axis in axes])
-    return Sketch("convolution", tensor_keys(x) | axis_keys(axes) | keys)
+    return LayerDraft("convolution", tensor_keys(x) | axis_keys(axes) | keys)
 
 
-def _transposed(node: Node, axes: list[Axis]) -> tuple[list[Axis], list[int]]:
+def _transposed(node: OnnxNode, axes: list[Axis]) -> tuple[list[Axis], list[int]]:
     """With the output padding. A stated output decides the pads."""
     extras, auto_pad = list(node.get("output_padding", [0] * len(axes))), node.get("auto_pad", "")
     same = [axis.size * axis.stride for axis in axes] if auto_pad.startswith("SAME") else []
@@ -55,7 +55,7 @@ def _transposed(node: Node, axes: list[Axis]) -> tuple[list[Axis], list[int]]:
     return axes, extras
 
 
-def _pooling(node: Node) -> Sketch:
+def _pooling(node: OnnxNode) -> LayerDraft:
     x = node.shape(0)
     axes = _padded(node, _axes(node, node.get("kernel_shape", ()), x[2:]))
     if any(axis.dilation > 1 for axis in axes):
@@ -63,16 +63,16 @@ def _pooling(node: Node) -> Sketch:
     keys: Keys = {"pool_mode": _pool_mode(node)}
     if node.get("ceil_mode") and not node.get("auto_pad", "").startswith("SAME"):
         keys["pad_mode"] = "ceil"
-    return Sketch("pooling", tensor_keys(x) | axis_keys(axes) | keys)
+    return LayerDraft("pooling", tensor_keys(x) | axis_keys(axes) | keys)
 
 
-def global_pooling(node: Node) -> Sketch:
+def global_pooling(node: OnnxNode) -> LayerDraft:
     x = node.shape(0)
     keys: Keys = {"pool_mode": _pool_mode(node)}
-    return Sketch("pooling", tensor_keys(x) | window_keys(kernel_size=x[2:]) | keys)
+    return LayerDraft("pooling", tensor_keys(x) | window_keys(kernel_size=x[2:]) | keys)
 
 
-def _pool_mode(node: Node) -> str:
+def _pool_mode(node: OnnxNode) -> str:
     if "Lp" in node.operator:
         if node.get("p", 2) != 2:
             raise Unsupported("Layermark pools by no other norm than L2")

@@ -1,0 +1,1 @@
+"""Code that several backends use. No backend imports another."""

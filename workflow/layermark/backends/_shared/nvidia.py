@@ -1,0 +1,50 @@
+"""What both backends on cuDNN share: finding the library, and what a card cannot do."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from layermark.core.axes import Precision
+from layermark.core.case import Case
+from layermark.core.errors import Unavailable, Unsupported
+from layermark.devices.base import Library
+from layermark.devices.gpu import Gpu
+from layermark.devices.gpu_platforms import CUDA
+from layermark.devices.native import OUT, Api, NativeLibrary, load
+
+NVRTC = Api("nvrtcResult nvrtcVersion(int *, int *);", "nvrtcResult", {"nvrtcResult": {}})
+
+
+def unavailable(function: str, status: int) -> Exception:
+    return Unavailable(f"{function} failed with status {status}")
+
+
+def load_cudnn() -> ctypes.CDLL:
+    return load("cudnn", "libcudnn.so.9", CUDA.advice)
+
+
+def load_compiler(cuda: int) -> Library:
+    """Without NVRTC, cuDNN would quietly leave out every engine that it compiles for a case."""
+    nvrtc = NativeLibrary(load("nvrtc", f"libnvrtc.so.{cuda}", CUDA.advice), NVRTC, unavailable)
+    minor = ctypes.c_int()
+    version = f"{nvrtc('nvrtcVersion', OUT, ctypes.pointer(minor))}.{minor.value}"
+    # NVRTC 13.0's wheel does not look for this in its own folder, and then compiles nothing.
+    if (builtins := Path(nvrtc.path).with_name(f"libnvrtc-builtins.so.{version}")).exists():
+        ctypes.CDLL(str(builtins))
+    return Library(version, nvrtc.path)
+
+
+def check_card(gpu: Gpu, version: int) -> None:
+    """`version` is that of cudnnGetVersion."""
+    if gpu.capability < (7, 5) and version >= 91100:
+        raise Unavailable(
+            "cuDNN 9.11 and later have no kernels for a card older than Turing. "
+            "Use CUDA 12, and `pip install 'nvidia-cudnn-cu12<9.11'`"
+        )
+
+
+def check_case(gpu: Gpu, case: Case) -> None:
+    if case.precision is Precision.TF32 and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+        raise Unsupported("NVIDIA_TF32_OVERRIDE=0 switches tf32 off")
+    if case.precision is Precision.TF32 and gpu.capability < (8, 0):
+        raise Unsupported("this card has no tf32, and would run the case in f32")

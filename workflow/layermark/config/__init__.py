@@ -1,0 +1,1 @@
+"""A study's keys and axes, and the matrix of runs that they expand into."""

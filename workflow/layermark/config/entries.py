@@ -1,0 +1,125 @@
+"""A config's `layers`: each entry is a typed layer, or sources."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from layermark.config.axes import PARSERS, SPELLINGS, Axes, parse_axis
+from layermark.config.matrix import Entry, refuse_too_many
+from layermark.config.yaml_nodes import Node, refuse_unknown
+from layermark.core.errors import BadInput, Place, reported_at
+from layermark.core.values import choice, shorten, whole
+from layermark.layers import layer_type
+from layermark.workloads import suites
+from layermark.workloads.networks import RUN_MODE, with_network
+from layermark.workloads.source_layer import SourceLayer, make_source_layer
+from layermark.workloads.sources import Dims, find_file, read_source
+from layermark.workloads.workload import Workload
+
+_MOST_READINGS = 100
+
+
+def read_entries(layers: Node) -> list[Entry]:
+    """One for each typed entry, and one for each reading of a source."""
+    entries: list[Entry] = []
+    total, seen = 0, Counter[str]()
+    for entry in (entry for node in layers.items() for entry in _entries(node)):
+        refuse_too_many(total := total + len(entry.items), entry.place)
+        seen[name := entry.workload] += 1
+        is_repeated = name and seen[name] > 1
+        entries.append(replace(entry, workload=f"{name} #{seen[name]}") if is_repeated else entry)
+    return entries
+
+
+def with_plain_spellings(mapping: Node) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for key, node in mapping.mapping().items():
+        if (earlier := nodes.setdefault(SPELLINGS.get(key, key), node)) is not node:
+            raise BadInput(f"{key} repeats {earlier.key}", node.place)
+    return nodes
+
+
+def axes_in(nodes: Mapping[str, Node]) -> Axes:
+    named = {name: node for name, node in nodes.items() if name in PARSERS}
+    named |= {"batch_sizes": nodes["n"]} if "n" in nodes else {}
+    return {
+        name: parse_axis(name, ((item.text(), item.place) for item in node.items()))
+        for name, node in named.items()
+    }
+
+
+def _entries(entry: Node) -> Iterator[Entry]:
+    if entry.is_text:
+        workload = read_source(entry.text(), entry.place, _folder_of(entry))
+        yield _named(Entry(with_network(workload.items, None), {}, entry.place), workload, {})
+        return
+    nodes = with_plain_spellings(entry)
+    if "type" in nodes:
+        yield Entry(_typed_items(nodes, entry.place), axes_in(nodes), entry.place)
+    elif "file" in nodes or "suite" in nodes:
+        yield from _source_entries(nodes, entry.place)
+    else:
+        valid = ["type", "file", "suite", "name", *PARSERS]
+        refuse_unknown(nodes, "an entry without `type`", valid)
+        raise BadInput("an entry needs a `type`, a `file` or a `suite`", entry.place)
+
+
+def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
+    key = "file" if "file" in nodes else "suite"
+    refuse_unknown(nodes, f"an entry with `{key}`", [key, "dims", "n", "run_mode", *PARSERS])
+    run_mode = nodes["run_mode"].value(RUN_MODE) if "run_mode" in nodes else None
+    sweep = _dims(nodes)
+    for node, dims in product(nodes[key].items(), sweep):
+        workload = _workload(node, dims)
+        with reported_at(node.place):
+            items = with_network(workload.items, run_mode)
+        swept = {name: size for name, size in dims.items() if any(d[name] != size for d in sweep)}
+        yield _named(Entry(items, axes_in(nodes), place), workload, swept)
+
+
+def _workload(node: Node, dims: Dims) -> Workload:
+    if node.key == "suite":
+        return suites.read_suite(node.value(choice(*suites.NAMES)), dims)
+    name, folder = node.text(), _folder_of(node)
+    if not find_file(name, folder) and name.lower() not in suites.NAMES:
+        raise BadInput(f"there is no file {shorten(name)}", node.place)
+    return read_source(name, node.place, folder, dims)
+
+
+def _named(entry: Entry, workload: Workload, dims: Dims) -> Entry:
+    name = " ".join([workload.name or "network", *(f"{dim}={size}" for dim, size in dims.items())])
+    skipped = sum(each.times for each in workload.skipped)
+    return replace(entry, workload=name, skipped=skipped) if len(workload.items) > 1 else entry
+
+
+def _folder_of(node: Node) -> Path:
+    return Path(node.place.source).parent
+
+
+def _dims(nodes: Mapping[str, Node]) -> list[Dims]:
+    """Each combination of the sizes that `dims` lists."""
+    named = nodes["dims"].mapping() if "dims" in nodes else {}
+    sizes = [[item.value(whole(0)) for item in node.items()] for node in named.values()]
+    if math.prod(map(len, sizes)) > _MOST_READINGS:
+        raise BadInput(
+            f"dims is past the limit of {_MOST_READINGS} combinations", nodes["dims"].place
+        )
+    return [dict(zip(named, values, strict=True)) for values in product(*sizes)]
+
+
+def _typed_items(nodes: Mapping[str, Node], place: Place) -> list[SourceLayer]:
+    """One layer for each combination of the entry's lists."""
+    keys = {key: node.items() for key, node in nodes.items() if key not in (*PARSERS, "n")}
+    refuse_too_many(math.prod(map(len, keys.values())), place)
+    items: dict[SourceLayer, None] = {}
+    for kind in (node.value(layer_type) for node in keys.pop("type")):
+        refuse_unknown(
+            nodes, kind.kind, [*kind.spellings(), "type", "name", "propagation", *PARSERS]
+        )
+        for values in product(*keys.values()):
+            texts, places = {v.key: v.text() for v in values}, {v.key: v.place for v in values}
+            items[make_source_layer(kind, texts, place, places)] = None
+    return list(items)

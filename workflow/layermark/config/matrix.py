@@ -1,0 +1,177 @@
+"""Layers times axes: every run that is asked for, each once."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from layermark.backends.search import OPEN_CHOICES
+from layermark.config.axes import DEFAULTS, Axes
+from layermark.config.conversions import conversions_of
+from layermark.config.setups import Automatic, setups_of
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.case import Case, Options, Run
+from layermark.core.errors import BadInput, Place, warn
+from layermark.core.layer import Layer
+from layermark.devices.host import usable_cores
+from layermark.layers._network import Network
+from layermark.workloads.source_layer import SourceLayer, passes_of
+
+MOST_RUNS = 200_000
+
+_warn_once = cache(warn)
+_CORES_HERE = usable_cores()
+
+Matrix = dict[Run, list[SourceLayer]]  # each run, and the layers of the sources that it stands for
+
+
+@dataclass(frozen=True)
+class Entry:
+    items: Sequence[SourceLayer]
+    axes: Axes = field(default_factory=dict)  # these beat the matrix's, and what the items state
+    place: Place | None = None
+    workload: str = ""  # if its items are one source's: a name that no other entry has
+    skipped: int = 0  # operations of that source that are no item
+    conversions: bool = False  # whether those between layouts get rows too
+
+
+class Use(NamedTuple):
+    """A run that an entry asks for."""
+
+    entry: Entry
+    item: SourceLayer
+    batch_sizes: Sequence[int]  # those that lead to this run; none if the item keeps its own n
+    run: Run
+
+
+def refuse_too_many(count: int, place: Place | None) -> None:
+    if count > MOST_RUNS:
+        raise BadInput(f"the matrix reaches {count:,} runs; the limit is {MOST_RUNS:,}", place)
+
+
+def check_size(entries: Sequence[Entry], axes: Axes) -> None:
+    total, axes = 0, {**DEFAULTS, **axes}
+    for entry in entries:
+        for item in entry.items:
+            own = _axes_of(item, entry, axes)
+            others = math.prod(len(v) for name, v in own.items() if name != "batch_sizes")
+            total += others * (1 if _keeps_its_n(item, entry) else len(own["batch_sizes"]))
+        refuse_too_many(total, entry.place)
+
+
+def expand(
+    entries: Sequence[Entry], axes: Axes, automatic: Automatic, cores: int | None = _CORES_HERE
+) -> Matrix:
+    """`cores` is what `threads: all` means. None leaves that to the node that measures."""
+    check_size(entries, axes)
+    matrix: Matrix = {}
+    for use in uses_of(entries, axes, automatic, cores):
+        matrix.setdefault(use.run, []).append(use.item)
+        if use.entry.conversions:
+            for run, item in conversions_of(use.run, use.item.name):
+                matrix.setdefault(run, []).append(item)
+    if not matrix:
+        raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
+    return dict(_with_parts(matrix))
+
+
+def uses_of(
+    entries: Sequence[Entry], axes: Axes, automatic: Automatic, cores: int | None = _CORES_HERE
+) -> Iterator[Use]:
+    automatic = cache(automatic)
+    for entry in entries:
+        chosen = {**DEFAULTS, **axes, **entry.axes}
+        setups = {
+            flag: setups_of(chosen, flag, automatic, cores, entry.place) for flag in (False, True)
+        }
+        for item, batch_sizes, case in cases_of(entry, chosen):
+            for backend, options in dict.fromkeys(
+                (backend, _tuned(options, backend, item, case.mode, entry))
+                for backend, options in setups[case.layer.has_algorithms]
+            ):
+                yield Use(entry, item, batch_sizes, Run(case, backend, options))
+
+
+def _with_parts(matrix: Matrix) -> Iterator[tuple[Run, list[SourceLayer]]]:
+    """A part that nobody asked for itself comes before its whole, and counts for nothing."""
+
+    def unfolded(run: Run, items: list[SourceLayer]) -> Iterator[tuple[Run, list[SourceLayer]]]:
+        for part in run.parts:
+            if part not in matrix:
+                layer = part.case.layer
+                yield from unfolded(
+                    part, [SourceLayer(f"{layer.kind} of {items[0].name}", layer, count=0)]
+                )
+        yield run, items
+
+    for run, items in matrix.items():
+        yield from unfolded(run, items)
+
+
+def _tuned(options: Options, backend: str, item: SourceLayer, mode: Mode, entry: Entry) -> Options:
+    """With what the item's file states, unless the entry says otherwise."""
+    if isinstance(item.layer, Network):
+        return options.for_part(item.layer)
+    for _, asked, in_dnnmark in (each for each in item.tunings if each.mode is mode):
+        algorithm, limit = in_dnnmark if options.algorithm == "dnnmark" else asked
+        if algorithm and (options.algorithm == "dnnmark" or "algorithm" not in entry.axes):
+            if backend == "cudnn" or algorithm in OPEN_CHOICES:
+                options = replace(options, algorithm=algorithm)
+            else:
+                _warn_once(f"{item.source}: {algorithm} is cuDNN's, so {backend} ignores it")
+        if limit is not None and "workspace_limit" not in entry.axes:
+            options = replace(options, workspace_limit=limit)
+    return options
+
+
+def _counted_once(items: Sequence[SourceLayer]) -> list[SourceLayer]:
+    """A log counts a layer once in each pass. Asked for other passes, it keeps its commonest."""
+    calls: Counter[tuple[Hashable, Mode]] = Counter()
+    for item in items:
+        for mode in item.modes:
+            calls[_identity(item), mode] += item.count
+    commonest = dict(key for key, _ in reversed(calls.most_common()))
+    return [item for item in items if not item.modes or commonest[_identity(item)] in item.modes]
+
+
+def _identity(item: SourceLayer) -> Hashable:
+    return item.source, item.layer, item.precision, item.layout
+
+
+def _axes_of(item: SourceLayer, entry: Entry, axes: Axes) -> Axes:
+    """The item's own beat the matrix's, and the entry's beat both."""
+    stated = {
+        "modes": item.modes,
+        "precisions": (item.precision,) if item.precision else (),
+        "layouts": (item.layout,) if item.layout else (),
+    }
+    return {**axes, **{name: values for name, values in stated.items() if values}, **entry.axes}
+
+
+def _keeps_its_n(item: SourceLayer, entry: Entry) -> bool:
+    return item.states_batch and "batch_sizes" not in entry.axes
+
+
+def cases_of(entry: Entry, axes: Axes) -> Iterator[tuple[SourceLayer, Sequence[int], Case]]:
+    for item in _counted_once(entry.items) if "modes" in entry.axes else entry.items:
+        own = _axes_of(item, entry, axes)
+        modes = passes_of(item.layer, own["modes"])
+        modes = [mode for mode in modes if item.propagation or mode is not Mode.BACKWARD_DATA]
+        for layer, batch_sizes in _resized(item, entry, own["batch_sizes"]).items():
+            for mode, precision, layout in product(modes, own["precisions"], own["layouts"]):
+                yield item, batch_sizes, Case(layer, mode, Precision(precision), Layout(layout))
+
+
+def _resized(item: SourceLayer, entry: Entry, batch_sizes: Sequence[int]) -> dict[Layer, list[int]]:
+    if _keeps_its_n(item, entry):
+        return {item.layer: []}
+    layers: dict[Layer, list[int]] = {}
+    for batch in batch_sizes:
+        try:
+            layers.setdefault(item.at_batch(batch), []).append(batch)
+        except BadInput as error:
+            raise BadInput(f"at batch size {batch}, {error.problem}", entry.place) from None
+    return layers

@@ -1,0 +1,128 @@
+"""What runs kernels, times them, and computes their references."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from layermark.core.tensors import Array, ArrayModule
+
+Launch = Callable[[], None]
+
+MARKED_RANGE = "layermark"
+
+
+class Library(NamedTuple):
+    version: str
+    path: str
+
+
+class Clocks(NamedTuple):
+    sm_mhz: int | None
+    memory_mhz: int | None
+    throttle_reasons: tuple[str, ...]
+
+
+class Sample(NamedTuple):
+    microseconds: float  # of one call
+    waited_for_host: bool = False  # the device was idle for some of this time
+    clocks: Clocks | None = None
+
+
+class Sampler(ABC):
+    """Times one kernel in one state of the cache."""
+
+    flags: tuple[str, ...] = ()
+
+    @abstractmethod
+    def take(self, count: int) -> list[Sample]: ...
+
+    @abstractmethod
+    def floor_us(self) -> float:
+        """What a sample would be if the call did nothing."""
+
+    def launch_us(self) -> float | None:
+        """The host's time to make one call, where that is not in the samples."""
+        return None
+
+    def energy_uj(self) -> float | None:
+        """Of one call, where the device has a counter that resolves it. Takes over a second."""
+        return None
+
+
+class Calculator(NamedTuple):
+    """Where references are computed."""
+
+    xp: ArrayModule
+    widen: Callable[[Array], Array]  # a NumPy array, as float64 there
+    piece: int  # elements at a time
+
+
+# Its pieces stay in cache, and take little memory.
+ON_HOST = Calculator(np, lambda array: array.astype(np.float64), 1 << 18)
+
+
+class Budget(NamedTuple):
+    """The seconds of one round of one case."""
+
+    warm_up: float
+    least_sampling: float
+    most_sampling: float
+
+
+class RaceRules(NamedTuple):
+    trial_seconds: float
+    cuts: tuple[float, ...]  # after each heat, how many times the best a candidate may have taken
+    favourites_cut: float = 1  # until the last heat, the library's favourite may have taken this
+    least_heats: float = math.inf  # after these it ends once the first is level with the best
+    first_call_cut: float | None = None  # where a call returns only when it is done
+
+
+class Device(ABC):
+    kind: ClassVar[str]
+    budget: ClassVar[Budget]
+    default_cache: ClassVar[str]
+    race_rules: ClassVar[RaceRules]
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """At least `name`. Must not disturb a measurement that another process is making."""
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
+        """`run` must have been called once already, so that nothing is left to initialise."""
+
+    def marked_call(self, run: Launch, *, name: str, cold: bool) -> None:
+        """One call for a profiler: alone in `MARKED_RANGE`, if the device has ranges."""
+        self.sampler(run, cold=cold).take(1)
+
+    @contextmanager
+    def calculator(self) -> Iterator[Calculator]:
+        """For large cases."""
+        yield ON_HOST
+
+    def seconds_displaced(self) -> float:
+        """For how long, so far, other work has kept ours off this device; zero if unknown."""
+        return 0.0
+
+    def other_processes(self) -> int | None:
+        """How many others hold this device now, if it can tell."""
+        return None
+
+
+def do_nothing() -> None:
+    pass
+
+
+def in_turn(*launches: Launch) -> Launch:
+    def run() -> None:
+        for launch in launches:
+            launch()
+
+    return launches[0] if len(launches) == 1 else run

@@ -1,0 +1,88 @@
+"""A layer as a source states it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.errors import BadInput, BadKey, Place
+from layermark.core.layer import Layer, shorthand
+from layermark.core.values import parse_key, switch
+
+
+class Tuning(NamedTuple):
+    """What is empty or None is left to the matrix."""
+
+    algorithm: str = ""
+    workspace_limit: int | None = None
+
+
+class Stated(NamedTuple):
+    """What a file says of one pass."""
+
+    mode: Mode
+    asked: Tuning
+    in_dnnmark: Tuning  # what `algorithm: dnnmark` makes of it
+
+
+@dataclass(frozen=True)
+class SourceLayer:
+    name: str
+    layer: Layer
+    source: str = ""  # the network that it is a part of, if any
+    count: int = 1
+    states_batch: bool = True  # if not, `layer.n` only holds the place of the batch sizes
+    propagation: bool = True  # if not, it is a first layer, which needs no data gradient
+    composed: bool = False  # its source asks to be timed as one network too
+    is_linked: bool = False  # its source says which layer it reads
+    previous: int | None = None  # the position of that layer
+    tunings: tuple[Stated, ...] = ()
+    scaling: Callable[[int], Layer] | None = field(default=None, compare=False)
+    modes: tuple[Mode, ...] = ()  # these three are what the source states, if anything
+    precision: Precision | None = None
+    layout: Layout | None = None
+    line: int | None = field(default=None, compare=False)  # in a file with a layer on each
+
+    def at_batch(self, batch: int) -> Layer:
+        """Its `n` is the batch, unless `scaling` knows better."""
+        return (self.scaling or self.layer.with_batch)(batch)
+
+
+def make_source_layer(
+    kind: type[Layer],
+    keys: Mapping[str, str],
+    place: Place,
+    places: Mapping[str, Place] | None = None,
+    source: str = "",
+) -> SourceLayer:
+    """A fault is reported at its key's place, if `places` has one, and else at `place`."""
+    own = {key: text for key, text in keys.items() if key not in ("name", "propagation")}
+    try:
+        layer = kind.from_keys({"n": "1"} | own)
+        propagation = parse_key("propagation", keys.get("propagation", "true"), switch)
+    except BadKey as error:
+        known = places or {}
+        at_key = known.get(error.key) or known.get(shorthand(error.key))
+        raise BadInput(error.problem, at_key or place) from None
+    except BadInput as error:
+        raise BadInput(error.problem, place) from None
+    name = keys.get("name") or kind.kind
+    return SourceLayer(name, layer, source, states_batch="n" in keys, propagation=propagation)
+
+
+def passes_of(layer: Layer, modes: Sequence[str]) -> list[Mode]:
+    """Those of `modes` that the layer has. `backward` stands for all its backward passes."""
+    asked, passes = set(modes), {Mode.BACKWARD_DATA, Mode.BACKWARD_WEIGHTS}
+    if Mode.BACKWARD in asked or passes <= asked:
+        asked |= {Mode.BACKWARD, *passes}
+    return [mode for mode in layer.modes if mode in asked]
+
+
+def stating(
+    item: SourceLayer, modes: Sequence[Mode], precision: Precision | None, layout: Layout | None
+) -> SourceLayer:
+    for mode in modes:
+        if not passes_of(item.layer, [mode]):
+            raise BadInput(f"this {item.layer.kind} has no {mode} pass")
+    passes = tuple(passes_of(item.layer, modes))
+    return replace(item, modes=passes, precision=precision, layout=layout)
