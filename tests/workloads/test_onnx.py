@@ -77,6 +77,7 @@ def test_a_model_without_its_weights_gives_its_layers_and_names_the_rest(read):
     assert [item.previous for item in workload.items] == [None, 0, 1, 2, 3, 4]
     assert workload.items[0].name == "stem"
     assert [each.what for each in workload.skipped] == ["Flatten", "Identity"]
+    assert workload.is_complete, "neither does any work"
 
 
 def batches(workload, **keys):

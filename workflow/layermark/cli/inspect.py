@@ -10,6 +10,7 @@ from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.sources import read_source
+from layermark.workloads.workload import Skipped
 
 _COSTS = {"flops": "FLOPs", "bytes": "bytes"}
 
@@ -25,12 +26,21 @@ def inspect(
     if not as_json:
         _show(layers)
         return
-    skipped = [
-        {"what": what, "reason": reason, "source": place.source, "line": place.line, "count": times}
-        for workload in workloads
-        for what, reason, place, times in workload.skipped
-    ]
-    print(json.dumps({"layers": layers, "skipped": skipped}, indent=2))
+    skipped = [_skip(each) for workload in workloads for each in workload.skipped]
+    complete = all(workload.is_complete for workload in workloads)
+    print(json.dumps({"complete": complete, "layers": layers, "skipped": skipped}, indent=2))
+
+
+def _skip(skipped: Skipped) -> dict[str, Any]:
+    return {
+        "what": skipped.what,
+        "reason": skipped.reason,
+        "source": skipped.place.source,
+        "line": skipped.place.line,
+        "count": skipped.times,
+        "type": skipped.kind or None,
+        "does_work": skipped.does_work,
+    }
 
 
 def _described(item: SourceLayer) -> dict[str, Any]:

@@ -14,11 +14,19 @@ MOST_LAYERS = 200_000
 _MOST_LISTED = 20
 
 
+class NoWork(Unsupported):
+    """Raised by a reader for what costs no time when the model runs, such as a reshape."""
+
+
 class Skipped(NamedTuple):
-    what: str
+    """A part of a source that is not timed. If it does work, the workload's sum is incomplete."""
+
+    what: str  # in the source's own words, such as ConvTranspose
     reason: str
     place: Place
     times: int = 1
+    kind: str = ""  # the layer type that it would have been, if Layermark has one
+    does_work: bool = True
 
 
 @dataclass
@@ -27,6 +35,12 @@ class Workload:
     origin: str  # as messages call it: a path, or a suite's name
     items: list[SourceLayer] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    dimensions: list[str] = field(default_factory=list)  # the names that `--dim` can size
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether its layers cover all the work that the source describes."""
+        return not any(each.does_work for each in self.skipped)
 
     def at(self, line: int | None = None) -> Place:
         return Place(self.origin, line)
@@ -39,19 +53,19 @@ class Workload:
             raise BadInput(f"is past the limit of {MOST_LAYERS:,} layers", self.at())
 
     @contextmanager
-    def skipping(self, what: str, place: Place, times: int = 1) -> Iterator[None]:
-        """For what a program wrote: a part that cannot be used costs only itself."""
+    def skipping(self, what: str, place: Place, times: int = 1, kind: str = "") -> Iterator[None]:
+        """Record an unusable part of a generated file as skipped, so that the rest is read."""
         try:
             yield
         except (BadInput, Unsupported) as error:
             reason = error.problem if isinstance(error, BadInput) else str(error)
-            self.skipped.append(Skipped(what, reason, place, times))
+            does_work = not isinstance(error, NoWork)
+            self.skipped.append(Skipped(what, reason, place, times, kind, does_work))
 
     def announce(self) -> None:
         """Say what was read and what was skipped. Refuses a source that gave nothing."""
-        skips = _listed(self.skipped)
         if not self.items:
-            because = "".join(f"\n  {line}" for line in skips)
+            because = "".join(f"\n  {line}" for line in _listed(self.skipped))
             raise BadInput(f"has no layers that Layermark can time{because}", self.at())
         total, distinct = sum(i.count for i in self.items), len({i.layer for i in self.items})
         read = f"{total:,} layer{'s' * (total > 1)}" + f", {distinct:,} distinct" * (
@@ -59,7 +73,9 @@ class Workload:
         )
         log = logging.getLogger("layermark")
         log.info("%s: read %s", self.origin, read)
-        for line in skips:
+        if idle := [each for each in self.skipped if not each.does_work]:
+            log.info("%s: passed over what does no work: %s", self.origin, _named(idle))
+        for line in _listed([each for each in self.skipped if each.does_work]):
             log.warning("%s: %s", self.origin, line)
 
 

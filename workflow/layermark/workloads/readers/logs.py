@@ -8,14 +8,13 @@ from functools import partial
 from typing import BinaryIO
 
 from layermark.core.axes import Mode
-from layermark.core.errors import Unsupported
 from layermark.core.layer import Layer
 from layermark.layers._weighted import Weighted
 from layermark.workloads.readers import miopen, onednn_verbose
 from layermark.workloads.readers.miopen import Command
 from layermark.workloads.readers.onednn_verbose import Execution
 from layermark.workloads.source_layer import SourceLayer
-from layermark.workloads.workload import Workload
+from layermark.workloads.workload import NoWork, Workload
 
 Call = Command | Execution
 
@@ -53,7 +52,7 @@ def read_log(lines: Iterable[str], workload: Workload) -> None:
         place = workload.at(first_lines[call])
         with workload.skipping(call.what[:40], place, count):
             if isinstance(call, Command) and call.is_search and call.problem in made:
-                raise Unsupported("it is the search before a call that is counted")
+                raise NoWork("it is the search before a call that is counted")
             draft = call.draft()
             draft.add_to(workload, draft.item(workload, count=count), place)
     workload.items = _with_biases(workload.items)

@@ -16,7 +16,7 @@ from layermark.core.layer import Layer
 from layermark.core.values import shorten
 from layermark.workloads.readers.draft import LayerDraft
 from layermark.workloads.readers.onnx_fusion import fused_nodes
-from layermark.workloads.readers.onnx_nodes import draft_of
+from layermark.workloads.readers.onnx_nodes import KINDS, draft_of
 from layermark.workloads.readers.onnx_nodes.node import MALFORMED, OnnxNode
 from layermark.workloads.readers.onnx_shapes import Tensors, size_names
 from layermark.workloads.source_layer import SourceLayer
@@ -32,7 +32,8 @@ def read_model(content: bytes, workload: Workload, dims: Mapping[str, int]) -> N
     writers: dict[str, int] = {}  # the layer behind each tensor, through any skipped nodes
     for proto in reader.nodes:
         previous = writers.get(proto.input[0]) if proto.input else None
-        with workload.skipping(str(proto.op_type)[:40], workload.at()):
+        operator = str(proto.op_type)[:40]
+        with workload.skipping(operator, workload.at(), kind=KINDS.get(operator, "")):
             reader.add(proto, previous)
             previous = len(workload.items) - 1
         if previous is not None:
@@ -116,6 +117,7 @@ def _batch_names(
 ) -> list[str]:
     """Those that the matrix's batch sizes fill. Every other name needs a size in `dims`."""
     names = list(dict.fromkeys(s for sizes in inputs for s in sizes if isinstance(s, str)))
+    workload.dimensions = names
     for name in (name for name in dims if name not in names):
         warn(f"its inputs have no dimension {shorten(name)}", workload.at())
     leading = [sizes[0] for sizes in inputs if sizes and isinstance(sizes[0], str)]

@@ -23,6 +23,7 @@ def read_suite(name: str, dims: Mapping[str, int]) -> Workload:
         table.read_table(text, header, workload)
     elif name in _transformers.BUILDERS:
         build, tokens = _transformers.BUILDERS[name]
+        workload.dimensions = [_transformers.LENGTH]
         build(_transformers.Stack(workload, unused.pop(_transformers.LENGTH, tokens)))
     else:
         _networks.BUILDERS[name](_networks.Chain(workload))

@@ -13,7 +13,7 @@ from layermark.workloads.readers.draft import (
 from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 # Our function, and its coefficient unless the attribute alpha gives another.
-_FUNCTIONS: dict[str, tuple[str, float | None]] = {
+FUNCTIONS: dict[str, tuple[str, float | None]] = {
     **{name: (name.lower(), None) for name in ("Relu", "Sigmoid", "Tanh", "Abs", "Exp", "Log")},
     "Softplus": ("soft_relu", None),
     "Softsign": ("softsign", None),
@@ -31,7 +31,7 @@ _FIXED: dict[str, dict[str, float]] = {
     "Selu": {"alpha": 1.673263, "gamma": 1.050701},
     "Swish": {"alpha": 1},
 }
-_ELTWISE_MODES = {"Add": "sum", "Sum": "sum", "Mul": "prod", "Max": "max"}
+ELTWISE_MODES = {"Add": "sum", "Sum": "sum", "Mul": "prod", "Max": "max"}
 
 
 def _activation(node: OnnxNode, mode: str, coefficient: float | None = None) -> LayerDraft:
@@ -39,7 +39,7 @@ def _activation(node: OnnxNode, mode: str, coefficient: float | None = None) -> 
 
 
 def _function(node: OnnxNode) -> LayerDraft:
-    mode, coefficient = _FUNCTIONS[node.operator]
+    mode, coefficient = FUNCTIONS[node.operator]
     for name, ours in _FIXED.get(node.operator, {}).items():
         if not math.isclose(node.get(name, ours), ours, rel_tol=1e-4):
             raise Unsupported(f"Layermark's {mode} has no other {name} than {ours}")
@@ -66,7 +66,7 @@ def _gelu(node: OnnxNode) -> LayerDraft:
 def _eltwise(node: OnnxNode) -> LayerDraft:
     if node.operator == "Mul" and len(set(node.proto.input)) == 1:
         return _activation(node, "square")
-    return LayerDraft("eltwise", eltwise_keys(_ELTWISE_MODES[node.operator], node.input_shapes))
+    return LayerDraft("eltwise", eltwise_keys(ELTWISE_MODES[node.operator], node.input_shapes))
 
 
 def _dropout(node: OnnxNode) -> LayerDraft:
@@ -75,8 +75,8 @@ def _dropout(node: OnnxNode) -> LayerDraft:
 
 
 READERS: Readers = {
-    **dict.fromkeys(_FUNCTIONS, _function),
-    **dict.fromkeys(_ELTWISE_MODES, _eltwise),
+    **dict.fromkeys(FUNCTIONS, _function),
+    **dict.fromkeys(ELTWISE_MODES, _eltwise),
     "Pow": lambda node: _with_operand(node, "pow", "exponent"),
     "PRelu": lambda node: _with_operand(node, "leaky_relu", "slope"),
     "Clip": _clip,

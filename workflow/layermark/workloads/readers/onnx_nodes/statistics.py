@@ -14,7 +14,7 @@ from layermark.workloads.readers.draft import (
 from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 from layermark.workloads.readers.onnx_nodes.windows import global_pooling
 
-_REDUCE_MODES = {
+REDUCE_MODES = {
     **{
         f"Reduce{name}": name.lower() for name in ("Sum", "Mean", "Prod", "Max", "Min", "LogSumExp")
     },
@@ -25,7 +25,7 @@ _NO_LABEL = -100  # PyTorch writes this ignore_index unless it is given one
 
 
 def _reduction(node: OnnxNode) -> LayerDraft:
-    x, mode, axes = node.shape(0), _REDUCE_MODES[node.operator], node.integers("axes", 1)
+    x, mode, axes = node.shape(0), REDUCE_MODES[node.operator], node.integers("axes", 1)
     if not axes and node.get("noop_with_empty_axes"):
         raise Unsupported("it reduces no axis")
     is_of_image = len(x) > 3 and sorted(axis % len(x) for axis in axes) == list(range(2, len(x)))
@@ -84,7 +84,7 @@ def _batchnorm(node: OnnxNode) -> LayerDraft:
 
 
 READERS: Readers = {
-    **dict.fromkeys(_REDUCE_MODES, _reduction),
+    **dict.fromkeys(REDUCE_MODES, _reduction),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layernorm),
     **dict.fromkeys(("InstanceNormalization", "GroupNormalization"), _instancenorm),
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
