@@ -1,11 +1,11 @@
 """The CPU as a device."""
 
-import math
 import os
 import platform
 import re
 import statistics
 import time
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from layermark.core.tensors import Array
+from layermark.devices import cgroups, topology
 from layermark.devices.base import Budget, Device, Launch, RaceRules, Sample, Sampler, do_nothing
+from layermark.devices.topology import read_kernel_file
 
 CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
 # For libraries that allocate nothing in a timed call.
@@ -26,15 +28,8 @@ KEPT_HEAP = {
     "NUMPY_MADVISE_HUGEPAGE": "0",
 }
 
-_CGROUP = Path("/sys/fs/cgroup")
 _ASSUMED_CACHE_BYTES = 128 << 20  # where the kernel does not tell
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
+_FEW_CORES = 8
 
 
 def _field(text: str, name: str) -> str:
@@ -48,16 +43,39 @@ def allowed_cores() -> set[int]:
     return set(map(int, told.split())) if told else os.sched_getaffinity(0)
 
 
+def pinning_order() -> list[int]:
+    """The allowed CPUs, one of each physical core first. N threads belong on the first N."""
+    return topology.physical_cores_first(allowed_cores())
+
+
 def usable_cores() -> int:
-    """The cores that this process may use, under its affinity and its container's quota."""
-    cores = len(allowed_cores())
-    quota, _, period = _read(_CGROUP / "cpu.max").partition(" ")
-    return min(cores, math.ceil(int(quota) / int(period))) if quota.isdigit() else cores
+    """The hardware threads that this process may use, under its affinity and its CPU quota."""
+    return min([len(allowed_cores()), *cgroups.core_quotas()])
 
 
-def _largest_cache_bytes() -> int:
-    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-    return max((int(_read(file).rstrip("K")) << 10 for file in files), default=_ASSUMED_CACHE_BYTES)
+def _describe_caches(caches: list[topology.Cache]) -> list[dict[str, int]]:
+    """One entry for each level. Where cores differ, it describes the level's largest caches."""
+    kinds = Counter((cache.level, cache.size_bytes, len(cache.cpus)) for cache in caches)
+    by_level = {
+        level: {"level": level, "bytes": size, "shared_by": sharers, "count": count}
+        for (level, size, sharers), count in sorted(kinds.items())
+    }
+    return list(by_level.values())
+
+
+def eviction_reads() -> list[tuple[int, int]]:
+    """Which CPU reads how many bytes to empty the caches: twice each cache, from one of its CPUs.
+
+    Inner caches come first, since what they drop goes to the outer ones.
+    """
+    cpus = allowed_cores()
+    caches = topology.data_caches(cpus)
+    cores = {topology.core_of(cpu): cpu for cpu in sorted(cpus)}
+    # A small virtual machine may report one L3 while its CPUs really sit on several.
+    if len(cores) <= _FEW_CORES or not caches:
+        largest = max((cache.size_bytes for cache in caches), default=_ASSUMED_CACHE_BYTES)
+        return [(cpu, 2 * largest) for cpu in cores.values()]
+    return [(min(cache.cpus & cpus), 2 * cache.size_bytes) for cache in caches]
 
 
 @dataclass
@@ -93,42 +111,49 @@ class Host(Device):
     )
 
     def describe(self) -> dict[str, Any]:
-        cpu = _read(Path("/proc/cpuinfo"))
+        cpu = read_kernel_file(Path("/proc/cpuinfo"))
         model = [_field(cpu, name) for name in ("cpu family", "model(?! name)", "CPU part")]
-        governor = _read(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"))
+        governor = read_kernel_file(Path("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"))
+        cpus = allowed_cores()
+        caches = topology.data_caches(cpus)
         return {
             "name": _field(cpu, "model name") or platform.machine(),
             # Virtual machines give one name to many generations.
             "model": "/".join(filter(None, model)),
             "cores": usable_cores(),
-            "cache_bytes": _largest_cache_bytes(),
+            "physical_cores": len(set(map(topology.core_of, cpus))),
+            "sockets": len(set(map(topology.socket_of, cpus))),
+            "numa_nodes": len(set(map(topology.numa_node_of, cpus))),
+            "cache_bytes": max((c.size_bytes for c in caches), default=_ASSUMED_CACHE_BYTES),
+            "caches": _describe_caches(caches),
             "clock_mhz": _field(cpu, "cpu MHz") or None,
             "governor": governor or None,
         }
 
     def free_bytes(self) -> int:
-        free = int(_field(_read(Path("/proc/meminfo")), "MemAvailable").split()[0]) << 10
-        limit = _read(_CGROUP / "memory.max")
-        if limit.isdigit():
-            return min(free, int(limit) - int(_field(_read(_CGROUP / "memory.stat"), "anon")))
-        return free
+        free = int(_field(read_kernel_file(Path("/proc/meminfo")), "MemAvailable").split()[0]) << 10
+        return min([free, *cgroups.memory_headrooms()])
 
     def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
         return _Stopwatch(run, self._evict if cold else do_nothing)
 
     def seconds_displaced(self) -> float:
         # Each thread's time in the run queue. A parallel kernel waits for any of its threads.
-        counters = (_read(file).split() for file in Path("/proc/self/task").glob("*/schedstat"))
+        counters = (
+            read_kernel_file(file).split() for file in Path("/proc/self/task").glob("*/schedstat")
+        )
         return sum(int(fields[1]) for fields in counters if fields) / 1e9
 
     @cached_property
-    def _ballast(self) -> Array:
-        return np.ones(2 * _largest_cache_bytes() // 8, np.int64)
+    def _ballast(self) -> list[tuple[int, Array]]:
+        """For each of the eviction's reads, its CPU and one word of each cache line."""
+        reads = eviction_reads()
+        words = np.ones(max(size for _, size in reads) // 8, np.int64)
+        return [(cpu, words[: size // 8 : 8]) for cpu, size in reads]
 
     def _evict(self) -> None:
-        """Read twice the largest cache from every core, since each has caches of its own."""
         affinity = os.sched_getaffinity(0)
-        for core in allowed_cores():
-            os.sched_setaffinity(0, {core})
-            self._ballast[::8].sum()  # one word of each cache line
+        for cpu, lines in self._ballast:
+            os.sched_setaffinity(0, {cpu})
+            lines.sum()
         os.sched_setaffinity(0, affinity)
