@@ -11,6 +11,7 @@ from layermark.analysis.result_set import ResultSet
 from layermark.api import BadInput, read_results
 from layermark.config.keys import load_config
 from layermark.config.matrix import expand
+from layermark.layers import parse_layer
 from layermark.measure.shard import open_store
 from layermark.store.cases import FORMAT
 
@@ -69,6 +70,8 @@ def test_the_samples_are_found_and_give_the_table_again(version):
     stored = Results.read(folder)
     assert again.stacks == stored.stacks
     for new, old in zip(again.rows, stored.rows, strict=True):
+        was, now = old["params"], str(parse_layer(old["params"]))  # attention has named its axes
+        old |= {"params": now, "repro": old["repro"].replace(was, now)}
         assert {column: new[column] for column in old} == old
 
 

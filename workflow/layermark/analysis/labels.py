@@ -1,5 +1,6 @@
 """Short names that tell rows apart: each says only what varies in the results at hand."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -11,6 +12,7 @@ TUNING = ("algorithm", "workspace_limit")
 SETUP = ("results", "backend", "precision", "layout", "device", "cache", "threads", *TUNING)
 _SELF_EXPLAINING = SETUP[:6]
 _LONGEST_NAME = 26
+_BATCH = re.compile(r"^(\w+) \w+=\d+| n=\d+")  # a layer's first key, whatever its name
 
 
 def clipped(name: str, longest: int = _LONGEST_NAME) -> str:
@@ -27,8 +29,7 @@ def short_name(names: str) -> str:
 def layer_labels(rows: Sequence[Row]) -> list[str]:
     """One for each row, unique to a layer of that name at all of its batch sizes."""
     keys = [
-        (row["name"].partition(";")[0], *(w for w in row["params"].split() if w[:2] != "n="))
-        for row in rows
+        (row["name"].partition(";")[0], *_BATCH.sub(r"\1", row["params"]).split()) for row in rows
     ]
     namesakes: dict[str, dict[tuple[str, ...], str]] = {}
     for key, row in dict(zip(keys, rows, strict=True)).items():

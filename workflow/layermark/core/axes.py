@@ -1,23 +1,20 @@
 """The axes along which one layer becomes many cases."""
 
 from enum import StrEnum
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from layermark.core.format import F32, INT32, Format
 from layermark.core.values import choice
-
-# Only bf16 needs it, and it takes longer to import than all the rest of a worker.
-_ml_dtypes = partial(import_module, "ml_dtypes")
 
 CHANNEL_BLOCK = 16
 
 
 def float_limits(dtype: np.dtype[Any]) -> Any:
-    """As `numpy.finfo`, for bf16 too."""
-    return (np if issubclass(dtype.type, np.floating) else _ml_dtypes()).finfo(dtype)
+    """As `numpy.finfo`, for bf16 and fp8 too."""
+    return (np if issubclass(dtype.type, np.floating) else import_module("ml_dtypes")).finfo(dtype)
 
 
 class Mode(StrEnum):
@@ -33,7 +30,7 @@ class Mode(StrEnum):
 
 
 class Precision(StrEnum):
-    """How tensors are stored and multiplied. Sums are kept in float32, or in int32."""
+    """The rule that gives a format to every tensor for which the layer states none."""
 
     F32 = "f32"
     TF32 = "tf32"
@@ -42,9 +39,18 @@ class Precision(StrEnum):
     INT8 = "int8"
 
     @property
+    def data_format(self) -> Format:
+        """The format of data and weights. tf32 is stored as f32, and differs only in products."""
+        return F32 if self is Precision.TF32 else Format(self.value)
+
+    @property
+    def sum_format(self) -> Format:
+        """The format in which a kernel accumulates."""
+        return INT32 if self.data_format.is_integer else F32
+
+    @property
     def dtype(self) -> np.dtype[Any]:
-        stored = {"f16": np.float16, "int8": np.int8}.get(self, np.float32)
-        return np.dtype(_ml_dtypes().bfloat16 if self is Precision.BF16 else stored)
+        return self.data_format.dtype
 
 
 class Layout(StrEnum):

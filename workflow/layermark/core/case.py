@@ -76,8 +76,8 @@ class Case:
     @property
     def least_bytes(self) -> int:
         """The traffic of a kernel that reads each input once and writes each output once."""
-        read = [spec for spec in self.inputs.values() if spec.needed]
-        return sum(spec.least_bytes(self.precision) for spec in (*read, *self.outputs.values()))
+        read = sum(spec.needed * spec.least_bytes(self.precision) for spec in self.inputs.values())
+        return round(read) + sum(spec.least_bytes(self.precision) for spec in self.outputs.values())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Protocol, Self, get_type_hints
 
 from layermark.core.axes import Mode
 from layermark.core.errors import BadInput, BadKey
-from layermark.core.tensors import ArrayModule, Arrays, Input, Output, Shape
+from layermark.core.tensors import ArrayModule, Arrays, Input, Output, Role, Shape, Spec
 from layermark.core.values import Parser, parse_key, shorten, spell, suggestion, switch, whole
 
 Count = Annotated[int, whole(1)]
@@ -53,12 +53,28 @@ class Definition(Protocol):
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays: ...
 
 
+@dataclass(frozen=True)
+class Dimension:
+    """A layer's own name for an axis of its first input, as in `heads = Dimension("c")`.
+
+    Users type either name, and the layer prints its own. Case ids and the columns of the results
+    use the letter. A layer that names any axis has no d, and those of c, h and w that it does
+    not name are 1. A size that is no axis of the first input is an ordinary key.
+    """
+
+    axis: str
+
+    def __get__(self, layer: "Layer", owner: type) -> int:
+        size: int = getattr(layer, self.axis)
+        return size
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layer(ABC):
     """One layer at one size. Each field is a key that users type, annotated with its parser.
 
     A reference takes the batch size and the channel count from its arrays where the layer
-    allows it, because large cases are verified in pieces cut along `independent_axis`.
+    allows it, because large cases are verified in pieces cut along `cut_axes`.
     """
 
     kind: ClassVar[str]
@@ -91,6 +107,12 @@ class Layer(ABC):
     def independent_axis(self) -> int | None:
         """One along which all tensors but the weights can be cut alike, if there is one."""
         return 1 if self.is_channelwise and self.c > self.n else 0
+
+    def cut_axes(self, tensors: Mapping[str, Spec]) -> dict[str, int]:
+        """The axis along which the verifier may cut each tensor. The others it keeps whole."""
+        if (axis := self.independent_axis) is None:
+            return {}
+        return {name: axis for name, spec in tensors.items() if spec.role is not Role.WEIGHTS}
 
     @property
     def in_int8(self) -> Definition | None:
@@ -174,6 +196,13 @@ class Layer(ABC):
 
     @classmethod
     @cache
+    def dimensions(cls) -> dict[str, str]:
+        """The layer's own names for axes, by letter: {"c": "heads"}."""
+        members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+        return {each.axis: name for name, each in members if isinstance(each, Dimension)}
+
+    @classmethod
+    @cache
     def spellings(cls) -> dict[str, tuple[str, ...]]:
         """Every key that users may type, shorthands first, and the fields that it sets."""
         names = tuple(cls.parsers())
@@ -182,12 +211,20 @@ class Layer(ABC):
             for short in map(shorthand, names)
             if short not in names
         }
-        return shorthands | {name: (name,) for name in names}
+        own = {name: (axis,) for axis, name in cls.dimensions().items()}
+        return shorthands | own | {name: (name,) for name in names}
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, str]) -> Self:
-        """Build a layer from typed text. `pad_h` beats `pad`, in whichever order they come."""
-        spellings, parsers = cls.spellings(), cls.parsers()
+    def from_keys(cls, keys: Mapping[str, str], **implied: int) -> Self:
+        """Build a layer from typed text. `pad_h` beats `pad`, in whichever order they come.
+
+        `implied` has the sizes, by letter, of the axes that the keys may leave out.
+        """
+        spellings, parsers, names = cls.spellings(), cls.parsers(), cls.dimensions()
+        for axis, name in names.items():
+            if axis in keys and name in keys:
+                raise BadKey(name, f"{axis} is another name for {name}; give only one of them")
+        keys = {a: str(size) for a, size in implied.items() if names.get(a) not in keys} | {**keys}
         for key in keys:
             if key not in spellings:
                 hint = suggestion(key, spellings)
@@ -203,7 +240,14 @@ class Layer(ABC):
 
     @classmethod
     def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if not cls.needs_image and not {"h", "w"} & set(values):
+        if names := cls.dimensions():
+            unnamed = {axis: None if axis == "d" else 1 for axis in "cdhw" if axis not in names}
+            for axis, size in unnamed.items():
+                if values.get(axis, size) != size:
+                    own = ", ".join(({"n": "n"} | names).values())
+                    raise BadKey(axis, f"{cls.kind} takes no {axis}; its dimensions are {own}")
+            values = values | {axis: 1 for axis in unnamed if axis != "d"}
+        elif not cls.needs_image and not {"h", "w"} & set(values):
             values = values | {"h": 1, "w": 1}
         if "d" not in values:
             values = cls._without_depth(values)
@@ -211,10 +255,11 @@ class Layer(ABC):
         missing = [name for name in required if name not in values and name not in cls.follows]
         if missing:
             wanted = _compact(dict.fromkeys(missing, ""), "dhw" if "d" in values else "hw")
-            raise BadInput(f"{cls.kind} needs {', '.join(wanted)}")
+            raise BadInput(f"{cls.kind} needs {', '.join(names.get(k, k) for k in wanted)}")
         defaults = {f.name: f.default for f in fields(cls) if f.default is not MISSING}
         known = defaults | values
-        return {name: known[leader] for name, leader in cls.follows.items()} | known
+        leaders = {name: cls.spellings()[leader][0] for name, leader in cls.follows.items()}
+        return {name: known[leader] for name, leader in leaders.items()} | known
 
     @classmethod
     def _without_depth(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -240,6 +285,9 @@ class Layer(ABC):
 
     def __str__(self) -> str:
         keys = _compact(self.settings(), self.image_keys)
+        if names := self.dimensions():
+            unnamed = {"c", "h", "w"} - names.keys()
+            keys = {names.get(key, key): value for key, value in keys.items() if key not in unnamed}
         return " ".join([self.kind, *(f"{key}={value}" for key, value in keys.items())])
 
 

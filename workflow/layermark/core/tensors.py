@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from layermark.core.axes import Layout, Precision
+from layermark.core.format import BIT, F32, INT32, Format
 
 Shape = tuple[int, ...]
 Array = Any  # of NumPy or of CuPy
@@ -29,10 +30,10 @@ class Role(Enum):
     WEIGHTS = auto()  # one copy serves the whole batch
     STATISTIC = auto()  # float32 in every precision
     MASK = auto()  # booleans
-    LABEL = auto()  # numbers of classes
+    INDEX = auto()  # positions in another tensor, or numbers of classes
 
 
-_TYPES: dict[Role, type] = {Role.STATISTIC: np.float32, Role.MASK: np.bool_, Role.LABEL: np.int32}
+_FORMATS = {Role.STATISTIC: F32, Role.MASK: BIT, Role.INDEX: INT32}
 
 
 class Arithmetic(Enum):
@@ -52,29 +53,34 @@ class Spec:
     shape: Shape
     role: Role = Role.DATA
     _: KW_ONLY
-    fixed_type: type | None = None  # whatever the case's precision
+    format: Format | None = None  # whatever the case's precision
     fixed_layout: Layout | None = None  # whatever the case's layout
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def format_in(self, precision: Precision) -> Format:
+        return self.format or _FORMATS.get(self.role) or precision.data_format
+
     def dtype(self, precision: Precision) -> np.dtype[Any]:
-        return np.dtype(self.fixed_type or _TYPES.get(self.role) or precision.dtype)
+        return self.format_in(precision).dtype
 
     def least_bytes(self, precision: Precision) -> int:
-        if self.role is Role.MASK:
-            return math.ceil(self.size / 8)
-        return self.size * self.dtype(precision).itemsize
+        return self.format_in(precision).bytes_of(self.size)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Input(Spec):
-    # The largest magnitude. Of a mask, the share that is true; of labels, the number of classes.
-    scale: float = 1.0
+    scale: float = 1.0  # the largest magnitude; for a mask, the share that is true
     positive: bool = False
     seed: int = 0
-    needed: bool = True  # False if the reference reads it, but a good kernel need not
+    needed: float = 1.0  # the share of it that a good kernel must read, as of an embedding table
+
+
+def indices(shape: Shape, count: int) -> Input:
+    """Integers drawn evenly from 0 to `count - 1`. A reference gets them as integers."""
+    return Input(shape, Role.INDEX, scale=count)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -75,10 +75,10 @@ def _link(text: str, earlier: Sequence[Link]) -> Link:
     )
     propagation = parse_key("propagation", keys.pop("propagation", "true"), switch)
     if not previous:
-        return Link(kind.from_keys({"n": "1"} | keys), None, propagation)
+        return Link(kind.from_keys(keys, n=1), None, propagation)
     source = earlier[previous - 1].layer
     shape = source.output_shape
-    layer = kind.from_keys(dict(zip(source.shape_keys, map(str, shape), strict=True)) | keys)
+    layer = kind.from_keys(keys, **dict(zip(source.shape_keys, shape, strict=True)))
     if layer.input_shape != shape:
         raise BadInput(f"layer {previous} gives it {shape}; one that reads none takes previous=0")
     return Link(layer, previous - 1, propagation)

@@ -113,7 +113,8 @@ class Network(Layer):
 
     def __str__(self) -> str:
         def text(position: int, link: Link) -> str:
-            implied = () if link.previous is None else tuple(link.layer.shape_keys)
+            axes = (*link.layer.shape_keys, *link.layer.dimensions().values())
+            implied = () if link.previous is None else axes
             own = (word for word in str(link.layer).split() if word.split("=")[0] not in implied)
             return " ".join([*own, *map("=".join, self._wiring(position).items())])
 

@@ -10,9 +10,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from layermark.core.axes import Mode
+from layermark.core.format import F32, INT32
 from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Role, Shape
 
 # Seven bits each: without VNNI, a CPU sums pairs of products in 16 bits, and would saturate.
@@ -75,22 +74,18 @@ class Quantised:
             "w": Input(layer.weights_shape, Role.WEIGHTS, scale=_LARGEST_W),
         }
         if layer.bias:
-            given["b"] = Input(
-                (layer.num_output,), Role.WEIGHTS, scale=sum_size, fixed_type=np.int32
-            )
+            given["b"] = Input((layer.num_output,), Role.WEIGHTS, scale=sum_size, format=INT32)
         if layer.requantize:
             count = layer.num_output if layer.scale_mode == "per_channel" else 1
             largest = _SPREAD / sum_size
-            given["scale"] = Input(
-                (count,), Role.WEIGHTS, scale=largest, positive=True, fixed_type=np.float32
-            )
+            given["scale"] = Input((count,), Role.WEIGHTS, scale=largest, positive=True, format=F32)
         return given
 
     def outputs(self, mode: Mode) -> dict[str, Output]:
         shape = self.layer.output_shape
         if self.layer.requantize:
             return {"y": Output(shape, arithmetic=Arithmetic.ROUNDED)}
-        return {"y": Output(shape, arithmetic=Arithmetic.EXACT, fixed_type=np.int32)}
+        return {"y": Output(shape, arithmetic=Arithmetic.EXACT, format=INT32)}
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         centred = {"x": given["x"] - self.zero.x, "w": given["w"] - self.zero.w}

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention: softmax(q k^T / sqrt(w)) v, for each of n * c heads."""
+"""Scaled dot-product attention: softmax(q k^T / sqrt(head_size)) v, for each head."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 from layermark.core.axes import Mode
 from layermark.core.errors import BadKey
-from layermark.core.layer import Count, Layer, Switch, check_sizes
+from layermark.core.layer import Count, Dimension, Layer, Switch, check_sizes
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
 
 _MOST_SCORES = 1 << 20  # held at a time
@@ -18,18 +18,21 @@ _BY_KEY = ("k", "v", "dk", "dv")  # the other tensors have a row for each query
 
 @dataclass(frozen=True, kw_only=True)
 class Attention(Layer):
-    """The queries are x: h of them in each head, of size w. Neighbouring heads share k and v."""
+    """The queries are x. With fewer `kv_heads` than `heads`, neighbouring heads share k and v."""
 
     kind = "attention"
-    needs_image = True
     is_row_major = True
-    follows: ClassVar[Mapping[str, str]] = {"kv_length": "h", "kv_heads": "c"}
+    follows: ClassVar[Mapping[str, str]] = {"kv_length": "query_length", "kv_heads": "heads"}
     examples = (
-        "n=2 c=3 h=9 w=16",
-        "n=2 c=4 h=11 w=8 causal=true kv_heads=2",
-        "n=1 c=2 h=5 w=7 kv_length=13",
-        "n=2 c=2 h=6 w=8 kv_length=9 causal=true",
+        "n=2 heads=3 query_length=9 head_size=16",
+        "n=2 heads=4 query_length=11 head_size=8 causal=true kv_heads=2",
+        "n=1 heads=2 query_length=5 head_size=7 kv_length=13",
+        "n=2 heads=2 query_length=6 head_size=8 kv_length=9 causal=true",
     )
+
+    heads = Dimension("c")
+    query_length = Dimension("h")
+    head_size = Dimension("w")
 
     c: Count = 1
     kv_length: Count
@@ -38,18 +41,17 @@ class Attention(Layer):
 
     @property
     def keys_shape(self) -> Shape:
-        return (self.n, self.kv_heads, self.kv_length, self.w)
+        return (self.n, self.kv_heads, self.kv_length, self.head_size)
 
     @property
     def scale(self) -> float:
-        return float(self.w**-0.5)
+        return float(self.head_size**-0.5)
 
     def settled(self) -> Self:
-        if self.d is not None:
-            raise BadKey("d", "attention takes no d: it has c heads, of h queries of size w")
-        if self.c % self.kv_heads:
-            raise BadKey("kv_heads", f"kv_heads={self.kv_heads} does not divide c={self.c}")
-        check_sizes(self.keys_shape, (self.n, self.c, self.h, self.kv_length))  # and the scores
+        if self.heads % self.kv_heads:
+            raise BadKey("kv_heads", f"kv_heads={self.kv_heads} does not divide heads={self.heads}")
+        scores_shape = (self.n, self.heads, self.query_length, self.kv_length)
+        check_sizes(self.keys_shape, scores_shape)
         return self
 
     def inputs(self, mode: Mode) -> dict[str, Input]:
@@ -63,25 +65,27 @@ class Attention(Layer):
 
     def outputs(self, mode: Mode) -> dict[str, Output]:
         def output(shape: Shape, length: int) -> Output:
-            terms, typical = self.w + length, self.kv_length**-0.5 / 2
+            terms, typical = self.head_size + length, self.kv_length**-0.5 / 2
             return Output(
                 shape, arithmetic=Arithmetic.CURVED_PRODUCTS, terms=terms, typical=typical
             )
 
         by_query = output(self.input_shape, self.kv_length)
-        by_key = output(self.keys_shape, self.kv_length + self.h * self.c // self.kv_heads)
+        by_key = output(
+            self.keys_shape, self.kv_length + self.query_length * self.heads // self.kv_heads
+        )
         return {"dx": by_query, "dk": by_key, "dv": by_key} if mode.is_backward else {"y": by_query}
 
     def flops(self, mode: Mode) -> int:
         """Of the matrix products, without masked pairs and without computing the scores again."""
-        side = min(self.h, self.kv_length) if self.causal else 0
-        pairs = side * (side + 1) // 2 + (self.h - side) * self.kv_length
-        return (8 if mode.is_backward else 4) * self.n * self.c * pairs * self.w
+        side = min(self.query_length, self.kv_length) if self.causal else 0
+        pairs = side * (side + 1) // 2 + (self.query_length - side) * self.kv_length
+        return (8 if mode.is_backward else 4) * self.n * self.heads * pairs * self.head_size
 
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         # The heads that share their keys are one taller matrix of queries.
         groups = len(given["x"]) * self.kv_heads
-        flat = {name: array.reshape(groups, -1, self.w) for name, array in given.items()}
+        flat = {name: array.reshape(groups, -1, self.head_size) for name, array in given.items()}
         specs = self.outputs(mode)
         totals = {
             name: xp.zeros(flat["k" if name in _BY_KEY else "x"].shape, flat["x"].dtype)
@@ -96,7 +100,10 @@ class Attention(Layer):
 
     def _blocks(self, groups: int) -> Iterator[tuple[slice, slice]]:
         """Several groups of heads or, if one has too many scores, some of its queries."""
-        height, rows = self.h * self.c // self.kv_heads, max(1, _MOST_SCORES // self.kv_length)
+        height, rows = (
+            self.query_length * self.heads // self.kv_heads,
+            max(1, _MOST_SCORES // self.kv_length),
+        )
         step = max(1, rows // height)
         for group, query in product(range(0, groups, step), range(0, height, rows)):
             yield slice(group, group + step), slice(query, query + rows)
@@ -114,7 +121,7 @@ class Attention(Layer):
 
     def _shares(self, xp: ArrayModule, scores: Array, first_query: int) -> Array:
         if self.causal:  # query i sees the keys up to i
-            queries = (first_query + xp.arange(scores.shape[1])).reshape(-1, 1) % self.h
+            queries = (first_query + xp.arange(scores.shape[1])).reshape(-1, 1) % self.query_length
             scores = xp.where(xp.arange(self.kv_length) <= queries, scores, -np.inf)
         scores -= scores.max(axis=2, keepdims=True)
         shares = xp.exp(scores)

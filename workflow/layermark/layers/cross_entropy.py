@@ -6,7 +6,16 @@ from typing import Annotated
 
 from layermark.core.axes import Mode
 from layermark.core.layer import Layer
-from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Role, Shape
+from layermark.core.tensors import (
+    Arithmetic,
+    ArrayModule,
+    Arrays,
+    Input,
+    Output,
+    Role,
+    Shape,
+    indices,
+)
 from layermark.core.values import choice
 
 
@@ -43,7 +52,7 @@ class CrossEntropy(Layer):
         return math.prod(self.positions_shape) if self.reduce_mode == "mean" else 1
 
     def inputs(self, mode: Mode) -> dict[str, Input]:
-        labels = Input(self.positions_shape, Role.LABEL, scale=self.c)
+        labels = indices(self.positions_shape, self.c)
         if self.label_mode == "dense":
             labels = Input(self.input_shape, scale=2 / self.c, positive=True)
         # The loss is scaled as in mixed-precision training, or dx would fade out of f16.

@@ -85,27 +85,30 @@ def audit_mask(mask: Array, keep_rate: float) -> Check:
 def _references(
     calculator: Calculator, case: Case, inputs: Arrays
 ) -> Iterator[tuple[str, tuple[slice, ...], Array]]:
-    """Each output's reference, piece by piece. The weights' gradients are summed over pieces."""
-    axis, specs = case.layer.independent_axis, case.inputs | case.outputs
-    is_shared = {name: spec.role is Role.WEIGHTS for name, spec in specs.items()}
-    shared = {name: calculator.widen(array) for name, array in inputs.items() if is_shared[name]}
-    largest = max(spec.size for name, spec in specs.items() if not is_shared[name])
-    target = max(
-        [calculator.piece, *(spec.size for name, spec in specs.items() if is_shared[name])]
-    )
-    length = 1 if axis is None else case.layer.input_shape[axis]
+    """Each output's reference, piece by piece. An output that is not cut is summed over pieces."""
+    specs = case.inputs | case.outputs
+    axes = case.layer.cut_axes(specs)
+
+    def widened(name: str, array: Array) -> Array:
+        is_index = specs[name].role is Role.INDEX
+        return calculator.xp.asarray(array) if is_index else calculator.widen(array)
+
+    shared = {name: widened(name, array) for name, array in inputs.items() if name not in axes}
+    largest = max((specs[name].size for name in axes), default=0)
+    target = max([calculator.piece, *(s.size for name, s in specs.items() if name not in axes)])
+    length = min((specs[name].shape[axis] for name, axis in axes.items()), default=1)
     count = min(length, max(1, largest // target))
     totals: Arrays = {}
     for index in range(count):
         cut = slice(length * index // count, length * (index + 1) // count)
-        piece = () if axis is None else (*[slice(0, None)] * axis, cut)
-        given = {n: calculator.widen(a[piece]) for n, a in inputs.items() if not is_shared[n]}
+        pieces = {name: (*[slice(0, None)] * axis, cut) for name, axis in axes.items()}
+        given = {n: widened(n, array[pieces[n]]) for n, array in inputs.items() if n in axes}
         references = case.definition.reference(calculator.xp, case.mode, given | shared)
         for name, reference in references.items():
-            if is_shared[name]:
-                totals[name] = totals[name] + reference if name in totals else reference
+            if name in axes:
+                yield name, pieces[name], reference
             else:
-                yield name, piece, reference
+                totals[name] = totals[name] + reference if name in totals else reference
     for name, total in totals.items():
         rows = max(1, calculator.piece * len(total) // total.size)
         for start in range(0, len(total), rows):

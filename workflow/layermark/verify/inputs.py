@@ -24,7 +24,7 @@ def make_inputs(case: Case) -> Arrays:
 def _random(name: str, spec: Input, precision: Precision) -> Array:
     seeds = (zlib.crc32(name.encode()), spec.seed)
     values = np.empty(spec.size, spec.dtype(precision))
-    if spec.role is Role.LABEL:
+    if spec.role is Role.INDEX:
         values[:] = np.random.default_rng(seeds).integers(int(spec.scale), size=spec.size)
         return values.reshape(spec.shape)
     unscaled_of = _kept if spec.size <= _KEPT_BLOCKS * _BLOCK else _unscaled

@@ -58,7 +58,7 @@ def make_source_layer(
     """A fault is reported at its key's place, if `places` has one, and else at `place`."""
     own = {key: text for key, text in keys.items() if key not in ("name", "propagation")}
     try:
-        layer = kind.from_keys({"n": "1"} | own)
+        layer = kind.from_keys(own, n=1)
         propagation = parse_key("propagation", keys.get("propagation", "true"), switch)
     except BadKey as error:
         known = places or {}
@@ -67,7 +67,8 @@ def make_source_layer(
     except BadInput as error:
         raise BadInput(error.problem, place) from None
     name = keys.get("name") or kind.kind
-    return SourceLayer(name, layer, source, states_batch="n" in keys, propagation=propagation)
+    states_batch = "n" in keys or kind.dimensions().get("n") in keys
+    return SourceLayer(name, layer, source, states_batch=states_batch, propagation=propagation)
 
 
 def passes_of(layer: Layer, modes: Sequence[str]) -> list[Mode]:

@@ -10,7 +10,7 @@ from layermark.backends._shared.blocking import blocked_shape, read_blocks, writ
 from layermark.backends.kernel import Kernel, Request
 from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Array, ArrayModule, Spec
+from layermark.core.tensors import Array, ArrayModule, Role, Spec
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,12 @@ def reference_kernel(
                 tensors[name].write(request.inputs[name])
     inputs = {name: tensors[name] for name in request.inputs}
     # Sums of integers are exact in float64, where BLAS can do them.
-    working = np.float64 if case.precision is Precision.INT8 else np.float32
+    working = np.float64 if case.precision.sum_format.is_integer else np.float32
+    types = {n: np.int32 if s.role is Role.INDEX else working for n, s in case.inputs.items()}
     reference = case.definition.reference
 
     def run() -> None:
-        given = {name: each.values.astype(working, copy=False) for name, each in inputs.items()}
+        given = {name: each.values.astype(types[name], copy=False) for name, each in inputs.items()}
         for name, values in reference(xp, case.mode, given).items():
             tensors[name].store(values)
 

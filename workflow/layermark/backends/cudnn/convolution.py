@@ -16,6 +16,7 @@ from layermark.backends.cudnn._bench import ZERO, CudnnBench
 from layermark.backends.kernel import Candidate, Kernel
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
+from layermark.core.format import F32
 from layermark.core.tensors import Spec
 from layermark.devices.base import in_turn
 from layermark.layers.convolution import Convolution
@@ -171,7 +172,7 @@ def _fused_operands(
     addend = bench.tensors.add("z", Spec(layer.output_shape, fixed_layout=layout))
     addend.fill(0)
     # It adds the bias after the scale, and so takes that of int8 in floats.
-    bias_spec = Spec(shape, fixed_type=np.float32 if is_int8 else None, fixed_layout=layout)
+    bias_spec = Spec(shape, format=F32 if is_int8 else None, fixed_layout=layout)
     bias = bench.tensors.add("scaled b", bias_spec)
     given = bench.request.inputs["b"] if layer.bias else np.zeros(shape)
     bias.write(given.reshape(shape).astype(float) * _scale(bench))

@@ -93,6 +93,6 @@ class GraphBench:
 
     def _address(self, view: View) -> int:
         if view.name not in self.tensors:
-            tensor = self.tensors.add(view.name, Spec(view.shape, fixed_type=view.fixed_type))
+            tensor = self.tensors.add(view.name, Spec(view.shape, format=view.format))
             tensor.write(np.full(view.shape, _CONSTANTS.get(view.name, np.nan), np.float32))
         return self.tensors[view.name].address

@@ -64,7 +64,7 @@ class Frontend:
         uids, made = count(1), dict[Operand, Any]()
 
         def described(tensor: Any, view: View) -> Any:
-            tensor.set_data_type(self._data_type(view.fixed_type or precision.dtype))
+            tensor.set_data_type(self._data_type((view.format or precision).dtype))
             return tensor.set_dim(view.shape).set_stride(view.strides).set_uid(next(uids))
 
         def argument(given: Any) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 from layermark.core.axes import Layout
+from layermark.core.format import Format
 from layermark.core.tensors import Shape
 
 T = TypeVar("T")
@@ -17,14 +18,14 @@ class View(NamedTuple):
     name: str
     shape: Shape
     order: tuple[int, ...]  # of its axes in memory, from the outermost
-    fixed_type: type | None = None  # whatever the case's precision
+    format: Format | None = None  # whatever the case's precision
 
     @classmethod
     def of(cls, name: str, shape: Shape, layout: Layout = Layout.NCHW) -> "View":
         return cls(name, shape, layout.order(len(shape)))
 
-    def holding(self, fixed_type: type) -> "View":
-        return self._replace(fixed_type=fixed_type)
+    def holding(self, stored: Format) -> "View":
+        return self._replace(format=stored)
 
     @property
     def strides(self) -> list[int]:

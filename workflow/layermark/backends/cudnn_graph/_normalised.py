@@ -1,9 +1,8 @@
 """What layernorm, RMS norm and instancenorm share."""
 
-import numpy as np
-
 from layermark.backends.cudnn_graph._graph import Formulation, Member, View, op
 from layermark.core.axes import Layout, Mode
+from layermark.core.format import F32
 from layermark.core.tensors import Shape
 from layermark.layers._normalised import Normalised
 
@@ -17,7 +16,7 @@ def normalisation(
     names = ("scale", "zeros" if mode.is_backward else "shift", "dscale", "dshift")
     scale, shift, dscale, dshift = (View.of(name, parameters, layout) for name in names)
     kept = ("mean", "inverse_std") if layer.is_centred else ("inverse_std",)
-    saved = [View.of(name, statistics, layout).holding(np.float32) for name in kept]
+    saved = [View.of(name, statistics, layout).holding(F32) for name in kept]
     trains = mode is not Mode.INFERENCE
     phase = Member("norm_forward_phase", "TRAINING" if trains else "INFERENCE")
     forward = op(method, phase, x, scale, shift if layer.is_centred else None, float(layer.epsilon))
