@@ -1,6 +1,7 @@
 """Each thread that is asked for is a thread of its own, and does its share."""
 
 import ctypes
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +24,13 @@ def test_the_calls_of_a_step_are_made_on_different_threads(libxsmm):
     region = Region(libxsmm.xsmm.team, [thread_ids], 3)
     region.run()
     assert len({region.result(0, thread).value for thread in range(3)} - {0}) == 3
+
+
+def test_the_page_that_the_threads_execute_is_not_writable(libxsmm):
+    mappings = (line.split()[:2] for line in Path("/proc/self/maps").read_text().splitlines())
+    bounds = {tuple(int(end, 16) for end in span.split("-")): access for span, access in mappings}
+    loop = libxsmm.xsmm.team.loop.value
+    assert [access for (start, end), access in bounds.items() if start <= loop < end] == ["r-xp"]
 
 
 @pytest.mark.parametrize(("layer", "mode"), PASSES)

@@ -1,11 +1,14 @@
 """OpenMP threads that each make a list of C calls.
 
-LIBXSMM starts no threads: each of the caller's must enter it. Python's would queue for the GIL
-inside the timed call, and a measuring node may have no compiler, so the loop is machine code.
+LIBXSMM starts no threads: each of the caller's threads must call it. The loop that they run is
+machine code, because no supported way fits. Python threads and ctypes callbacks would queue for the
+GIL inside the timed call. A C extension needs a compiler, which a measuring node may lack. libgomp
+passes a thread one argument, so it cannot call LIBXSMM's functions directly.
 """
 
 import ctypes
 import mmap
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -61,6 +64,21 @@ def calls(function: int, *arguments: int | Array) -> Array:
     return rows
 
 
+def _start_of(page: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(page))
+
+
+def _executable(code: bytes) -> mmap.mmap:
+    """A page that holds `code`. It stops being writable as it becomes executable."""
+    page = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    page.write(code)
+    protect = ctypes.CDLL(None, use_errno=True).mprotect
+    protect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    if protect(_start_of(page), len(page), mmap.PROT_READ | mmap.PROT_EXEC):
+        raise Unavailable(f"this system forbids generated code: {os.strerror(ctypes.get_errno())}")
+    return page
+
+
 class Team:
     def __init__(self, home: str) -> None:
         handle = load("gomp", "libgomp.so.1", "Install GNU OpenMP", [home])
@@ -69,12 +87,8 @@ class Team:
         self.thread_number = address_of(handle.omp_get_thread_num)
         self._size = address_of(handle.omp_get_num_threads)
         self.barrier = calls(address_of(handle.GOMP_barrier))
-        try:
-            access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
-            self.code = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, access)
-        except OSError as error:
-            raise Unavailable(f"this system forbids generated code: {error}") from None
-        self.code.write(bytes.fromhex("".join(code for code, _ in LOOP)))
+        self._code = _executable(bytes.fromhex("".join(code for code, _ in LOOP)))
+        self.loop = ctypes.c_void_p(_start_of(self._code))
 
     def check_size(self, threads: int) -> None:
         """With one thread missing, the library's barriers would spin for ever."""
@@ -95,9 +109,8 @@ class Region:
             for own in zip(*shares, strict=True)
         ]
         firsts = (team.thread_number, *(rows.ctypes.data for rows in self._lists))
-        loop = ctypes.byref(ctypes.c_char.from_buffer(team.code))
         argument = (ctypes.c_void_p * len(firsts))(*firsts)
-        self.run = partial(team.parallel, loop, argument, threads, 0)
+        self.run = partial(team.parallel, team.loop, argument, threads, 0)
 
     def result(self, step: int, thread: int = 0) -> ctypes.c_uint:
         """A view of what the thread's first call of that step returned last."""
