@@ -1,9 +1,16 @@
 """Choosing a convolution algorithm. Times and workspaces are those of double/convolution.cpp."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from layermark.backends.cudnn._api import ALGORITHMS, CUDNN
+from layermark.backends.kernel import Allowance, Request
+from layermark.core.axes import Mode
+from layermark.core.case import Case, Options
 from layermark.core.result import Status
+from layermark.layers import parse_layer
+from layermark.verify.inputs import make_inputs
 from tests.in_process import measure
 
 LAYER = "convolution n=2 c=3 h=6 w=5 num_output=4 kernel_size=3 pad=1"
@@ -126,6 +133,35 @@ def test_an_algorithm_that_the_fused_call_refuses_leaves_the_race(cudnn):
     assert chosen(measure(cudnn, f"{LAYER} fuse=relu")) == ("winograd_nonfused", 3 + 1 / 16)
     result = measure(cudnn, f"{LAYER} fuse=relu", algorithm="winograd")
     assert result.status is Status.UNSUPPORTED
+
+
+@pytest.mark.parametrize(("limit", "size"), [(None, 64 << 10), (1000, 1000)])
+def test_the_fused_call_has_workspace_where_the_plain_one_needs_none(cudnn, limit, size):
+    result = measure(cudnn, f"{LAYER} fuse=relu", algorithm="implicit_gemm", workspace_limit=limit)
+    assert chosen(result) == ("implicit_gemm", size / MIB)
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward_data", "backward_weights"])
+def test_winograd_for_5x5_filters_is_refused_in_f32_alone(cudnn, mode):
+    layer, named = LAYER.replace("size=3", "size=5"), {"algorithm": "winograd_nonfused"}
+    result = measure(cudnn, layer, mode, **named)
+    assert (result.status, "13x13 tiles" in result.reason) == (Status.UNSUPPORTED, True)
+    assert chosen(measure(cudnn, layer, mode, "f16", **named))[0] == "winograd_nonfused:tensor_op"
+    searched = measure(cudnn, layer, mode)
+    assert (chosen(searched)[1], searched.flags) == (1, ())
+
+
+def test_only_winograd_with_large_tiles_has_an_allowance(cudnn):
+    assert allowances(cudnn, LAYER) == {"winograd_nonfused": Allowance.WINOGRAD_LARGE_TILES}
+
+
+def allowances(backend, layer):
+    """Of the kernels of a forward pass in f32 that declare one."""
+    case = Case(parse_layer(layer), Mode.FORWARD)
+    with ExitStack() as cleanup:
+        request = Request(case, Options("gpu", "cold"), make_inputs(case), cleanup)
+        kernels = [each.build(cleanup) for each in backend.candidates(request)]
+    return {each.implementation: each.allowance for each in kernels if each.allowance}
 
 
 @pytest.mark.parametrize(("keys", "status"), [("", Status.OK), ("bias=true", Status.UNSUPPORTED)])

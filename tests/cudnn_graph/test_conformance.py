@@ -6,7 +6,9 @@ import pytest
 
 from layermark.backends.cudnn_graph import _bench, _plans, attention, convolution
 from layermark.backends.cudnn_graph._graph import Member, View, op
+from layermark.backends.kernel import Allowance
 from layermark.core.result import Status
+from tests.cuda.test_search import allowances
 from tests.cudnn_graph import double
 from tests.cudnn_graph.refusals import LAYERS, cudnn_graph_refusal
 from tests.in_process import assert_conforms, measure
@@ -88,6 +90,15 @@ def test_what_is_chosen(doubled, precision, options, name, workspace):
     result = measure(doubled, PLAIN, precision=precision, **options)
     assert (result.implementation, result.workspace_bytes) == (name, workspace)
     assert (result.status, result.reason) == (Status.OK, "")
+
+
+def test_the_numerical_notes_decide_what_winograd_is_allowed(doubled, monkeypatch):
+    assert allowances(doubled, PLAIN) == {"eng4:winograd_nonfused": Allowance.WINOGRAD_LARGE_TILES}
+    larger = double.ENGINES[1]._replace(notes=("WINOGRAD_TILE_13x13",))
+    monkeypatch.setattr(double, "ENGINES", (larger, double.ENGINES[-1]))
+    assert measure(doubled, PLAIN).implementation == "eng0"
+    result = measure(doubled, PLAIN, algorithm="eng4")
+    assert (result.status, "13x13 tiles" in result.reason) == (Status.UNSUPPORTED, True)
 
 
 def test_the_bias_gradient_keeps_to_the_workspace_limit_too(doubled):

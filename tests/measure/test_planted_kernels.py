@@ -6,8 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from layermark.backends.kernel import Allowance
 from layermark.backends.numpy import NumPy
 from layermark.core.axes import Mode
+from layermark.core.errors import Unsupported
 from layermark.core.result import Status
 from layermark.layers import examples, parse_layer
 from tests.in_process import measure
@@ -181,6 +183,28 @@ def test_a_missing_activation_or_ceiling_is_wrong(asked, computed, precision):
 
     layer = f"convolution n=1 c=4 h=5 w=5 num_output=4 kernel_size=3 fuse={asked}"
     assert measure(Mistaken(), layer, precision=precision).status is Status.WRONG
+
+
+@pytest.mark.parametrize(
+    ("traits", "status"),
+    [
+        ({"implementation": "winograd_nonfused"}, Status.WRONG),
+        ({"allowance": Allowance.WINOGRAD_LARGE_TILES}, Status.OK),
+    ],
+)
+def test_an_allowance_is_declared_and_never_earned_by_a_name(traits, status):
+    def four_times_the_limit(run, output):
+        run()
+        output *= 1 + 4 * 2 * (1 + 6) * 2.0**-24  # the sums have 36 terms
+
+    class Declaring(Planted):
+        def prepare(self, request):
+            if request.rejected:
+                raise Unsupported("there is no other kernel")
+            return replace(super().prepare(request), **traits)
+
+    layer = "convolution n=1 c=4 h=5 w=5 num_output=4 kernel_size=3"
+    assert measure(Declaring(four_times_the_limit), layer).status is status
 
 
 def test_calls_that_differ_within_the_tolerance_are_not_deterministic():

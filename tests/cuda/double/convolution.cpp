@@ -11,7 +11,7 @@ int double_hides_fma = 0;
 namespace {
 
 enum Pass { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
-enum Reach { NOTHING, EVERYTHING, UNIT_STRIDE_NCHW, THREE_BY_THREE };
+enum Reach { NOTHING, EVERYTHING, UNIT_STRIDE_NCHW, THREE_BY_THREE, THREE_OR_FIVE };
 
 struct Algorithm {
     int id;
@@ -31,7 +31,7 @@ const std::vector<Algorithm> ALGORITHMS[] = {
         {CUDNN_CONVOLUTION_FWD_ALGO_FFT, UNIT_STRIDE_NCHW, 5, 800, false},
         {CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, UNIT_STRIDE_NCHW, 3, 600, false},
         {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, THREE_BY_THREE, 4, 300, false},
-        {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, THREE_BY_THREE, 3, 400, true},
+        {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, THREE_OR_FIVE, 3, 400, true},
     },
     {
         {CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, EVERYTHING, 0, 900, false},
@@ -39,7 +39,7 @@ const std::vector<Algorithm> ALGORITHMS[] = {
         {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, UNIT_STRIDE_NCHW, 5, 800, false},
         {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, UNIT_STRIDE_NCHW, 3, 600, false},
         {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, THREE_BY_THREE, 4, 300, false},
-        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, THREE_BY_THREE, 3, 400, true},
+        {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, THREE_OR_FIVE, 3, 400, true},
     },
     {
         {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, EVERYTHING, 0, 900, false},
@@ -47,7 +47,7 @@ const std::vector<Algorithm> ALGORITHMS[] = {
         {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, UNIT_STRIDE_NCHW, 5, 800, false},
         {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3, EVERYTHING, 1, 700, false},
         {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD, NOTHING},
-        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, THREE_BY_THREE, 3, 400, true},
+        {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, THREE_OR_FIVE, 3, 400, true},
         {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING, UNIT_STRIDE_NCHW, 3, 600, false},
     },
 };
@@ -96,8 +96,9 @@ struct Convolution {
         bool dense = stride[0] * stride[1] * dilation[0] * dilation[1] == 1;
         bool transforms = dense && x.rank == 4 && x.type != CUDNN_DATA_BFLOAT16;
         if (algorithm.reach == UNIT_STRIDE_NCHW) return transforms && x.is_nchw();
-        if (algorithm.reach == THREE_BY_THREE)
-            return transforms && w.shape[2] == 3 && w.shape[3] == 3;
+        auto is_square = [&](int edge) { return w.shape[2] == edge && w.shape[3] == edge; };
+        if (algorithm.reach == THREE_BY_THREE) return transforms && is_square(3);
+        if (algorithm.reach == THREE_OR_FIVE) return transforms && (is_square(3) || is_square(5));
         return algorithm.reach == EVERYTHING;
     }
 
@@ -264,6 +265,7 @@ cudnnStatus_t cudnnConvolutionBiasActivationForward(
         require(rectifies || id == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
                 "the identity with another algorithm");
         support(id != CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "this algorithm, fused");
+        support(bytes >= 131, "less workspace than a fused plan for an H100 was seen to need");
         Convolution convolution(FORWARD, xd, wd, cd, yd);
         Tensor z = Tensor(zd).at(z_data), b = Tensor(bd).at(b_data);
         z.require_like(convolution.y);

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Protocol
 
 from layermark.core.case import Case, Options
@@ -35,6 +36,12 @@ class Request:
     shared: Mapping[str, Tensor] = field(default_factory=dict)
 
 
+class Allowance(Enum):
+    """An algorithm that rounds more than the plain one. `verify/tolerance.py` says by how much."""
+
+    WINOGRAD_LARGE_TILES = auto()
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A case that is ready to time. `run` only launches: all else was done beforehand."""
@@ -47,6 +54,7 @@ class Kernel:
     drawn_masks: Callable[[], Arrays] | None = None  # if the library draws its own
     deterministic: bool = True  # False if the library says that equal calls may differ
     capturable: bool = True  # False if `run` allocates or waits, which a CUDA graph cannot hold
+    allowance: Allowance | None = None  # from what the library says of it, never from a name
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ def _differs_alone(stage: _Stage) -> str | None:
         stage.kernel.run()
     for name, tensor in stage.rewritten.items():
         alone = tensor.read().astype(np.float32, copy=False)
-        limit = relative_limit(stage.case, stage.case.outputs[name], stage.kernel.implementation)
+        limit = relative_limit(stage.case, stage.case.outputs[name], stage.kernel.allowance)
         if not _rms(alone - in_sequence[name].astype(np.float32, copy=False)) <= 2 * limit * _rms(
             alone
         ):

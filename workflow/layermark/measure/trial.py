@@ -175,7 +175,7 @@ def _check_presence(case: Case, kernel: Kernel) -> Check:
 def _check(device: Device, request: Request, kernel: Kernel, seen: _Observation) -> Check:
     case = request.case
     return worst_of(
-        verify(device, case, request.inputs | seen.masks, seen.outputs, kernel.implementation),
+        verify(device, case, request.inputs | seen.masks, seen.outputs, kernel.allowance),
         *(audit_mask(mask, case.inputs[name].scale) for name, mask in seen.masks.items()),
     )
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from layermark.backends.kernel import Allowance
 from layermark.core.axes import float_limits
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
@@ -43,7 +44,7 @@ class _Part(NamedTuple):
 
 
 def verify(
-    device: Device, case: Case, inputs: Arrays, outputs: Arrays, implementation: str = ""
+    device: Device, case: Case, inputs: Arrays, outputs: Arrays, allowance: Allowance | None = None
 ) -> Check:
     specs = case.outputs
     for name, array in outputs.items():
@@ -53,18 +54,18 @@ def verify(
     if case.flops >= _LARGE_FLOPS or case.least_bytes >= _LARGE_BYTES:
         # The kernel's own tensors may leave the device no room.
         with device.calculator() as calculator, suppress(MemoryError):
-            return _verify_on(calculator, case, inputs, outputs, implementation)
-    return _verify_on(ON_HOST, case, inputs, outputs, implementation)
+            return _verify_on(calculator, case, inputs, outputs, allowance)
+    return _verify_on(ON_HOST, case, inputs, outputs, allowance)
 
 
 def _verify_on(
-    calculator: Calculator, case: Case, inputs: Arrays, outputs: Arrays, implementation: str
+    calculator: Calculator, case: Case, inputs: Arrays, outputs: Arrays, allowance: Allowance | None
 ) -> Check:
     specs, worst = case.outputs, Check(0.0)
     with np.errstate(all="ignore"):
         for name, piece, reference in _references(calculator, case, inputs):
             if name in outputs:
-                limit = relative_limit(case, specs[name], implementation)
+                limit = relative_limit(case, specs[name], allowance)
                 part = _Part(name, piece, outputs[name][piece])
                 worst = worst_of(worst, _compare(calculator, part, reference, limit, specs[name]))
             if not worst.passed:

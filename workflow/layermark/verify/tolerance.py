@@ -2,6 +2,7 @@
 
 import math
 
+from layermark.backends.kernel import Allowance
 from layermark.core.axes import Precision, float_limits
 from layermark.core.case import Case
 from layermark.core.tensors import Arithmetic, Output
@@ -21,15 +22,15 @@ _CURVED = 4
 # oneDNN's logarithm is off by 2e-6 even near zero, and log-softmax's gradient inherits that.
 _LOGARITHM = 2.0**-21
 
-# By a word in the implementation's name.
+# The factor on the limit of a kernel whose backend declares the allowance.
 _ALLOWANCES = {
-    # Its 4x4 tiles multiply by up to 8 and by 1/24, and then cancel. Simulated in NumPy, a correct
-    # 3x3 forward pass reaches 4.0 times the plain limit in f32, and 7.1 times in tf32.
-    "winograd_nonfused": 8,
+    # The transforms of 6x6 tiles multiply by up to 8 and by 1/24, and then cancel. Simulated in
+    # NumPy, a correct 3x3 forward pass reaches 4.0 times the plain limit in f32, and 7.1 in tf32.
+    Allowance.WINOGRAD_LARGE_TILES: 8,
 }
 
 
-def relative_limit(case: Case, output: Output, implementation: str) -> float:
+def relative_limit(case: Case, output: Output, allowance: Allowance | None = None) -> float:
     """The limit on |error| / |reference| over a whole output, in the L2 norm."""
     if output.arithmetic in (Arithmetic.EXACT, Arithmetic.ROUNDED):
         return 0.0
@@ -38,5 +39,5 @@ def relative_limit(case: Case, output: Output, implementation: str) -> float:
     rounding = storage + is_tf32 * _TF32_PRODUCT + math.sqrt(output.terms) * _ACCUMULATION
     rounding += _LOGARITHM * (output.arithmetic is Arithmetic.LOGARITHMIC)
     slack = _CURVED if output.arithmetic in _WITH_CURVES else 1
-    slack *= math.prod(factor for word, factor in _ALLOWANCES.items() if word in implementation)
+    slack *= _ALLOWANCES[allowance] if allowance else 1
     return 2 * slack * rounding

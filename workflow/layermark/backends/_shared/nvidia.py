@@ -43,6 +43,15 @@ def check_card(gpu: Gpu, version: int) -> None:
         )
 
 
+def check_winograd_13x13(precision: Precision) -> None:
+    """For a kernel with the tiles that cuDNN takes for 5x5 filters."""
+    if precision is Precision.F32:
+        raise Unsupported(
+            "cuDNN's Winograd for 5x5 filters has 13x13 tiles, which lose more accuracy than f32 "
+            "allows (about 150 times the limit, by simulation)"
+        )
+
+
 def check_case(gpu: Gpu, case: Case) -> None:
     if case.precision is Precision.TF32 and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
         raise Unsupported("NVIDIA_TF32_OVERRIDE=0 switches tf32 off")

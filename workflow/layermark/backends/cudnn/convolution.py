@@ -11,9 +11,10 @@ import numpy as np
 
 from layermark.backends._shared.gpu_bench import Operand
 from layermark.backends._shared.gpu_tensors import GpuTensor
+from layermark.backends._shared.nvidia import check_winograd_13x13
 from layermark.backends.cudnn._api import ALGORITHMS, CUDNN, AlgorithmTrial, algorithm_constant
 from layermark.backends.cudnn._bench import ZERO, CudnnBench
-from layermark.backends.kernel import Candidate, Kernel
+from layermark.backends.kernel import Allowance, Candidate, Kernel
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.format import F32
@@ -24,7 +25,8 @@ from layermark.layers.convolution import Convolution
 # Only FMA_MATH rules out tf32. Never ALLOW_CONVERSION, which may turn floats into halves.
 _STRICT, _DEFAULT, _TENSOR_OP = "CUDNN_FMA_MATH", "CUDNN_DEFAULT_MATH", "CUDNN_TENSOR_OP_MATH"
 _SUFFIXES = {_STRICT: "", _DEFAULT: ":default_math", _TENSOR_OP: ":tensor_op"}
-# The fused call has no query of its own, and can want some hundred bytes more than the plain one.
+# The fused call has no query of its own, and can want some hundred bytes more than the plain one,
+# even where that needs none. It gets this margin, as far as `workspace_limit` allows.
 _FUSED_EXTRA_BYTES = 64 << 10
 
 
@@ -42,6 +44,7 @@ class _Pass:
 
     bench: CudnnBench
     descriptor: int
+    window: tuple[int, ...]
     name: str
     direction: str
     first: Operand
@@ -61,7 +64,9 @@ class _Pass:
         constant = algorithm_constant(self.direction, choice.algorithm)
         query = f"cudnnGetConvolution{self.name}WorkspaceSize"
         size = int(self.bench.ask(query, *self._described(choice.math), constant))
-        return size + _FUSED_EXTRA_BYTES if self.fused and size else size
+        wanted = size + _FUSED_EXTRA_BYTES if self.fused else size
+        limit = self.bench.request.options.workspace_limit
+        return wanted if limit is None else max(size, min(wanted, limit))
 
     @cached_property
     def _advice(self) -> dict[_Choice, bool]:
@@ -95,6 +100,9 @@ class _Pass:
 
     def _build(self, choice: _Choice, cleanup: ExitStack) -> Kernel:
         bench, size = self.bench, self._workspace_bytes(choice)  # which also sets the arithmetic
+        has_large_tiles = choice.algorithm == "winograd_nonfused"
+        if has_large_tiles and self.window == (5, 5):
+            check_winograd_13x13(bench.precision)
         alpha = ctypes.pointer(ctypes.c_float(_scale(bench)))
         arguments = (
             *(alpha, *self.first, *self.second, self.descriptor),
@@ -107,7 +115,9 @@ class _Pass:
             convolve = bench.bind(f"cudnnConvolution{self.name}", *arguments)
             run = in_turn(convolve, *bench.bias_steps())
         same = all(holds for c, holds in self._advice.items() if c.algorithm == choice.algorithm)
-        return Kernel(run, bench.tensors.outputs, str(choice), size, deterministic=same)
+        allowance = Allowance.WINOGRAD_LARGE_TILES if has_large_tiles else None
+        outputs = bench.tensors.outputs
+        return Kernel(run, outputs, str(choice), size, deterministic=same, allowance=allowance)
 
 
 def prepare(layer: Convolution, bench: CudnnBench) -> list[Candidate]:
@@ -133,12 +143,13 @@ def candidates(
     if tuple(shape) != expected:
         raise Unsupported("cuDNN pads both ends alike, which gives another output size")
 
+    call = partial(_Pass, bench, descriptor, tuple(layer.window))
     if bench.mode is Mode.BACKWARD_WEIGHTS:
-        return _Pass(bench, descriptor, "BackwardFilter", "BWD_FILTER", x, y, weights).candidates()
+        return call("BackwardFilter", "BWD_FILTER", x, y, weights).candidates()
     fused = _fused_operands(layer, bench, tensors)
     if bench.mode.is_backward != layer.is_transposed:
-        return _Pass(bench, descriptor, "BackwardData", "BWD_DATA", weights, y, x).candidates()
-    offered = _Pass(bench, descriptor, "Forward", "FWD", x, weights, y, fused).candidates()
+        return call("BackwardData", "BWD_DATA", weights, y, x).candidates()
+    offered = call("Forward", "FWD", x, weights, y, fused).candidates()
     if fused and not layer.activation:  # with any other, cuDNN does not allow the identity
         return [each for each in offered if each.algorithm == "implicit_precomp_gemm"]
     return offered

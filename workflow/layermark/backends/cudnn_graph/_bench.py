@@ -10,7 +10,7 @@ from layermark.backends._shared.gpu_tensors import GpuTensors
 from layermark.backends.cudnn_graph._frontend import Frontend
 from layermark.backends.cudnn_graph._graph import Formulation, Graph, View
 from layermark.backends.cudnn_graph._plans import ExecutionPlan, list_plans
-from layermark.backends.kernel import Candidate, Kernel, Request
+from layermark.backends.kernel import Allowance, Candidate, Kernel, Request
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Spec
@@ -83,7 +83,10 @@ class GraphBench:
             self._launch([prelude], prelude.build(), cleanup)()
         run, outputs = self._launch(steps, size, cleanup), self.tensors.outputs
         deterministic = all(step.is_deterministic for step in steps)
-        return Kernel(run, outputs, name, size, flags, deterministic=deterministic)
+        allowance = Allowance.WINOGRAD_LARGE_TILES if steps[0].large_tile else None
+        return Kernel(
+            run, outputs, name, size, flags, deterministic=deterministic, allowance=allowance
+        )
 
     def _launch(
         self, steps: Sequence[ExecutionPlan], workspace_bytes: int, cleanup: ExitStack

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from layermark.backends._shared.nvidia import check_winograd_13x13
 from layermark.backends.cudnn_graph._frontend import Frontend
 from layermark.backends.cudnn_graph._graph import Graph
 from layermark.core.axes import Precision
@@ -14,7 +15,7 @@ from layermark.core.errors import Unsupported
 from layermark.devices.base import Launch
 
 _HEURISTICS = ("A", "B", "FALLBACK")
-_LARGE_TILES = ("WINOGRAD_TILE_6x6", "WINOGRAD_TILE_13x13")
+_LARGE_TILES = (6, 13)  # those of Winograd's that have a numerical note and need an allowance
 
 
 @dataclass
@@ -56,7 +57,7 @@ class _Heuristics:
             places.setdefault(lowered.get_plan_name_at_index(place), place)
         return lowered, places
 
-    def result_set(self, *also_barred: str) -> dict[str, int]:
+    def workspaces(self, *also_barred: str) -> dict[str, int]:
         """The workspace of each plan that has none of the barred notes.
 
         The frontend never tells notes, and tells a workspace only after a build that may take
@@ -79,7 +80,7 @@ class _Heuristics:
 
     @cached_property
     def deterministic(self) -> set[str]:
-        return set(self.result_set("NONDETERMINISTIC"))
+        return set(self.workspaces("NONDETERMINISTIC"))
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class ExecutionPlan:
     source: _Heuristics
     tag: str  # cuDNN's own: an engine and its knobs, as in eng28_k2=3
     workspace_bytes: int
-    has_large_tiles: bool
+    large_tile: int | None  # its edge, if this is Winograd with tiles of `_LARGE_TILES`
 
     @property
     def graph(self) -> Graph:
@@ -99,7 +100,7 @@ class ExecutionPlan:
 
     @property
     def name(self) -> str:
-        return self.tag + (":winograd_nonfused" if self.has_large_tiles else "")
+        return self.tag + (":winograd_nonfused" if self.large_tile else "")
 
     @property
     def is_deterministic(self) -> bool:
@@ -107,6 +108,8 @@ class ExecutionPlan:
 
     def build(self) -> int:
         """Returns the bytes of workspace that it needs. Only the first call compiles."""
+        if self.large_tile == 13:
+            check_winograd_13x13(self.source.precision)
         lowered, places = self.source.buildable
         try:
             lowered.build_plan_at_index(places[self.tag])
@@ -134,10 +137,14 @@ class ExecutionPlan:
 def list_plans(frontend: Frontend, graph: Graph, precision: Precision) -> list[ExecutionPlan]:
     """Each once: those of heuristic A, then B, then the fallbacks. Never none."""
     source = _Heuristics(frontend, graph, precision)
-    if not (workspaces := source.result_set()):
+    if not (workspaces := source.workspaces()):
         raise Unsupported(f"cuDNN has no engine for {graph} that keeps to {precision}")
-    plain = source.result_set(*_LARGE_TILES) if graph.convolves else workspaces
-    return [ExecutionPlan(source, tag, size, tag not in plain) for tag, size in workspaces.items()]
+    tiles = {
+        tag: edge
+        for edge in (_LARGE_TILES if graph.convolves else ())
+        for tag in workspaces.keys() - source.workspaces(f"WINOGRAD_TILE_{edge}x{edge}").keys()
+    }
+    return [ExecutionPlan(source, tag, size, tiles.get(tag)) for tag, size in workspaces.items()]
 
 
 def _meaning(error: RuntimeError) -> Exception:
