@@ -20,6 +20,7 @@ class Backend(ABC):
     device_type: ClassVar[type[Device]]  # where it runs unless another device is asked for
     is_tuned: ClassVar[bool] = True  # False for a baseline, which says little of the hardware
     has_halos: ClassVar[bool] = False
+    weight_formats: ClassVar[Sequence[str]] = ()  # the weight-only formats that it has kernels for
     variables: ClassVar[Mapping[str, str]] = {}  # of its workers' environment
     device: Device
     libraries: dict[str, Library]
@@ -43,6 +44,8 @@ class Backend(ABC):
     def prepare(self, request: Request) -> Kernel:
         if request.case.layer.has_halo and not self.has_halos:
             raise Unsupported("this backend does not store images with a halo; libxsmm does")
+        if lacking := request.case.weight_formats.difference(self.weight_formats):
+            raise Unsupported(f"this backend has no kernel for {min(lacking)} weights")
         return choose(self.candidates(request), request, self.device)
 
     def layer_module(self, case: Case) -> ModuleType:

@@ -57,9 +57,19 @@ class Case:
         is_quantised = self.precision is Precision.INT8 and not self.mode.is_backward
         return (is_quantised and self.layer.in_int8) or self.layer
 
+    @property
+    def weight_formats(self) -> set[str]:
+        """The element types of its weights that are stored in groups with scales, if any are."""
+        formats = (spec.format for spec in self.layer.inputs(Mode.INFERENCE).values())
+        return {each.element for each in formats if each and each.group_size}
+
     def check_defined(self) -> None:
+        if self.weight_formats and self.precision.data_format.is_integer:
+            raise Unsupported("weight-only formats need a floating-point precision for the data")
         if self.precision is Precision.INT8 and self.definition is self.layer:
             raise Unsupported("int8 is for inference, in convolution and fully connected")
+        if self.weight_formats and self.mode.is_backward:
+            raise Unsupported("weight-only formats are for inference, and have no backward pass")
 
     @property
     def inputs(self) -> dict[str, Input]:

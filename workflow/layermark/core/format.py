@@ -50,9 +50,13 @@ class Format:
     def is_integer(self) -> bool:
         return self.element.startswith("int")
 
+    @property
+    def bits(self) -> int:
+        return _ELEMENTS[self.element].bits
+
     def bytes_of(self, elements: float) -> int:
         """The bytes that this many elements take when packed, without their scales."""
-        return math.ceil(elements * _ELEMENTS[self.element].bits / 8)
+        return math.ceil(elements * self.bits / 8)
 
 
 F32, INT32, BIT = Format("f32"), Format("int32"), Format("bit")

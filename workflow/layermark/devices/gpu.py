@@ -160,7 +160,7 @@ class Gpu(Device):
         """Sent as it lies in memory: the GPU is far quicker to reorder and to convert it."""
         order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
         stored = array.transpose(order)
-        if array.dtype.name == "bfloat16":  # which CuPy hardly has
+        if array.dtype.name.startswith(("bfloat", "float8")):  # which CuPy hardly has
             stored = stored.astype(np.float32)
         back = tuple(map(order.index, range(array.ndim)))
         return self.cupy.asarray(stored).transpose(back).astype(np.float64, order="C")

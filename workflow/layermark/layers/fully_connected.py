@@ -1,16 +1,18 @@
 """Fully connected: each image, flattened, times a matrix."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from layermark.core.axes import Mode
-from layermark.core.tensors import ArrayModule, Arrays, Shape
+from layermark.core.tensors import ArrayModule, Arrays, Input, Shape, Spec
+from layermark.layers._stored_weights import StoredWeights, dequantised
 from layermark.layers._weighted import Weighted
 from layermark.layers.matmul import Matmul
 
 
 @dataclass(frozen=True, kw_only=True)
-class FullyConnected(Weighted):
+class FullyConnected(StoredWeights, Weighted):
     kind = "fully_connected"
     examples = (
         "n=5 c=33 num_output=17",
@@ -26,7 +28,12 @@ class FullyConnected(Weighted):
     @property
     def as_matmul(self) -> Matmul:
         """But for the bias. It holds in any layout that images and weights share."""
-        return Matmul(n=1, h=self.n, w=self.features, num_output=self.num_output, transpose_b=True)
+        plain = Matmul(n=1, h=self.n, w=self.features, num_output=self.num_output, transpose_b=True)
+        return replace(plain, weights=self.weights, group_size=self.group_size)
+
+    @property
+    def inner_sizes(self) -> tuple[int]:
+        return (self.features,)
 
     @property
     def output_shape(self) -> Shape:
@@ -40,6 +47,20 @@ class FullyConnected(Weighted):
         backward = {Mode.BACKWARD_DATA: self.num_output, Mode.BACKWARD_WEIGHTS: self.n}
         return backward.get(mode, self.features)
 
+    def inputs(self, mode: Mode) -> dict[str, Input]:
+        given = super().inputs(mode)
+        if self.weights == "same" or "w" not in given:
+            return given
+        # A matrix in every layout, so that a group is the same weights in each.
+        return given | self.stored("w", replace(given["w"], shape=(self.num_output, self.features)))
+
+    def cut_axes(self, tensors: Mapping[str, Spec]) -> dict[str, int]:
+        """By outputs where the weights are the bulk: in float64 they may not fit in memory."""
+        if "y" not in tensors or self.n >= self.num_output:
+            return super().cut_axes(tensors)
+        by_output = [name for name, spec in tensors.items() if spec.shape[0] == self.num_output]
+        return dict.fromkeys(by_output, 0) | {"y": 1}
+
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         flat = {name: array.reshape(len(array), -1) for name, array in given.items()}
         if mode is Mode.BACKWARD_WEIGHTS:
@@ -47,5 +68,5 @@ class FullyConnected(Weighted):
             return {"dw": dw.reshape(self.weights_shape)} | self.bias_gradient(given)
         if mode is Mode.BACKWARD_DATA:
             return {"dx": (flat["dy"] @ flat["w"]).reshape(-1, *self.input_shape[1:])}
-        y = (flat["x"] @ flat["w"].T).reshape(-1, *self.output_shape[1:])
-        return {"y": self.with_bias(y, given)}
+        y = flat["x"] @ dequantised(flat, "w").T
+        return {"y": self.with_bias(y.reshape(*y.shape, *self.unit_image), given)}

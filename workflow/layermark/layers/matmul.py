@@ -1,13 +1,15 @@
 """Matmul: a batch of n * c matrix products, each with two operands of its own."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from layermark.core.axes import Mode
 from layermark.core.errors import BadKey
-from layermark.core.layer import Count, Layer, Switch
-from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Shape
+from layermark.core.layer import Count, Switch
+from layermark.core.tensors import Arithmetic, ArrayModule, Arrays, Input, Output, Shape, Spec
+from layermark.layers._stored_weights import StoredWeights, dequantised
 
 
 class Matrices(NamedTuple):
@@ -49,7 +51,7 @@ class Product(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Matmul(Layer):
+class Matmul(StoredWeights):
     """The second operand is called `w`, but is data: the batch does not share it."""
 
     kind = "matmul"
@@ -69,7 +71,11 @@ class Matmul(Layer):
 
     @property
     def modes(self) -> tuple[Mode, ...]:
-        return (*super().modes, Mode.BACKWARD_WEIGHTS)
+        return (*super().modes, Mode.BACKWARD_WEIGHTS) if self.weights == "same" else super().modes
+
+    @property
+    def inner_sizes(self) -> tuple[int]:
+        return (self.h if self.transpose_a else self.w,)
 
     @property
     def output_shape(self) -> Shape:
@@ -77,7 +83,7 @@ class Matmul(Layer):
 
     @property
     def weights_shape(self) -> Shape:
-        sides = (self.h if self.transpose_a else self.w, self.num_output)
+        sides = (*self.inner_sizes, self.num_output)
         return (self.n, self.c, *(reversed(sides) if self.transpose_b else sides))
 
     def product(self, mode: Mode) -> Product:
@@ -94,15 +100,25 @@ class Matmul(Layer):
     def settled(self) -> Self:
         if self.d is not None:
             raise BadKey("d", "matmul takes no d: it has n * c matrices of h by w")
-        return self
+        return super().settled()
+
+    def cut_axes(self, tensors: Mapping[str, Spec]) -> dict[str, int]:
+        """With no batch to cut, a large second operand is cut by outputs."""
+        if "y" not in tensors or self.n > 1:
+            return super().cut_axes(tensors)
+        outputs_axis = 2 if self.transpose_b else 3
+        return dict.fromkeys(tensors.keys() - {"x"}, outputs_axis) | {"y": 3}
 
     def inputs(self, mode: Mode) -> dict[str, Input]:
         product = self.product(mode)
         scales = {"w": product.inner**-0.5}  # so that outputs stay near one
-        return {
+        given = {
             name: Input(stored, scale=scales.get(name, 1.0))
             for name, stored, _ in (product.left, product.right)
         }
+        if "w" in given:
+            given |= self.stored("w", given["w"], inner_axis=-1 if self.transpose_b else -2)
+        return given
 
     def outputs(self, mode: Mode) -> dict[str, Output]:
         product = self.product(mode)
@@ -116,7 +132,7 @@ class Matmul(Layer):
     def reference(self, xp: ArrayModule, mode: Mode, given: Arrays) -> Arrays:
         *factors, result = self.product(mode)
         left, right = (
-            given[name].swapaxes(2, 3) if is_transposed else given[name]
+            dequantised(given, name).swapaxes(2, 3) if is_transposed else dequantised(given, name)
             for name, _, is_transposed in factors
         )
         return {result.name: left @ right}

@@ -98,7 +98,7 @@ def _make_up_for_fading(inputs: Arrays, name: str, flowing: Array) -> None:
     size = _rms(flowing)
     if size < float(float_limits(flowing.dtype).smallest_normal):
         raise Unsupported(f"its input has faded out of the range of {flowing.dtype}")
-    if "w" in inputs:
+    if "w" in inputs and "w_scale" not in inputs:
         gain = 2 ** int(math.log2(min(max(1 / size, 1), _MOST_GAIN)))
         inputs["w"] *= gain
         inputs[name] /= gain  # so that the verified outputs stay as they are

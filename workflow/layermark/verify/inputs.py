@@ -23,7 +23,8 @@ def make_inputs(case: Case) -> Arrays:
 
 def _random(name: str, spec: Input, precision: Precision) -> Array:
     seeds = (zlib.crc32(name.encode()), spec.seed)
-    values = np.empty(spec.size, spec.dtype(precision))
+    stored = spec.format_in(precision)
+    values = np.empty(spec.size, stored.dtype)
     if spec.role is Role.INDEX:
         values[:] = np.random.default_rng(seeds).integers(int(spec.scale), size=spec.size)
         return values.reshape(spec.shape)
@@ -34,8 +35,8 @@ def _random(name: str, spec: Input, precision: Precision) -> Array:
             block[:] = _uniform(seeds, start)[: len(block)] < spec.scale
             continue
         unscaled = unscaled_of(seeds, start, spec.positive)[: len(block)]
-        if values.dtype.kind == "i":
-            block[:] = np.rint(spec.scale * unscaled)
+        if stored.is_integer:  # whose range has one value fewer above zero than below
+            block[:] = np.minimum(np.rint(spec.scale * unscaled), 2 ** (stored.bits - 1) - 1)
         else:
             np.multiply(spec.scale, unscaled, out=block, casting="unsafe")
     return values.reshape(spec.shape)

@@ -7,11 +7,13 @@ from layermark.backends.base import Backend
 from layermark.backends.kernel import Candidate, Request, only
 from layermark.devices.base import Library
 from layermark.devices.host import Host
+from layermark.layers._stored_weights import WEIGHT_FORMATS
 
 
 class NumPy(Backend):
     device_type = Host
     is_tuned = False
+    weight_formats = WEIGHT_FORMATS
 
     def __init__(self, ordinal: int = 0) -> None:
         self.device = Host()
