@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from layermark.core.errors import BadInput
 from layermark.workloads.readers.dnnmark import read_dnnmark
-from layermark.workloads.sources import read_file
+from layermark.workloads.sources import read_source
 
 SMALL_NET = Path(__file__).with_name("small_net.dnnmark")
 TEXT = SMALL_NET.read_text()
@@ -56,7 +56,7 @@ RESAVED = {
 @pytest.mark.parametrize("change", RESAVED)
 def test_a_resaved_file_reads_the_same(change, tmp_path):
     (tmp_path / SMALL_NET.name).write_bytes(RESAVED[change].encode())
-    assert read_file(tmp_path / SMALL_NET.name).items == read(TEXT)
+    assert read_source(str(tmp_path / SMALL_NET.name)).items == read(TEXT)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_fault_is_named_with_its_file_and_line(text, line, words):
 def test_a_file_that_cannot_be_taken_as_text_says_why(content, words, tmp_path):
     (tmp_path / "net").write_bytes(content)
     with pytest.raises(BadInput, match=words):
-        read_file(tmp_path / "net")
+        read_source(str(tmp_path / "net"))
 
 
 LINES = TEXT.splitlines()
@@ -132,7 +132,8 @@ def shapes(path):
     """Of each layer, or None if the file is refused."""
     try:
         return [
-            [list(i.layer.input_shape), list(i.layer.output_shape)] for i in read_file(path).items
+            [list(i.layer.input_shape), list(i.layer.output_shape)]
+            for i in read_source(str(path)).items
         ]
     except BadInput:
         return None

@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -6,8 +8,9 @@ from hypothesis import strategies as st
 
 from layermark.core.errors import BadInput
 from layermark.layers import parse_layer
-from layermark.workloads import sources
-from layermark.workloads.sources import read_source
+from layermark.workloads import readers
+from layermark.workloads.readers import base
+from layermark.workloads.sources import names_a_source, read_source, read_workloads
 from tests.workloads.reading import assert_read_or_refused, damaged
 
 LINES = """\
@@ -42,7 +45,7 @@ def test_a_comment_does_not_decide_the_format(read):
 
 @pytest.mark.parametrize("text", ["kernel,channels\n 3x3, 64", "layers:\n  - softmax c=3", "\b\b"])
 def test_a_file_of_no_known_format_is_told_which_there_are(read, text):
-    with pytest.raises(BadInput, match="expected an ONNX model, a log"):
+    with pytest.raises(BadInput, match=r"expected .*an ONNX model, .*a log"):
         read(text)
 
 
@@ -90,7 +93,7 @@ def test_a_log_is_streamed_up_to_its_own_limit(read, monkeypatch):
     text = f"conv -n 1\n{'x' * (17 << 20)}\nconv -n 1\nconv -n 0"
     workload = read(text)
     assert (workload.items[0].count, workload.skipped[0].place.line) == (2, 4)
-    monkeypatch.setattr(sources, "_MOST_STREAMED_BYTES", len(text) - 1)
+    monkeypatch.setattr(base, "MOST_STREAMED_BYTES", len(text) - 1)
     with pytest.raises(BadInput, match="is past the limit"):
         read(text)
 
@@ -99,3 +102,33 @@ def test_a_log_is_streamed_up_to_its_own_limit(read, monkeypatch):
 @given(st.binary() | st.text() | damaged(LINES))
 def test_anything_is_read_or_refused(read, content):
     assert_read_or_refused(read, content)
+
+
+NEW_FORMAT = """
+from layermark.workloads.readers.base import Reader
+from layermark.workloads.sources import read_source
+
+READER = Reader(
+    "a pair",
+    lambda source: [read_source(f"softmax c={c}") for c in source.typed.split(":")[1:]],
+    knows_name=lambda source: source.typed.startswith("pair:"),
+)
+"""
+
+
+def test_a_new_format_is_one_file(tmp_path, monkeypatch):
+    (tmp_path / "pair.py").write_text(NEW_FORMAT)
+    monkeypatch.setattr(readers, "__path__", [*readers.__path__, str(tmp_path)])
+    monkeypatch.setattr(readers, "_public_objects", readers._public_objects.__wrapped__)
+    assert names_a_source("pair:3:5", tmp_path)
+    assert [each.items[0].layer.c for each in read_workloads("pair:3:5")] == [3, 5]
+    with pytest.raises(BadInput, match="has 2 workloads"):
+        read_source("pair:3:5")
+
+
+def test_asking_the_readers_imports_no_heavy_library():
+    script = "import sys, layermark.workloads.sources as s\n"
+    script += "s.read_source('softmax c=3'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "layermark.workloads.readers.onnx" in modules
+    assert not {"onnx", "onnxruntime", "torch", "huggingface_hub", "pandas"} & set(modules)

@@ -9,7 +9,7 @@ from layermark.cli._terminal import Dim, Sources, dims_of, print_table
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.workloads.source_layer import SourceLayer
-from layermark.workloads.sources import read_source
+from layermark.workloads.sources import read_workloads
 from layermark.workloads.workload import Skipped
 
 _COSTS = {"flops": "FLOPs", "bytes": "bytes"}
@@ -21,7 +21,7 @@ def inspect(
     dim: Dim = None,
 ) -> None:
     """Show layers with their shapes, and the FLOPs and bytes of a forward pass in f32."""
-    workloads = [read_source(source, dims=dims_of(dim)) for source in sources]
+    workloads = [each for source in sources for each in read_workloads(source, dims=dims_of(dim))]
     layers = [_described(item) for workload in workloads for item in workload.items]
     if not as_json:
         _show(layers)

@@ -16,7 +16,7 @@ from layermark.layers import layer_type
 from layermark.workloads import suites
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.source_layer import SourceLayer, make_source_layer
-from layermark.workloads.sources import Dims, find_file, read_source
+from layermark.workloads.sources import Dims, names_a_source, read_workloads
 from layermark.workloads.workload import Workload
 
 _MOST_READINGS = 100
@@ -53,8 +53,8 @@ def axes_in(nodes: Mapping[str, Node]) -> Axes:
 
 def _entries(entry: Node) -> Iterator[Entry]:
     if entry.is_text:
-        workload = read_source(entry.text(), entry.place, _folder_of(entry))
-        yield _named(Entry(with_network(workload.items, None), {}, entry.place), workload, {})
+        for workload in read_workloads(entry.text(), entry.place, _folder_of(entry)):
+            yield _named(Entry(with_network(workload.items, None), {}, entry.place), workload, {})
         return
     nodes = with_plain_spellings(entry)
     if "type" in nodes:
@@ -73,20 +73,20 @@ def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
     run_mode = nodes["run_mode"].value(RUN_MODE) if "run_mode" in nodes else None
     sweep = _dims(nodes)
     for node, dims in product(nodes[key].items(), sweep):
-        workload = _workload(node, dims)
-        with reported_at(node.place):
-            items = with_network(workload.items, run_mode)
         swept = {name: size for name, size in dims.items() if any(d[name] != size for d in sweep)}
-        yield _named(Entry(items, axes_in(nodes), place), workload, swept)
+        for workload in _workloads(node, dims):
+            with reported_at(node.place):
+                items = with_network(workload.items, run_mode)
+            yield _named(Entry(items, axes_in(nodes), place), workload, swept)
 
 
-def _workload(node: Node, dims: Dims) -> Workload:
+def _workloads(node: Node, dims: Dims) -> list[Workload]:
     if node.key == "suite":
-        return suites.read_suite(node.value(choice(*suites.NAMES)), dims)
+        return [suites.read_suite(node.value(choice(*suites.NAMES)), dims)]
     name, folder = node.text(), _folder_of(node)
-    if not find_file(name, folder) and name.lower() not in suites.NAMES:
+    if not names_a_source(name, folder):
         raise BadInput(f"there is no file {shorten(name)}", node.place)
-    return read_source(name, node.place, folder, dims)
+    return read_workloads(name, node.place, folder, dims)
 
 
 def _named(entry: Entry, workload: Workload, dims: Dims) -> Entry:

@@ -11,7 +11,7 @@ from layermark.config.yaml_nodes import Node
 from layermark.core.case import digest
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten
-from layermark.workloads.sources import find_file
+from layermark.workloads.text import find_file
 
 
 @dataclass(frozen=True)

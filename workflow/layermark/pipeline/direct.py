@@ -21,7 +21,7 @@ from layermark.measure.selection import automatic_backend
 from layermark.measure.supervisor import supervise
 from layermark.store.cases import Store
 from layermark.workloads.networks import RUN_MODE, with_network
-from layermark.workloads.sources import Dims, read_source
+from layermark.workloads.sources import Dims, read_workloads
 from layermark.workloads.workload import Workload
 
 
@@ -43,7 +43,7 @@ class BenchRequest:
                 self._axes[name] = parse_axis(name, ((text, place) for text in texts))
         run_mode = run_mode and parse_key("run_mode", run_mode, RUN_MODE)
         self._automatic = cache(partial(automatic_backend, probe))
-        self._workloads = [read_source(source, dims=dims) for source in sources]
+        self._workloads = [each for source in sources for each in read_workloads(source, dims=dims)]
         self.entries = [
             Entry(with_network(workload.items, run_mode), self._axes, conversions=conversions)
             for workload in self._workloads

@@ -8,8 +8,7 @@ from layermark.core.case import digest
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten
 from layermark.pipeline import BUNDLE
-from layermark.workloads.sources import find_file
-from layermark.workloads.text import read_text
+from layermark.workloads.text import find_file, read_text
 
 DEFAULTS = {
     "cudnn": "cuda13",

@@ -1,5 +1,6 @@
 """Reading a file that a user named."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,13 @@ from typing import BinaryIO
 from layermark.core.errors import BadInput, Place
 
 MOST_BYTES = 16 << 20
+
+
+def find_file(name: str, folder: Path) -> Path | None:
+    """The file or folder of that name, in the working folder or else in `folder`."""
+    # os.path, since Path raises where a quoted layer is too long to be a file's name.
+    expanded = os.path.expanduser(name)  # noqa: PTH111
+    return next(filter(os.path.exists, (Path(expanded), folder / expanded)), None) if name else None
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from layermark.core.errors import BadInput, Place
 from layermark.core.values import shorten
+from layermark.workloads.readers.base import Evidence, Reader, Source
 from layermark.workloads.readers.onednn_descriptor import PROBLEM, Problem, parse_problem
 from layermark.workloads.readers.onednn_primitives import DRIVERS, draft_of
 from layermark.workloads.text import read_text, statements, without_shell
@@ -126,3 +127,17 @@ def _guessed_driver(problem: Problem) -> str:
         return "bnorm" if "eps" in keys else "lrn"
     examples = "--eltwise or --softmax" if problem.shapes else "--bnorm, --lrn or --deconv"
     raise BadInput(f"the shape does not tell its layer; put a driver before it, such as {examples}")
+
+
+def _read(source: Source) -> list[Workload]:
+    read_batch(source.text(), workload := source.new_workload(), source.path or source.folder / "-")
+    return [workload]
+
+
+READER = Reader(
+    "benchdnn's shapes",
+    _read,
+    knows_content=lambda source: is_batch(source.sample),
+    evidence=Evidence.GUESS,
+    reads_quoted_text=True,
+)

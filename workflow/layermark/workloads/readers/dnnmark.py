@@ -10,8 +10,10 @@ from layermark.core.values import choice, parse_key, shorten, suggestion, whole
 from layermark.layers import KINDS, layer_type
 from layermark.layers.pooling import Pooling
 from layermark.workloads.readers import dnnmark_tuning
+from layermark.workloads.readers.base import Reader, Source
 from layermark.workloads.readers.dnnmark_syntax import Section, Setting, read_sections
 from layermark.workloads.source_layer import SourceLayer, make_source_layer
+from layermark.workloads.workload import Workload
 
 _SHAPE_KEYS = ("n", "c", "h", "w")
 # Where DNNMark's defaults differ from ours.
@@ -165,3 +167,17 @@ def _rounded_up(layer: Pooling) -> Pooling:
         even = [replace(axis, pad_end=axis.pad) for axis in axes]
         axes = tuple(axis.reaching(axis.steps_rounded_up) for axis in even)
     return layer.with_padding_of(axes)
+
+
+def _read(source: Source) -> list[Workload]:
+    workload = source.new_workload()
+    workload.items = read_dnnmark(source.text(), Path(workload.origin))
+    return [workload]
+
+
+READER = Reader(
+    "a .dnnmark file",
+    _read,
+    knows_name=lambda source: source.suffix == ".dnnmark",
+    knows_content=lambda source: has_section(source.sample),
+)

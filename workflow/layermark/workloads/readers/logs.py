@@ -9,8 +9,11 @@ from typing import BinaryIO
 
 from layermark.core.axes import Mode
 from layermark.core.layer import Layer
+from layermark.layers import KINDS
 from layermark.layers._weighted import Weighted
-from layermark.workloads.readers import miopen, onednn_verbose
+from layermark.workloads.readers import miopen, onednn_verbose, table
+from layermark.workloads.readers.base import Evidence, Reader, Source
+from layermark.workloads.readers.lines import first_word
 from layermark.workloads.readers.miopen import Command
 from layermark.workloads.readers.onednn_verbose import Execution
 from layermark.workloads.source_layer import SourceLayer
@@ -81,3 +84,25 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
                 yield start, piece.strip()
         start, begun = number, ""
     yield start, begun
+
+
+def _is_typed(text: str) -> bool:
+    """Whether it begins as a list of our layers, whatever commands its remarks may quote."""
+    header, word = table.find_header(text), (first_word(text) or "").lower()
+    return word in KINDS or bool(header and "c" in header.keys)
+
+
+def _read(source: Source) -> list[Workload]:
+    workload = source.new_workload()
+    with source.open() as file:
+        read_log(lines_of(file) if source.path else source.typed.splitlines(True), workload)
+    return [workload]
+
+
+READER = Reader(
+    "a log of MIOpen or oneDNN",
+    _read,
+    knows_content=lambda source: not _is_typed(source.sample) and is_log(source.sample),
+    evidence=Evidence.MARKED_LINES,
+    reads_quoted_text=True,
+)

@@ -14,6 +14,7 @@ from layermark.core.errors import BadInput, reported_at
 from layermark.core.layer import Layer
 from layermark.core.values import parse_key, shorten, suggestion, whole
 from layermark.layers import KINDS, layer_type
+from layermark.workloads.readers.base import Evidence, Reader, Source
 from layermark.workloads.source_layer import SourceLayer, make_source_layer, stating
 from layermark.workloads.workload import Workload
 
@@ -43,7 +44,9 @@ def find_header(text: str) -> Header | None:
     return None
 
 
-def read_table(text: str, header: Header, workload: Workload) -> None:
+def read_table(text: str, workload: Workload) -> None:
+    if not (header := find_header(text)):
+        raise BadInput("has no header with a column `type`", workload.at(1))
     for own, rows in _tables(text, header, workload):
         with reported_at(workload.at(own.line)):
             _check_columns(own.keys)
@@ -160,3 +163,16 @@ def _number(cell: str, is_fractional: bool, delimiter: str) -> str:
     if could_be_decimal and re.fullmatch(r"\d+.000", cell):
         raise BadInput(f"{shorten(cell)} could be {cell[:-4]} or {cell[:-4]}000; write one of them")
     return re.sub(r"\D", "", cell)
+
+
+def _read(source: Source) -> list[Workload]:
+    read_table(source.text(), workload := source.new_workload())
+    return [workload]
+
+
+READER = Reader(
+    "a table with a column `type`",
+    _read,
+    knows_content=lambda source: bool(find_header(source.sample)),
+    evidence=Evidence.HEADER,
+)

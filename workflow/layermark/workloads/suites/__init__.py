@@ -17,10 +17,7 @@ NAMES = (*_networks.BUILDERS, *_transformers.BUILDERS, *_TABLES)
 def read_suite(name: str, dims: Mapping[str, int]) -> Workload:
     workload, unused = Workload(name, name), dict(dims)
     if name in _TABLES:
-        text = read_text(_TABLES[name])
-        header = table.find_header(text)
-        assert header
-        table.read_table(text, header, workload)
+        table.read_table(read_text(_TABLES[name]), workload)
     elif name in _transformers.BUILDERS:
         build, tokens = _transformers.BUILDERS[name]
         workload.dimensions = [_transformers.LENGTH]
