@@ -106,14 +106,9 @@ def test_a_fault_is_named_with_its_file_and_line(text, line, words):
     assert str(refusal.value).startswith(f"{SMALL_NET}, line {line}: ")
 
 
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [(TEXT.encode("utf-16"), "save it as UTF-8"), (b"#" * (17 << 20), "limit of 16 MiB")],
-    ids=["UTF-16", "too large"],
-)
-def test_a_file_that_cannot_be_taken_as_text_says_why(content, words, tmp_path):
-    (tmp_path / "net").write_bytes(content)
-    with pytest.raises(BadInput, match=words):
+def test_a_file_that_is_too_large_is_refused(tmp_path):
+    (tmp_path / "net").write_bytes(TEXT.encode() + b"#" * (17 << 20))
+    with pytest.raises(BadInput, match="limit of 16 MiB"):
         read_source(str(tmp_path / "net"))
 
 

@@ -123,7 +123,7 @@ def test_a_log_is_counted_and_each_line_that_cannot_be_used_is_named(read):
         (f"{TYPED} activ -m 6", "neither shifts"),
         (f"{TYPED} reduce -O 7", "no reduce_mode"),
         (f"{TYPED} tensorop -o 4", "no eltwise_mode"),
-        ("cat -n notes.txt", "expected an ONNX model"),
+        ("cat -n notes.txt", "has no layers: expected"),
     ],
 )
 def test_what_is_none_of_our_layers_is_named(read, line, words):

@@ -132,3 +132,15 @@ def test_asking_the_readers_imports_no_heavy_library():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "layermark.workloads.readers.onnx" in modules
     assert not {"onnx", "onnxruntime", "torch", "huggingface_hub", "pandas"} & set(modules)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_accented_names_are_read_in_each_encoding_that_windows_saves(read, encoding):
+    for name in ["é", "ÉTÉ", "año", "naïve", "Größe", "Ærø", "µ", "€", "3\N{MULTIPLICATION SIGN}3"]:
+        for text in (f"type;name;c\r\nsoftmax;{name};3\r\n", f"softmax c=3 name={name}"):
+            assert [item.name for item in read(text.encode(encoding)).items] == [name]
+
+
+def test_a_long_log_that_powershell_redirected_is_streamed(read):
+    text = f"conv -n 1\r\n{'x' * (9 << 20)}\r\nconv -n 1\r\n"
+    assert [item.count for item in read(text.encode("utf-16")).items] == [2]

@@ -17,7 +17,7 @@ from layermark.config.yaml_nodes import Node, refuse_unknown
 from layermark.core.errors import BadInput, Place
 from layermark.core.schedule import Schedule
 from layermark.core.values import Parser, real, shorten, switch, whole
-from layermark.workloads.text import read_text
+from layermark.workloads.text import read_utf8
 
 _MOST_BYTES = 2 << 20
 _MODULE = "the module's config"
@@ -96,7 +96,7 @@ def merged_keys(
 
 
 def read_keys(path: Path) -> dict[str, Node]:
-    return _top_level(Node.parse(read_text(path, _MOST_BYTES), str(path)))
+    return _top_level(Node.parse(read_utf8(path, _MOST_BYTES), str(path)))
 
 
 def _top_level(root: Node) -> dict[str, Node]:

@@ -8,7 +8,7 @@ from layermark.core.case import digest
 from layermark.core.errors import BadInput
 from layermark.core.values import shorten
 from layermark.pipeline import BUNDLE
-from layermark.workloads.text import find_file, read_text
+from layermark.workloads.text import find_file, read_utf8
 
 DEFAULTS = {
     "cudnn": "cuda13",
@@ -46,4 +46,4 @@ def environment_of(backend: str, chosen: Node | None) -> str:
 
 def fingerprint(environment: str) -> str:
     is_file = environment.endswith(_SUFFIXES)
-    return digest(read_text(Path(environment), _MOST_BYTES) if is_file else environment)
+    return digest(read_utf8(Path(environment), _MOST_BYTES) if is_file else environment)

@@ -35,6 +35,7 @@ def read_workloads(
             workload.announce()
         return workloads
     if source.path:
+        source.text()  # a file past the limit may have its layers further on, so say that instead
         *formats, last = (reader.description for reader in _readers())
         problem = f"has no layers: expected {', '.join(formats)}, or {last}"
         raise BadInput(problem, Place(str(source.path), 1))

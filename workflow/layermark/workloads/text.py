@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from layermark.core.errors import BadInput, Place
 
@@ -34,18 +34,38 @@ def read_head(path: Path, most_bytes: int) -> bytes:
         return file.read(most_bytes + 1)
 
 
-def decoded(content: bytes, path: Path, most_bytes: int = MOST_BYTES) -> str:
+def within_limit(content: bytes, path: Path, most_bytes: int = MOST_BYTES) -> bytes:
     if len(content) > most_bytes:
         raise BadInput(f"is past the limit of {most_bytes >> 20} MiB", Place(str(path)))
+    return content
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+
+def decode(content: bytes) -> Decoded:
+    """Decode UTF-8, the UTF-16 that PowerShell redirects, or the Windows-1252 of Excel's CSV."""
+    # Statistical detectors take short files for Chinese or Urdu; this tries encodings in order.
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    return Decoded(found.unicode_markup or "", found.original_encoding or "utf-8")
+
+
+def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    return decode(within_limit(read_head(path, most_bytes), path, most_bytes)).text
+
+
+def read_utf8(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    """Read a file that Snakemake or Conda also opens, since they accept no other encoding."""
+    content = within_limit(read_head(path, most_bytes), path, most_bytes)
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise BadInput("is not UTF-8 text; save it as UTF-8", Place(str(path), line)) from None
-
-
-def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
-    return decoded(read_head(path, most_bytes), path, most_bytes)
 
 
 def statements(text: str) -> list[tuple[int, str]]:

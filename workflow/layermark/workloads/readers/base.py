@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from layermark.core.errors import BadInput, Place
 from layermark.core.values import shorten
-from layermark.workloads.text import MOST_BYTES, decoded, find_file, read_head
+from layermark.workloads.text import MOST_BYTES, Decoded, decode, find_file, read_head, within_limit
 from layermark.workloads.workload import Workload
 
 Dims = Mapping[str, int]  # the sizes of a model's symbolic dimensions
@@ -42,13 +42,25 @@ class Source:
         return read_head(self.path, MOST_BYTES) if self.path else b""
 
     @cached_property
+    def _decoded(self) -> Decoded:
+        return decode(self.head[:MOST_BYTES]) if self.path else Decoded(self.typed, "utf-8")
+
+    @property
     def sample(self) -> str:
         """The start of the file as text, whatever bytes it holds, or else the quoted text."""
-        return self.head.decode("utf-8-sig", "replace") if self.path else self.typed
+        return self._decoded.text
 
     def text(self) -> str:
         """The whole of a text file, or else the quoted text."""
-        return decoded(self.head, self.path) if self.path else self.typed
+        if self.path:
+            within_limit(self.head, self.path)
+        return self.sample
+
+    def open_text(self) -> TextIO:
+        """The whole text as a stream, in which only a line feed ends a line."""
+        if len(self.head) <= MOST_BYTES:
+            return io.StringIO(self.sample, newline="\n")
+        return io.TextIOWrapper(self.open(), self._decoded.encoding, "replace", newline="\n")
 
     def open(self) -> BinaryIO:
         """The whole file, for a format whose files may be too large for `text`."""

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO
 
 from layermark.core.axes import Mode
 from layermark.core.layer import Layer
@@ -32,12 +31,6 @@ def is_log(text: str) -> bool:
     return bool(might_be) and any(
         onednn_verbose.START.search(line) or miopen.command_in(line) for _, line in lines
     )
-
-
-def lines_of(file: BinaryIO) -> Iterator[str]:
-    """A very long line comes in pieces, so that memory stays small."""
-    text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="\n")
-    return iter(partial(text.readline, _LONGEST_LINE), "")
 
 
 def read_log(lines: Iterable[str], workload: Workload) -> None:
@@ -74,7 +67,7 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     number, start, begun = 1, 1, ""
     for line in lines:
         number += line.endswith("\n")
-        said = line.strip()
+        said = line.lstrip("\ufeff").strip()
         if said.endswith("\\") and len(begun) < _LONGEST_LINE:
             begun += f"{said[:-1]} "
             continue
@@ -94,8 +87,9 @@ def _is_typed(text: str) -> bool:
 
 def _read(source: Source) -> list[Workload]:
     workload = source.new_workload()
-    with source.open() as file:
-        read_log(lines_of(file) if source.path else source.typed.splitlines(True), workload)
+    with source.open_text() as file:
+        # A very long line comes in pieces, so that memory stays small.
+        read_log(iter(partial(file.readline, _LONGEST_LINE), ""), workload)
     return [workload]
 
 
