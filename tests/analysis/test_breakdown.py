@@ -1,4 +1,4 @@
-"""Workloads' sums, roofs and what could be won back."""
+"""Workloads' sums, and speed-ups along an axis."""
 
 import pytest
 
@@ -9,9 +9,9 @@ from layermark.analysis.counters import with_counters
 from layermark.analysis.folder import Results
 from layermark.analysis.narrowing import narrowed
 from layermark.analysis.result_set import ResultSet
-from layermark.analysis.roofline import Roofs, headroom_by_workload
 from layermark.config.yaml_nodes import Node
 from layermark.measure.counters_ncu import METRICS
+from layermark.workloads.sources import read_source
 from tests.analysis.made_up import row
 
 TABLES = {
@@ -64,34 +64,11 @@ def test_a_network_that_lacks_a_pass_of_the_sum_does_not_stand_for_it(surveyed):
 
 def test_what_could_not_be_read_is_counted(surveyed):
     (found,) = breakdowns(surveyed("modes: inference\nlayers: [bert_base]"))
-    assert found.skipped == 15
+    assert found.incomplete.startswith("Incomplete: ")
+    assert found.skipped.total() == sum(each.times for each in read_source("bert_base").skipped)
 
 
 PRODUCT, COPY = "fully_connected n=1000 c=1000 num_output=500", "bypass n=1000 c=1250"
-CEILINGS = [row([1000.0, 4000.0], PRODUCT), row([100.0, 200.0], COPY)]  # 1 TFLOP/s, 100 GB/s
-
-
-def test_the_roof_is_the_best_sample_on_that_device_in_that_precision():
-    slower = row(9000.0, PRODUCT, backend="numpy")
-    rows = [row(4000.0, PRODUCT), row(125.0, COPY), row(1.0, precision="bf16"), row(1.0, threads=1)]
-    result_set = result_set_of(rows, [slower, *CEILINGS])
-    roofs = Roofs(result_set)
-    assert roofs.over(result_set.rows[0]) == (1, 100)
-    assert list(map(roofs.share_of, result_set.rows)) == [0.25, 0.8, None, None]
-
-
-def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
-    rows = [row(4000.0, PRODUCT), row(500.0, COPY) | {"count": 10}]
-    rivals = [
-        row(2000.0, PRODUCT, "numpy"),
-        row(499.0, COPY, "numpy"),
-        row(1.0, COPY, cache="cold"),
-    ]
-    ranked = headroom_by_workload(result_set_of(rows + rivals, CEILINGS))[
-        "the layers on onednn hot"
-    ]
-    found = [(each.part.row["layer"], each.to_roof_us, each.to_rival_us) for each in ranked]
-    assert found == [("bypass", 4000, 0), ("fully_connected", 3000, 2000)]
 
 
 def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():

@@ -60,7 +60,7 @@ def test_bench_shows_a_wrong_result_without_a_time_and_fails(study):
     study.plant({"3": "wrong"})
     layers = ("bypass c=2 name=good", "bypass c=3 name=bad")
     output, _ = study.layermark("bench", *layers, *QUICK, "--mode", "forward", status=1)
-    good, bad = (line.split() for line in output.splitlines()[-2:])
+    good, bad = (line.split() for line in output.split("\n\n")[1].splitlines()[-2:])
     assert float(good[1]) > 0
     assert bad[:2] == ["bad", "wrong"]
 

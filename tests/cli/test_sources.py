@@ -12,11 +12,11 @@ QUICK = ("--backend", "numpy", "--rounds", "1")
 def test_bench_ranks_a_models_layers(study):
     (study.folder / "net.onnx").write_bytes(CNN)
     output, errors = study.layermark("bench", "net.onnx", *QUICK, "--mode", "forward")
-    ranking = output.partition("Where the time goes in net.onnx: forward")[2]
-    shares = [float(share) for share in re.findall(r"(?m)^ +\d +1 +\S+ +(\S+)%", ranking)]
+    ranking = output.partition("Where the time goes in net, forward")[2]
+    shares = [float(share) for share in re.findall(r"(?m)^\S+ +1 +\S+ \S+ +(\S+)%", ranking)]
     assert (len(shares), round(sum(shares))) == (6, 100)
     assert shares == sorted(shares, reverse=True)
-    assert "Not in the sum: 2 skipped" in ranking
+    assert "Incomplete" not in output, "the two nodes that were skipped do no work"
     assert "net.onnx: read 6 layers" in errors
 
 
@@ -25,6 +25,9 @@ def test_inspect_lists_what_was_skipped(study):
     output, _ = study.layermark("inspect", "net.onnx", "--dim", "Tokens=7", "--json")
     assert json.loads(output)["layers"][1]["output"] == [1, 2, 7, 7]
     assert sum(each["count"] for each in json.loads(output)["skipped"]) == 7
+    assert json.loads(output)["complete"] == all(
+        not each["does_work"] for each in json.loads(output)["skipped"]
+    )
     assert "NAME=SIZE" in study.layermark("inspect", "net.onnx", "--dim", "7", status=2)[1]
 
 

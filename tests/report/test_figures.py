@@ -93,7 +93,7 @@ def test_a_bar_is_as_long_as_its_sum_and_says_what_it_lacks(every_axis):
     assert 1e3 * length == pytest.approx(first["total_us"])
     notes = [text.get_text() for panel in plot.figure.axes for text in panel.texts]
     assert ["?" in note for note in notes] == [each["untimed"] > 0 for each in plot.numbers]
-    assert "lacks cases without a time" in plot.caption
+    assert plot.caption.startswith("Incomplete: ")
 
 
 def test_a_backend_keeps_its_look_and_lends_it_to_no_other():

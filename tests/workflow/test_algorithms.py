@@ -66,7 +66,8 @@ def test_a_network_and_a_fused_layer_stand_beside_the_sum_of_their_parts(study):
 
 def test_ceilings_are_measured_apart_from_the_results(study, onednn):
     study.configure([2], backends="onednn")
-    assert "Ceiling of onednn on cpu" in study.run()
+    study.run()
+    assert "onednn on cpu" in (study.results / "report.html").read_text()
     ceilings = rows_of((study.results / "ceilings.csv").read_text())
     assert [(row["name"], row["status"]) for row in ceilings] == [
         ("matrix product", "ok"),

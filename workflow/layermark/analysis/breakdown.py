@@ -1,20 +1,28 @@
 """A workload's time: each layer's, times how often the workload runs it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 from layermark.analysis.estimate import pooled
 from layermark.analysis.labels import TUNING, Setups
+from layermark.analysis.omissions import describe_omissions
 from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.rows import distinct, fastest, grouped, key_of
+from layermark.analysis.summary import flags_of
 from layermark.analysis.table import Row, round_medians
-from layermark.analysis.usage import SWEPT
+from layermark.analysis.usage import SWEPT, skipped_in
 
-_PLACE = ("results", "backend", "device", "cache", "threads")
+_PLACE = tuple(column for column in RUN if column not in ("case", *TUNING))
+_TELLING_SHARE = 0.1  # of a sum, from which the sum mentions rows with one of these flags
+_CAVEATS = {
+    "reference_kernel": "is in untuned reference kernels, so it understates the hardware",
+    "contended": "was timed while other processes competed",
+}
 
 
 class Part(NamedTuple):
@@ -29,14 +37,17 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Breakdown:
+    """The sum of one workload in one setup. Show `incomplete` ahead of `total_us`."""
+
     workload: str
     step: str  # inference, training, or the passes that were run
     setup: str
     batch_size: int | None  # None if its layers state different ones
     parts: Sequence[Part]
     wholes: Sequence[Part] = ()  # the same passes, if all were also timed as one network
-    skipped: int = 0
-    absent: int = 0  # parts whose rows were filtered out, or deleted
+    skipped: Counter[str] = field(default_factory=Counter)  # work that was not read, by type
+    absent: Sequence[Row] = ()  # the uses whose rows were filtered out, or deleted
+    note: str = ""  # on how the source was read, such as a dimension that was ignored
 
     @property
     def rows(self) -> list[Row]:
@@ -45,18 +56,55 @@ class Breakdown:
     @property
     def gaps(self) -> list[str]:
         """The status of each part that is not in the sum."""
-        return [row["status"] for row in self.rows if not row["median_us"]] + [
-            "absent"
-        ] * self.absent
+        untimed = [row["status"] for row in self.rows if not row["median_us"]]
+        return untimed + ["absent"] * len(self.absent)
 
     @property
     def total_us(self) -> float:
         return sum(part.time_us for part in self.parts)
 
+    @cached_property
+    def _untimed(self) -> list[Row]:
+        return [*(_as_use(part) for part in self.parts if not part.time_us), *self.absent]
+
+    @cached_property
+    def incomplete(self) -> str:
+        """The sentence that says what the sum leaves out. It is empty if the sum is whole."""
+        every = _layers_by_kind([*map(_as_use, self.parts), *self.absent])
+        reasons = [*dict.fromkeys(self.gaps), *["skipped in reading"] * bool(self.skipped)]
+        timed = {(part.row["layer"], part.name) for part in self.parts if part.time_us}
+        is_by_pass = any((_kind_and_mode(use)[0], use["name"]) in timed for use in self._untimed)
+        why = "; ".join([", ".join(reasons), *["some lack only one of their passes"] * is_by_pass])
+        missing = _layers_by_kind(self._untimed) + self.skipped
+        return describe_omissions(missing, every + self.skipped, why=f" ({why})")
+
+    def is_comparable(self, other: "Breakdown") -> bool:
+        """Whether both sums leave out the same work, so that neither is the fuller one."""
+        mine, theirs = (
+            Counter((use["name"], use["count"], _kind_and_mode(use)) for use in each._untimed)
+            for each in (self, other)
+        )
+        return mine == theirs and self.skipped == other.skipped
+
+    def flagged_share(self, flag: str) -> float:
+        return sum(p.time_us for p in self.parts if flag in flags_of([p.row])) / self.total_us
+
+    def caveats(self, said: Iterable[str] = ()) -> list[str]:
+        """What else a reader of the sum must know, apart from the flags in `said`."""
+        shares = {flag: self.flagged_share(flag) for flag in _CAVEATS if flag not in said}
+        return [self.note] * bool(self.note) + [
+            f"{share:.0%} of the sum {_CAVEATS[flag]}."
+            for flag, share in shares.items()
+            if share >= _TELLING_SHARE
+        ]
+
     @property
     def columns(self) -> Row:
-        names = ("workload", "step", "setup", "batch_size")
-        return {name: getattr(self, name) for name in names} | {"untimed": len(self.gaps)}
+        names = ("workload", "step", "setup", "batch_size", "incomplete")
+        return {name: getattr(self, name) for name in names} | {
+            "untimed": len(self.gaps),
+            "reference_kernel_share": self.flagged_share("reference_kernel"),
+        }
 
     def by_kind(self) -> dict[str, float]:
         """The largest first."""
@@ -68,6 +116,24 @@ class Breakdown:
     def __str__(self) -> str:
         batch = f" at batch size {self.batch_size}" if self.batch_size else ""
         return f"{self.workload}, {self.step}{batch}, on {self.setup}"
+
+
+def _as_use(part: Part) -> Row:
+    return {"name": part.name, "count": part.calls, "case": part.row["case"]}
+
+
+def _kind_and_mode(use: Row) -> tuple[str, str]:
+    """From the case's id, since a use may have no row: `softmax-8x10x1x1-forward-f32-...`."""
+    kind, _, rest = use["case"].partition("-")
+    return kind, rest.partition("-")[2].partition("-")[0]
+
+
+def _layers_by_kind(uses: Iterable[Row]) -> Counter[str]:
+    """A layer runs once in each pass, so each type counts the calls of its commonest pass."""
+    calls: Counter[tuple[str, str]] = Counter()
+    for use in uses:
+        calls[_kind_and_mode(use)] += use["count"]
+    return Counter({kind: count for (kind, _), count in reversed(calls.most_common())})
 
 
 def summed_rounds(parts: Sequence[Part]) -> list[float]:
@@ -125,8 +191,9 @@ def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:
         point["batch_size"] or (None if others else batch),
         parts,
         wholes if is_same_work and all(whole.time_us for whole in wholes) else (),
-        uses[0]["skipped"] or 0,
-        sum(bool(use["count"]) for use in uses if not use["row"]),
+        skipped_in(uses[0]),
+        [use for use in uses if use["count"] and not use["row"]],
+        uses[0]["note"],
     )
 
 

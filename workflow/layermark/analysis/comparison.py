@@ -97,7 +97,8 @@ class Comparison:
             lines.append(f"Geometric mean of the speed-up over {cases}: {Speedup.mean_of(shared)}.")
         if self.shared_changes:
             lines.append(f"Changed throughout: {'; '.join(self.shared_changes)}.")
-        if single := sum(bool(row["speedup"]) and not row["speedup_low"] for row in self.rows):
+        speedups = (pair.speedup for pair in self.pairs + self._pairs_of_kernels)
+        if single := sum(each.low is None for each in speedups if each):
             lines.append(f"{single:,} cannot be judged, having one round on a side: use 4 or more.")
         return [*lines, *advice(self.pairs + self._pairs_of_kernels, self.tolerance)]
 
@@ -131,6 +132,8 @@ class Comparison:
 
 def speedup_columns(speedup: Speedup | None) -> Row:
     values = (speedup.ratio, speedup.low, speedup.high) if speedup else (None,) * 3
+    if speedup and not speedup.has_informative_interval:
+        values = (speedup.ratio, None, None)
     names = ("speedup", "speedup_low", "speedup_high")
     return {name: rounded(value, 6) for name, value in zip(names, values, strict=True)}
 

@@ -15,6 +15,7 @@ _STRETCH = {2: 12.8, 3: 4.35, 4: 1.68, 5: 1.11}
 # Medians, summed, are less steady than the rounds' sums suggest. Also found by simulation.
 _POOLED_STRETCH = 1.6
 _NOISY = 1.1
+_WIDEST = 10  # an interval whose ends are further apart than this factor says nothing
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Estimate:
         if self.low is None or self.high is None:
             return False
         return self.high > _NOISY * self.median or self.median > _NOISY * self.low
+
+
+def is_informative(low: float | None, high: float | None) -> bool:
+    """Whether an interval is worth showing. A few disturbed rounds can give one of any width."""
+    return bool(low and high and high <= _WIDEST * low)
 
 
 def estimate(rounds: Sequence[Sequence[float]]) -> Estimate:

@@ -116,6 +116,9 @@ class Results:
             raise BadInput(
                 f"is not a results folder: it has no results.csv{hint}", Place(str(path))
             )
+        if not (path / "machine.json").exists():
+            alone = f"to read its table alone, name {path / 'results.csv'}"
+            raise BadInput(f"has no machine.json; {alone}", Place(str(path)))
         machine = read_versioned(path / "machine.json")
         results = cls(
             _rows(path / "results.csv"),

@@ -6,9 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from layermark.analysis.estimate import is_informative
 from layermark.analysis.folder import Results
 from layermark.analysis.labels import Setups, layer_labels
 from layermark.analysis.rows import Key, fastest
+from layermark.analysis.sheets import printable
 from layermark.analysis.table import RUN_COLUMNS, Row
 from layermark.store.records import Record
 
@@ -39,7 +41,10 @@ class ResultSet:
     def rows(self) -> list[Row]:
         rows = self._all("rows")
         labelled = zip(rows, layer_labels(rows), strict=True)
-        return [row | {"label": label, "setup": self.setups.of(row)} for row, label in labelled]
+        return [
+            row | {"label": label, "setup": self.setups.of(row)} | _shown_interval(row)
+            for row, label in labelled
+        ]
 
     @cached_property
     def runs(self) -> dict[Key, Row]:
@@ -66,9 +71,14 @@ class ResultSet:
         return self.folders[row["results"]].stack_of(row)
 
 
+def _shown_interval(row: Row) -> Row:
+    is_shown = is_informative(row["ci_low_us"], row["ci_high_us"])
+    return {} if is_shown else {"ci_low_us": None, "ci_high_us": None}
+
+
 def _names(paths: Sequence[Path]) -> list[str]:
     """As much of the end of each path as tells them apart."""
     depth = 1
     while len({path.parts[-depth:] for path in paths}) < len(paths):
         depth += 1
-    return ["/".join(path.parts[-depth:]) for path in paths]
+    return [printable("/".join(path.parts[-depth:])) for path in paths]

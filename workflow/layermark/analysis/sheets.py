@@ -15,11 +15,19 @@ from layermark.core.values import parse_key, shorten, spell, switch
 Row = dict[str, Any]
 Columns = Mapping[str, type]
 
-# A spreadsheet would take these for a formula. An apostrophe in front keeps them text.
-_FORMULA = re.compile(r"'*[=+\-@]")
+# A spreadsheet would take these for a formula, also after a semicolon if it splits cells there.
+# An apostrophe in front keeps them text.
+_FORMULA = re.compile(r"(^|;)('*[=+\-@])")
+_GUARDED = re.compile(r"(^|;)'('*[=+\-@])")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?|inf", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _MOST_TITLE_ROWS = 20
+
+
+def printable(text: str) -> str:
+    """Replace control characters by their escapes: they would steer a terminal or break an SVG."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def write_sheet(rows: Iterable[Mapping[Any, Any]], columns: Iterable[str]) -> str:
@@ -33,7 +41,7 @@ def write_sheet(rows: Iterable[Mapping[Any, Any]], columns: Iterable[str]) -> st
 def _as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return spell(value)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    return _FORMULA.sub(r"\1'\2", value) if isinstance(value, str) and value else value
 
 
 def read_sheet(
@@ -93,7 +101,7 @@ def _names(cells: list[str]) -> list[str]:
 
 def _value(name: str, cell: str, kind: type, delimiter: str) -> Any:
     if kind is str:
-        return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+        return printable(_GUARDED.sub(r"\1\2", cell) if "'" in cell else cell)
     if kind is bool:
         return parse_key(name, cell, switch)
     number = parse_key(name, cell, lambda text: _number(text, delimiter))

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from layermark.analysis.estimate import pooled
+from layermark.analysis.estimate import is_informative, pooled
 from layermark.analysis.table import Row, round_medians
 from layermark.core.values import parse_key, real
 
@@ -67,11 +67,17 @@ class Speedup:
         is_within = 1 / margin <= self.low and self.high <= margin
         return Verdict.SAME if is_within else Verdict.INCONCLUSIVE
 
+    @property
+    def has_informative_interval(self) -> bool:
+        """A very wide interval still says something if it lies on one side of 1."""
+        low, high = self.low, self.high
+        return is_informative(low, high) or bool(low and high and not low <= 1 <= high)
+
     def __str__(self) -> str:
         is_tight = self.low and self.high and self.high < 1.02 * self.low
         places = max(0, (3 if is_tight else 2) - math.floor(math.log10(self.ratio)))
         ends = " to ".join(f"{end:.{places}f}" for end in (self.low, self.high) if end)
-        return f"{self.ratio:.{places}f}" + f" ({ends})" * bool(ends)
+        return f"{self.ratio:.{places}f}" + f" ({ends})" * self.has_informative_interval
 
 
 def _by_ranks(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:

@@ -1,9 +1,8 @@
-"""A few lines on how a run went."""
+"""Words for flags, machines, ceilings and failures, which the terminal and the page share."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-from layermark.analysis.folder import Results
 from layermark.analysis.table import Row
 from layermark.store.records import Record
 
@@ -22,6 +21,20 @@ FLAG_MEANINGS = {
     "no_rng": "the dropout mask was given, so drawing random numbers is not timed",
     "no_running_statistics": "the library does not update the running mean and variance",
     "oversubscribed": "there were more threads than cores",
+}
+FLAG_REMEDIES = {
+    "noisy": "use more rounds, or a quieter machine",
+    "contended": "measure again on an idle machine",
+    "launch_bound": "use a larger batch to see the kernel's own speed",
+    "throttled": "check the card's cooling and power limit",
+    "no_graph": "expect a short call to look slower than it is",
+    "reorders": "try the layout `any`",
+    "reference_kernel": "try another layout, precision or backend",
+    "faster_was_wrong": "report it to the library's makers",
+    "another_failed": "the time stands, but may not be the library's best",
+    "no_rng": "expect a framework's dropout to take longer",
+    "no_running_statistics": "expect a framework to do slightly more",
+    "oversubscribed": "ask for fewer threads",
 }
 
 
@@ -62,17 +75,8 @@ def describe_ceiling(row: Row) -> str:
     what += f" in {row['precision']}" if row["flops"] else ""
     if not row["median_us"]:
         return f"{what}: {row['status']}: {row['reason']}"
-    return f"{what}: {peak_rate(row):.4g} {'TFLOP/s' if row['flops'] else 'GB/s'}"
-
-
-def summarise(results: Results) -> list[str]:
-    rows = results.rows
-    lines = [f"{stack['backend']} on {describe_stack(stack)}" for stack in results.stacks]
-    lines.append(f"Rows: {tally(row['status'] for row in rows)}")
-    if flags := flags_of(rows):
-        lines.append(f"Flags: {tally(flags)}")
-    lines += [f"Ceiling of {ceiling}" for ceiling in map(describe_ceiling, results.ceilings)]
-    return lines + failure_lines(results.failures)
+    busy = ", measured on a busy machine" * ("contended" in flags_of([row]))
+    return f"{what}: {peak_rate(row):.4g} {'TFLOP/s' if row['flops'] else 'GB/s'}{busy}"
 
 
 def failure_lines(failures: list[Row]) -> list[str]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from layermark.analysis.estimate import estimate
-from layermark.analysis.sheets import read_sheet, write_sheet
+from layermark.analysis.sheets import printable, read_sheet, write_sheet
 from layermark.core.case import Options, Run
 from layermark.core.errors import BadInput
 from layermark.core.result import Conditions, Result, Status, known_median
@@ -128,11 +128,12 @@ def sum_of_times(rows: Sequence[Row]) -> float | None:
 
 
 def joined(words: Iterable[str]) -> str:
-    return ";".join(dict.fromkeys(filter(None, map(_one_line, words))))
+    """A list in one cell. A semicolon within a word becomes a comma, so that it stays one word."""
+    return ";".join(dict.fromkeys(filter(None, (_one_line(w).replace(";", ",") for w in words))))
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return printable(" ".join(text.split()))
 
 
 def rounded(value: float | None, digits: int) -> float | None:

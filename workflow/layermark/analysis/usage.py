@@ -1,20 +1,24 @@
 """The rows of workloads.csv: how often each network, log or table of the config makes each run."""
 
+from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 
 from layermark.analysis.table import COLUMNS, RUN_COLUMNS, Row, joined, run_columns
-from layermark.config.matrix import Use
+from layermark.config.matrix import Reading, Use
 
 # The values that the matrix chose. One is empty where the source states its own.
 SWEPT = {"batch_size": int, "precision": str, "layout": str}
 USAGE_COLUMNS = {
     **{"workload": str, "skipped": int, **SWEPT, "name": str, "count": int},
     **{name: COLUMNS[name] for name in RUN_COLUMNS},
+    **{"skipped_types": str, "skipped_without_work": int, "note": str},
 }
 
 
 def usage_rows(uses: Iterable[Use]) -> list[Row]:
     groups: dict[tuple[object, ...], tuple[Row, list[Use]]] = {}
+    reading_columns = cache(_reading_columns)
     for use in uses:
         entry, item, batch_sizes, run = use
         keeps_precision = item.precision and "precisions" not in entry.axes
@@ -22,7 +26,7 @@ def usage_rows(uses: Iterable[Use]) -> list[Row]:
         for batch in (batch_sizes or [0]) if entry.workload else ():
             swept = {
                 "workload": joined([entry.workload]),
-                "skipped": entry.skipped,
+                **reading_columns(entry.reading),
                 "batch_size": batch or None,
                 "precision": "" if keeps_precision else run.case.precision.value,
                 "layout": "" if keeps_layout else run.case.layout.value,
@@ -34,3 +38,19 @@ def usage_rows(uses: Iterable[Use]) -> list[Row]:
         | run_columns(own[0].run)
         for swept, own in groups.values()
     ]
+
+
+def _reading_columns(reading: Reading) -> Row:
+    return {
+        "skipped": sum(count for _, count in reading.skipped),
+        "skipped_types": joined(f"{count} {kind}" for kind, count in reading.skipped),
+        "skipped_without_work": reading.skipped_without_work,
+        "note": reading.note,
+    }
+
+
+def skipped_in(use: Row) -> Counter[str]:
+    """The work that was skipped in reading a workload, by type. Older folders give no types."""
+    listed = (each.partition(" ") for each in use["skipped_types"].split(";"))
+    counts = Counter({kind: int(count) for count, _, kind in listed if count.isdecimal()})
+    return counts + Counter({"": (use["skipped"] or 0) - counts.total()})

@@ -1,5 +1,6 @@
 """The entry point: each public file here is a command. Bad input becomes exit status 2."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -22,6 +23,8 @@ def _top(version: Annotated[bool, typer.Option("--version", help="Print it.")] =
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # our tables are UTF-8, whatever the locale is
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     names = [file.name for file in pkgutil.iter_modules(cli.__path__) if file.name[0] != "_"]
     for name in {*sys.argv[1:2]} & {*names} or names:  # the others would only slow the start
         module = import_module(f"{cli.__name__}.{name}")

@@ -1,26 +1,15 @@
 """layermark bench"""
 
+import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from layermark.analysis.folder import Results
-from layermark.analysis.ranking import Ranking
-from layermark.analysis.summary import notes_on, summarise
-from layermark.analysis.table import Row, to_csv
+from layermark.analysis.result_set import ResultSet
+from layermark.analysis.table import to_csv
 from layermark.backends import NAMES
-from layermark.cli._ranking import print_ranking
-from layermark.cli._terminal import (
-    Axis,
-    Dim,
-    Sources,
-    axis,
-    dims_of,
-    first_of,
-    listed,
-    print_table,
-    tell,
-)
+from layermark.cli._terminal import All, Axis, Dim, Sources, axis, dims_of, listed, tell
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.result import Result, Status
@@ -29,10 +18,10 @@ from layermark.devices.base import MARKED_RANGE
 from layermark.measure.profiling import profile_runs
 from layermark.pipeline.direct import BenchRequest, measure_now, schedule_of
 from layermark.pipeline.profiling import only_run
+from layermark.report.terminal import Summary
 
 _ROUNDS, _TIMEOUT = str(Schedule.rounds), str(Schedule.timeout)
-_AXES = ("name", "params", "mode", "backend", "precision", "layout", "n")
-_OPTIONS = ("threads", "cache", "algorithm", "workspace_limit", "device")
+_MOST_ROWS = 40
 
 
 def bench(
@@ -64,6 +53,7 @@ def bench(
     rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = _ROUNDS,
     timeout: Annotated[str, typer.Option(help="Seconds for one round of one case.")] = _TIMEOUT,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows of results.csv.")] = False,
+    show_all: All = False,
     profile: Annotated[
         bool,
         typer.Option(
@@ -83,14 +73,15 @@ def bench(
     if profile:
         run = only_run(request.matrix(modes=("forward",)))
         raise typer.Exit(1 if _profile(run, schedule.timeout).is_failure else 0)
-    results = measure_now(request.matrix(), schedule, tell)
+    results = replace(measure_now(request.matrix(), schedule, tell), usage=request.usage())
+    summary = Summary(ResultSet({"bench": results}), sys.stderr if as_csv else None)
     if as_csv:
-        print(to_csv(results.rows), end="")
+        print(to_csv(results.rows), end="", flush=True)
+        summary.print(0, filter(None, [request.note]))
     else:
-        _show(results)
-        for workload, setup, matrix in request.workloads_by_setup():
-            print_ranking(Ranking.of(matrix, results.rows), workload, setup)
-    tell("\n".join(summarise(results)))
+        is_cut = len(results.rows) > _MOST_ROWS and not show_all
+        closing = [request.note, "To see every row, add --all or --csv." * is_cut]
+        summary.print(None if show_all else _MOST_ROWS, filter(None, closing))
     raise typer.Exit(1 if results.failures else 0)
 
 
@@ -109,26 +100,3 @@ def _profile(run: Run, timeout: float) -> Status:
     elif result.status is Status.OK:
         print(f"One call is in the NVTX range {MARKED_RANGE}.")
     return result.status
-
-
-def _show(results: Results) -> None:
-    """Of the columns that say what was run, only those that vary."""
-    rows = results.rows
-    shown = [name for name in _AXES + _OPTIONS if len({row[name] for row in rows}) > 1]
-    if len({(row["name"], row["n"]) for row in rows}) == len({row["params"] for row in rows}):
-        shown = [name for name in shown if name != "params"]
-    shown = shown or ["name"]
-    headers = (*shown, "median µs", "95% interval", "TFLOP/s", "GB/s", "implementation", "notes")
-    named = (row | {"name": first_of(row["name"].split(";"))} for row in rows)
-    cells = [(*(row[name] for name in shown), *_outcome(row)) for row in named]
-    print_table(headers, cells, range(len(shown), len(shown) + 4))
-
-
-def _outcome(row: Row) -> tuple[object, ...]:
-    notes = ", ".join(notes_on(row))
-    implementation = "" if row["layer"] == "network" else row["implementation"]
-    if row["status"] != "ok":
-        return (row["status"], "", "", "", implementation, notes)
-    interval = " to ".join(f"{row[end]:,.1f}" for end in ("ci_low_us", "ci_high_us") if row[end])
-    rates = (f"{row[name]:.4g}" if row[name] else "" for name in ("tflops", "gb_per_s"))
-    return (f"{row['median_us']:,.1f}", interval, *rates, implementation, notes)

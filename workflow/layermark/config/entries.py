@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from layermark.config.axes import PARSERS, SPELLINGS, Axes, parse_axis
-from layermark.config.matrix import Entry, refuse_too_many
+from layermark.config.matrix import Entry, Reading, refuse_too_many
 from layermark.config.yaml_nodes import Node, refuse_unknown
 from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import choice, shorten, whole
@@ -17,21 +17,36 @@ from layermark.workloads import suites
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.source_layer import SourceLayer, make_source_layer
 from layermark.workloads.sources import Dims, names_a_source, read_workloads
-from layermark.workloads.workload import Workload
+from layermark.workloads.workload import Workload, note_ignored_dims, skipped_work
 
 _MOST_READINGS = 100
 
 
 def read_entries(layers: Node) -> list[Entry]:
     """One for each typed entry, and one for each reading of a source."""
+    return named_apart(entry for node in layers.items() for entry in _entries(node))
+
+
+def named_apart(found: Iterable[Entry]) -> list[Entry]:
+    """Number the workloads that share a name: `net`, then `net #2`."""
     entries: list[Entry] = []
     total, seen = 0, Counter[str]()
-    for entry in (entry for node in layers.items() for entry in _entries(node)):
+    for entry in found:
         refuse_too_many(total := total + len(entry.items), entry.place)
         seen[name := entry.workload] += 1
         is_repeated = name and seen[name] > 1
         entries.append(replace(entry, workload=f"{name} #{seen[name]}") if is_repeated else entry)
     return entries
+
+
+def as_workload(entry: Entry, workload: Workload, swept: Dims, note: str = "") -> Entry:
+    """Give an entry its source's name, so that its layers are summed. A lone layer has no sum."""
+    if len(workload.items) == 1 and workload.is_complete:
+        return entry
+    name = " ".join([workload.name or "network", *(f"{dim}={size}" for dim, size in swept.items())])
+    idle = sum(each.times for each in workload.skipped if not each.does_work)
+    reading = Reading(tuple(skipped_work([workload]).items()), idle, note)
+    return replace(entry, workload=name, reading=reading)
 
 
 def with_plain_spellings(mapping: Node) -> dict[str, Node]:
@@ -53,8 +68,8 @@ def axes_in(nodes: Mapping[str, Node]) -> Axes:
 
 def _entries(entry: Node) -> Iterator[Entry]:
     if entry.is_text:
-        for workload in read_workloads(entry.text(), entry.place, _folder_of(entry)):
-            yield _named(Entry(with_network(workload.items, None), {}, entry.place), workload, {})
+        for each in read_workloads(entry.text(), entry.place, _folder_of(entry)):
+            yield as_workload(Entry(with_network(each.items, None), {}, entry.place), each, {})
         return
     nodes = with_plain_spellings(entry)
     if "type" in nodes:
@@ -72,12 +87,17 @@ def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
     refuse_unknown(nodes, f"an entry with `{key}`", [key, "dims", "n", "run_mode", *PARSERS])
     run_mode = nodes["run_mode"].value(RUN_MODE) if "run_mode" in nodes else None
     sweep = _dims(nodes)
+    read, total = [], 0
     for node, dims in product(nodes[key].items(), sweep):
-        swept = {name: size for name, size in dims.items() if any(d[name] != size for d in sweep)}
         for workload in _workloads(node, dims):
-            with reported_at(node.place):
-                items = with_network(workload.items, run_mode)
-            yield _named(Entry(items, axes_in(nodes), place), workload, swept)
+            read.append((node, dims, workload))
+            refuse_too_many(total := total + len(workload.items), place)
+    for node, dims, workload in read:
+        with reported_at(node.place):
+            items = with_network(workload.items, run_mode)
+        swept = {name: size for name, size in dims.items() if any(d[name] != size for d in sweep)}
+        note = note_ignored_dims(dims, (each for *_, each in read))
+        yield as_workload(Entry(items, axes_in(nodes), place), workload, swept, note)
 
 
 def _workloads(node: Node, dims: Dims) -> list[Workload]:
@@ -87,12 +107,6 @@ def _workloads(node: Node, dims: Dims) -> list[Workload]:
     if not names_a_source(name, folder):
         raise BadInput(f"there is no file {shorten(name)}", node.place)
     return read_workloads(name, node.place, folder, dims)
-
-
-def _named(entry: Entry, workload: Workload, dims: Dims) -> Entry:
-    name = " ".join([workload.name or "network", *(f"{dim}={size}" for dim, size in dims.items())])
-    skipped = sum(each.times for each in workload.skipped)
-    return replace(entry, workload=name, skipped=skipped) if len(workload.items) > 1 else entry
 
 
 def _folder_of(node: Node) -> Path:

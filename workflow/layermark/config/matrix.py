@@ -28,13 +28,21 @@ _CORES_HERE = usable_cores()
 Matrix = dict[Run, list[SourceLayer]]  # each run, and the layers of the sources that it stands for
 
 
+class Reading(NamedTuple):
+    """What a workload's sum must say about how its source was read."""
+
+    skipped: tuple[tuple[str, int], ...] = ()  # work that is no layer: each type, and how many
+    skipped_without_work: int = 0
+    note: str = ""
+
+
 @dataclass(frozen=True)
 class Entry:
     items: Sequence[SourceLayer]
     axes: Axes = field(default_factory=dict)  # these beat the matrix's, and what the items state
     place: Place | None = None
     workload: str = ""  # if its items are one source's: a name that no other entry has
-    skipped: int = 0  # operations of that source that are no item
+    reading: Reading = field(default_factory=Reading)
     conversions: bool = False  # whether those between layouts get rows too
 
 

@@ -4,12 +4,13 @@ import sys
 from collections.abc import Collection
 
 from layermark.analysis.folder import Results
-from layermark.analysis.summary import summarise
+from layermark.analysis.result_set import ResultSet
 from layermark.core.errors import BadInput, warn
 from layermark.measure.shard import with_cores
 from layermark.measure.supervisor import unfinished
 from layermark.pipeline.forecast import describe
 from layermark.pipeline.study import Study
+from layermark.report.terminal import Summary
 
 _UNFINISHED = (
     "The table is not up to date. What was measured is kept: to go on from there, "
@@ -26,7 +27,7 @@ def print_summary(study: Study) -> None:
     fresh = sum(row["measured_at"] >= study.started for row in results.rows)
     kept = sum("" < row["measured_at"] < study.started for row in results.rows)
     absent = [f"{b} is unavailable: {reason}" for (b, _), reason in study.unavailable.items()]
-    lines = list(dict.fromkeys([*summarise(results), *absent]))
+    lines = list(dict.fromkeys(absent))
     # A probe sees by itself that a backend has become available.
     if any(row["status"] != "unavailable" or not study.site.can_probe for row in results.failures):
         lines.append("To measure only the failed cases again, add: -R retry")
@@ -37,7 +38,8 @@ def print_summary(study: Study) -> None:
     has_report = page.exists() and page.stat().st_mtime >= study.ledger.tabulated.stat().st_mtime
     shown = "report.html, results.csv and figures/" if has_report else "results.csv"
     lines.append(f"See {study.folder}/{shown}")
-    print("", *lines, "", sep="\n", file=sys.stderr)
+    print(file=sys.stderr)
+    Summary(ResultSet({study.folder.name: results}), sys.stderr).print(closing=lines)
 
 
 def _print_refusals(study: Study) -> None:

@@ -47,7 +47,7 @@ class Study:
         uses = [
             (r.id, i.name, i.source, i.count) for r, items in self.matrix.items() for i in items
         ]
-        workloads = [(e.workload, e.skipped, len(e.items), e.axes) for e in config.entries]
+        workloads = [(e.workload, e.reading, len(e.items), e.axes) for e in config.entries]
         shown = (*uses, *workloads, config.axes, self.baseline)
         mark = digest(__version__, *self.shards, *shown, length=16)
         self.ledger = Ledger(self.folder, self.shards, mark)

@@ -1,16 +1,19 @@
 """What a caption must say for its numbers to be trusted."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from layermark.analysis.breakdown import Breakdown
 from layermark.analysis.result_set import ResultSet
+from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import distinct, grouped, timed
 from layermark.analysis.summary import describe_stack, flags_of, tally
 from layermark.analysis.table import Row
-from layermark.report.numbers import counted
+from layermark.report.numbers import counted, format_time
 
 # These change what a time means. The interval already shows what `noisy` says.
 _TELLING_FLAGS = ("throttled", "contended", "oversubscribed", "launch_bound", "no_rng", "reorders")
+_MOST_OMISSIONS = 3
 
 
 def conditions(result_set: ResultSet, rows: Sequence[Row]) -> str:
@@ -59,13 +62,33 @@ def aliases(rows: Sequence[Row]) -> str:
 
 
 def omissions(shown: Sequence[Breakdown]) -> str:
-    """What a sum lacks."""
-    gaps = tally(gap for each in shown for gap in each.gaps)
-    skipped = ", ".join(dict.fromkeys(f"{e.skipped} of {e.workload}" for e in shown if e.skipped))
-    untimed = f" A sum with a question mark lacks cases without a time ({gaps})." if gaps else ""
-    return untimed + (
-        f" Operations that were skipped in reading are in no sum: {skipped}." if skipped else ""
-    )
+    """What the sums leave out, for the start of a caption. The figure's CSV has it for each sum."""
+    partial = [each for each in shown if each.incomplete]
+    firsts = {(e.workload, e.incomplete): e for e in reversed(partial)}
+    listed = [each for each in partial if firsts[each.workload, each.incomplete] is each]
+    if len(listed) == 1 and len(partial) == len(shown):
+        return f"{partial[0].incomplete} "
+    named = (f"{e.incomplete[:-1]} in {e}. " for e in listed[:_MOST_OMISSIONS])
+    return "".join(named) + "A sum that ends in + ? leaves out some work. " * bool(partial)
+
+
+def caveats(shown: Sequence[Breakdown]) -> str:
+    """For each workload, those of the sum that reference kernels weigh on most."""
+    ascending = sorted(shown, key=lambda each: each.flagged_share("reference_kernel"))
+    worst = {each.workload: each for each in ascending}.values()
+    return "".join(f" In {e}: {' '.join(found)}" for e in worst if (found := e.caveats()))
+
+
+def sum_note(total_us: float, *, is_partial: bool) -> str:
+    """The text beside a bar."""
+    return f"incomplete: {format_time(total_us)} + ?" if is_partial else format_time(total_us)
+
+
+def roof_remarks(roofs: Roofs, rows: Sequence[Row]) -> str:
+    """Why any of these rows is above its roof, and what speaks against the ceilings."""
+    reasons = Counter(filter(None, map(roofs.why_above, rows)))
+    above = (f"{counted(n, 'case')} above the roof: {why}." for why, n in reasons.items())
+    return "".join(f" {sentence}" for sentence in (*above, *roofs.doubts()))
 
 
 def is_untuned(row: Row | None) -> bool:

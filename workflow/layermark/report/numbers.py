@@ -2,12 +2,27 @@
 
 import math
 from decimal import Decimal
+from typing import NamedTuple
 
+from layermark.analysis.estimate import Estimate, is_informative
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import Row
-from layermark.report.charts.frame import Value
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+class Value(NamedTuple):
+    centre: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        return self.centre - (self.low or self.centre), (self.high or self.centre) - self.centre
+
+    def over(self, divisor: float) -> "Value":
+        centre, low, high = self
+        return Value(centre / divisor, low and low / divisor, high and high / divisor)
 
 
 def time_unit(microseconds: float) -> tuple[str, float]:
@@ -47,8 +62,13 @@ def time_of(row: Row) -> Value | None:
     )
 
 
+def total_of(estimate: Estimate) -> Value:
+    is_shown = is_informative(estimate.low, estimate.high)
+    return Value(estimate.median, *(estimate.low, estimate.high) * is_shown)
+
+
 def ratio_of(speedup: Speedup) -> Value:
-    return Value(speedup.ratio, speedup.low, speedup.high)
+    return Value(speedup.ratio, *(speedup.low, speedup.high) * speedup.has_informative_interval)
 
 
 def supported(value: Value) -> tuple[str, str]:

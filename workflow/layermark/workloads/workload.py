@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from layermark.core.errors import BadInput, Place, Unsupported
+from layermark.core.values import shorten
 from layermark.workloads.source_layer import SourceLayer
 
 MOST_LAYERS = 200_000
@@ -77,6 +78,24 @@ class Workload:
             log.info("%s: passed over what does no work: %s", self.origin, _named(idle))
         for line in _listed([each for each in self.skipped if each.does_work]):
             log.warning("%s: %s", self.origin, line)
+
+
+def skipped_work(workloads: Iterable[Workload]) -> Counter[str]:
+    """How many skips do work, by layer type, or by the source's own word where there is none."""
+    counts: Counter[str] = Counter()
+    for each in (each for workload in workloads for each in workload.skipped if each.does_work):
+        counts[each.kind or each.what] += each.times
+    return counts
+
+
+def note_ignored_dims(asked: Iterable[str], workloads: Iterable[Workload]) -> str:
+    """A sentence about the dimensions that were given a size, but that no source has."""
+    known = list(dict.fromkeys(name for workload in workloads for name in workload.dimensions))
+    if not (ignored := [shorten(name) for name in asked if name not in known]):
+        return ""
+    sizes = f"size of {ignored[0]} was" if len(ignored) == 1 else f"sizes of {_some(ignored)} were"
+    there = f"The dimensions are: {', '.join(known)}" if known else "All of the sizes are fixed"
+    return f"The {sizes} ignored, because no source has such a dimension. {there}."
 
 
 def _listed(skipped: Sequence[Skipped]) -> list[str]:

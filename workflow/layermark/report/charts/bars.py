@@ -11,13 +11,13 @@ from matplotlib.patches import Patch
 from layermark.report.charts.frame import (
     CHARACTER_INCHES,
     LINE_INCHES,
-    Value,
     draw_values,
     figure_with_legend,
     lines_in,
     longest_in,
     wrapped,
 )
+from layermark.report.numbers import Value
 from layermark.report.style import Look
 
 

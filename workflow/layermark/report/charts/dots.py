@@ -10,7 +10,6 @@ from layermark.report.charts.frame import (
     CHARACTER_INCHES,
     LINE_INCHES,
     Speller,
-    Value,
     draw_values,
     figure_with_legend,
     lines_in,
@@ -21,6 +20,7 @@ from layermark.report.charts.frame import (
     marker_keys,
     wrapped,
 )
+from layermark.report.numbers import Value
 from layermark.report.style import INK, Look
 
 MOST_ROWS = 42

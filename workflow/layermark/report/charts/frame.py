@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
+from layermark.report.numbers import Value
 from layermark.report.style import Look
 
 LINE_INCHES = 0.135
@@ -24,20 +25,6 @@ _PANEL_INCHES = 2.2
 _STEPS = ((1, 1.2, 1.5, 2, 3, 4, 5, 7), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))
 
 Speller = Callable[[float], str]
-
-
-class Value(NamedTuple):
-    centre: float
-    low: float | None = None
-    high: float | None = None
-
-    @property
-    def reach(self) -> tuple[float, float]:
-        return self.centre - (self.low or self.centre), (self.high or self.centre) - self.centre
-
-    def over(self, divisor: float) -> "Value":
-        centre, low, high = self
-        return Value(centre / divisor, low and low / divisor, high and high / divisor)
 
 
 def wrapped(text: str, inches: float) -> str:

@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 
 from layermark.report.charts.frame import (
     Speller,
-    Value,
     draw_values,
     log_limits,
     log_ticks,
@@ -19,6 +18,7 @@ from layermark.report.charts.frame import (
     panel_grid,
     set_ticks,
 )
+from layermark.report.numbers import Value
 from layermark.report.style import INK, Look
 
 MOST_LINES = 3  # series, each of which has a line for every mode

@@ -6,7 +6,7 @@ from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.contrasts import Contrast
 from layermark.analysis.table import Row
 from layermark.report.captions import is_untuned
-from layermark.report.charts.frame import Value
+from layermark.report.numbers import Value
 
 RATIO_NUMBERS = (
     *("label", "setup", "mode", "n", "status", "speedup", "speedup_low", "speedup_high"),

@@ -6,7 +6,6 @@ from layermark.analysis.rows import distinct, grouped
 from layermark.core.axes import Precision
 from layermark.report.captions import conditions, is_untuned, marks
 from layermark.report.charts.frame import (
-    Value,
     log_limits,
     log_ticks,
     marked,
@@ -15,7 +14,7 @@ from layermark.report.charts.frame import (
     panel_grid,
 )
 from layermark.report.item import FigureOptions, Plot
-from layermark.report.numbers import format_ratio
+from layermark.report.numbers import Value, format_ratio
 from layermark.report.picking import picked
 from layermark.report.style import INK, plain_looks
 

@@ -10,8 +10,8 @@ from layermark.measure.counters_ncu import METRICS
 from layermark.report.captions import conditions, left_out
 from layermark.report.charts.bars import Bar, bar_chart
 from layermark.report.charts.dots import Dot, Scale, dot_chart
-from layermark.report.charts.frame import Value
 from layermark.report.item import FigureOptions, Plot
+from layermark.report.numbers import Value
 from layermark.report.picking import (
     at_largest_batch,
     mode_of,

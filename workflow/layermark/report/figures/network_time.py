@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from layermark.analysis.breakdown import Breakdown, breakdowns, summed_rounds
 from layermark.analysis.estimate import estimate_from
 from layermark.analysis.result_set import ResultSet
-from layermark.report.captions import conditions, left_out, omissions
+from layermark.report.captions import caveats, conditions, left_out, omissions, sum_note
 from layermark.report.charts.bars import Bar, bar_chart
-from layermark.report.charts.frame import Value
 from layermark.report.item import FigureOptions, Plot
-from layermark.report.numbers import format_time, time_unit
+from layermark.report.numbers import time_unit, total_of
 from layermark.report.style import kind_looks, shown_kind
 
 _MOST_BARS = 28
@@ -28,10 +27,9 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
         parts: dict[str, float] = defaultdict(float)
         for kind, time in each.by_kind().items():
             parts[shown_kind(kind)] += time / size
-        total = estimate_from(summed_rounds(each.parts))
-        note = format_time(each.total_us) + " + ?" * bool(each.gaps)
-        interval = Value(total.median, total.low, total.high).over(size)
-        bars.append(Bar(_title(each), batch_name(each), parts, note, interval))
+        total = total_of(estimate_from(summed_rounds(each.parts)))
+        note = sum_note(each.total_us, is_partial=bool(each.incomplete))
+        bars.append(Bar(_title(each), batch_name(each), parts, note, total.over(size)))
         numbers.append(
             each.columns
             | {"total_us": each.total_us, "ci_low_us": total.low, "ci_high_us": total.high}
@@ -41,11 +39,11 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     is_one_workload = len({each.workload for each in shown}) == 1
     figure = bar_chart(bars, looks, f"time ({unit})", options.width, share=is_one_workload)
     titles = list(dict.fromkeys(bar.panel for bar in bars))
-    caption = (
+    caption = omissions(shown) + (
         f"Time of {titles[0] if len(titles) == 1 else 'each workload'}, by type of layer and batch "
         "size: the sum of its layers, each timed alone and counted as often as it runs."
         + left_out(len(shown), len(every), "bars")
-        + omissions(shown)
+        + caveats(shown)
         + f" {conditions(result_set, [row for each in shown for row in each.rows])}"
     )
     return Plot("Where the time goes", caption, numbers, figure)

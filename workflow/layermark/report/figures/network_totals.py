@@ -9,13 +9,12 @@ from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import Row
-from layermark.report.captions import conditions, left_out, omissions
+from layermark.report.captions import caveats, conditions, left_out, omissions, sum_note
 from layermark.report.charts.bars import Bar, bar_chart
-from layermark.report.charts.frame import Value
 from layermark.report.figures._contrasted import speedup_of
 from layermark.report.figures.network_time import batch_name
 from layermark.report.item import FigureOptions, Plot
-from layermark.report.numbers import TIMES, format_time, supported, time_unit
+from layermark.report.numbers import TIMES, Value, supported, time_unit, total_of
 from layermark.report.style import ranked_looks
 
 _MOST_BARS, _MOST_WORKLOADS = 20, 6
@@ -35,14 +34,14 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
         title: [each for name in names for each in every[title] if each.workload == name]
         for title in titles[: _MOST_BARS // (len(names) + 2)]
     }
+    is_whole = all(each.wholes for own in shown.values() for each in own)
     drawn = [each for own in shown.values() for each in own]
-    is_whole = all(each.wholes for each in drawn)
     unit, size = time_unit(max(each.total_us for each in drawn) / 2)
     bars, numbers = [], []
     for title, own in shown.items():
         for each, row in zip(own, _totals(own, names[0], is_whole), strict=True):
             total = Value(row["total_us"], row["ci_low_us"], row["ci_high_us"]).over(size)
-            note = format_time(row["total_us"]) + " + ?" * bool(each.gaps and not is_whole)
+            note = sum_note(row["total_us"], is_partial=bool(each.incomplete))
             if ratio := speedup_of(row):
                 centre, interval = supported(ratio)
                 note += f"\n{centre}{TIMES}" + f" ({interval})" * bool(interval)
@@ -50,14 +49,16 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
             numbers.append(row)
     figure = bar_chart(bars, ranked_looks(names), f"time ({unit})", options.width, share=False)
     rows = [part.row for each in drawn for part in (each.wholes if is_whole else each.parts)]
-    caption = (
+    caption = omissions(drawn) + (
         "Time of each workload, "
         + ("run as one network" if is_whole else "as the sum of its layers, each timed alone")
         + f" ({next(iter(shown))})" * (len(shown) == 1)
         + "."
         + f" Beneath a time is its speed-up over {names[0]}." * any(distinct(numbers, "speedup"))
         + left_out(len(drawn), sum(map(len, every.values())), "bars")
-        + ("" if is_whole else omissions(drawn))
+        + " A sum is not set against one that leaves out other work."
+        * any(not each.is_comparable(own[0]) for own in shown.values() for each in own)
+        + caveats(drawn)
         + f" {conditions(result_set, rows)}"
     )
     return Plot("Workloads side by side", caption, numbers, figure)
@@ -65,14 +66,15 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
 
 def _totals(group: Sequence[Breakdown], reference: str, is_whole: bool) -> list[Row]:
     rounds = {e.workload: summed_rounds(e.wholes if is_whole else e.parts) for e in group}
-    complete = {each.workload for each in group if is_whole or not each.gaps}
+    base = next((each for each in group if each.workload == reference), None)
     rows = []
     for each in group:
-        own, total = rounds[each.workload], estimate_from(rounds[each.workload])
-        has_ratio = each.workload != reference and {each.workload, reference} <= complete
+        own = rounds[each.workload]
+        total = total_of(estimate_from(own))
+        has_ratio = base and each is not base and each.is_comparable(base)
         rows.append(
             each.columns
-            | {"total_us": total.median, "ci_low_us": total.low, "ci_high_us": total.high}
+            | {"total_us": total.centre, "ci_low_us": total.low, "ci_high_us": total.high}
             | speedup_columns(Speedup.between(rounds[reference], own) if has_ratio else None)
         )
     return rows

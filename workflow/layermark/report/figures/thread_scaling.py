@@ -4,7 +4,7 @@ from layermark.analysis.contrasts import contrasts
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped
 from layermark.report.captions import conditions, coverage, marks
-from layermark.report.charts.frame import Value, name_axes
+from layermark.report.charts.frame import name_axes
 from layermark.report.charts.lines import MOST_LINES, Knot, line_chart, most_panels
 from layermark.report.figures._contrasted import (
     RATIO_NUMBERS,
@@ -15,7 +15,7 @@ from layermark.report.figures._contrasted import (
     with_speedups,
 )
 from layermark.report.item import FigureOptions, Plot
-from layermark.report.numbers import counted, format_ratio
+from layermark.report.numbers import Value, counted, format_ratio
 from layermark.report.picking import (
     at_largest_batch,
     in_mode_order,

@@ -12,7 +12,6 @@ from layermark.analysis.rows import distinct, fastest, grouped, timed
 from layermark.analysis.table import Row
 from layermark.report.captions import conditions, is_untuned, left_out, marks
 from layermark.report.charts.frame import (
-    Value,
     draw_values,
     log_limits,
     log_ticks,
@@ -24,7 +23,7 @@ from layermark.report.charts.frame import (
 )
 from layermark.report.charts.lines import most_panels
 from layermark.report.item import FigureOptions, Plot
-from layermark.report.numbers import format_bytes, format_time, time_of
+from layermark.report.numbers import Value, format_bytes, format_time, time_of
 from layermark.report.picking import TIME_NUMBERS, gaps_in, mode_of, picked, single_layers
 from layermark.report.style import FAINT, MOST_SERIES, OTHER, Look, plain_looks
 

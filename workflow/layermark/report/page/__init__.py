@@ -13,7 +13,14 @@ from layermark.analysis.labels import short_name
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import grouped
-from layermark.analysis.summary import FLAG_MEANINGS, describe_ceiling, flags_of, notes_on, tally
+from layermark.analysis.summary import (
+    FLAG_MEANINGS,
+    FLAG_REMEDIES,
+    describe_ceiling,
+    flags_of,
+    notes_on,
+    tally,
+)
 from layermark.report.item import ReportItem, Table
 from layermark.report.numbers import format_bytes, format_share, format_time, plain
 from layermark.report.page.coverage import Coverage
@@ -60,6 +67,7 @@ def render_page(
         statuses=tally(row["status"] for row in result_set.rows),
         flags=Counter(flags_of(result_set.rows)),
         meanings=FLAG_MEANINGS,
+        remedies=FLAG_REMEDIES,
         unavailable=grouped(absent, "results", "backend", "reason"),
         failures=[row for row in result_set.failures if row["status"] != "unavailable"],
         coverage=Coverage(result_set),

@@ -1,10 +1,12 @@
 """The layers ranked by the time that could be won back."""
 
+from layermark.analysis.headroom import Headroom, headroom_by_workload
 from layermark.analysis.labels import short_name
 from layermark.analysis.result_set import ResultSet
-from layermark.analysis.roofline import Headroom, headroom_by_workload
+from layermark.analysis.roofline import Roofs
+from layermark.analysis.summary import flags_of
 from layermark.analysis.table import Row
-from layermark.report.captions import conditions, left_out
+from layermark.report.captions import conditions, left_out, roof_remarks
 from layermark.report.item import FigureOptions, Table
 from layermark.report.numbers import format_share, format_time
 from layermark.report.picking import mode_of
@@ -16,7 +18,7 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
     every = headroom_by_workload(result_set)
     shown = {title: every[title][:_MOST_ROWS] for title in list(every)[:_MOST_LISTS]}
     listed = [each for own in shown.values() for each in own]
-    if not listed:
+    if not any(each.gain_us for each in listed):
         return None
     rows = [_cells(each, result_set, is_wide=options.is_wide) for each in listed]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
@@ -27,12 +29,15 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
     caption = (
         f"Time that could be won back{f' in {next(iter(shown))}' * (len(shown) == 1)}, over all of "
         "a layer's calls."
-        + " To roof: if it ran at the device's measured ceilings."
+        + " To roof: if it ran at the best rates that were measured on the device."
         * ("To roof" in headings)
         + " To rival: with a clearly faster backend, layout or algorithm that was measured on the "
         "same device, converting layouts aside."
         * ("To rival" in headings)
         + left_out(len(listed), sum(map(len, every.values())), "cases, those with the most")
+        + " Times that other work disturbed are left out."
+        * ("contended" in flags_of(result_set.rows))
+        + roof_remarks(Roofs(result_set), [each.part.row for each in listed])
         + f" {conditions(result_set, [each.part.row for each in listed])}"
     )
     numbers = [{"workload": title} | _numbers(e) for title, own in shown.items() for e in own]

@@ -33,6 +33,6 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
     caption = (
         "Geometric means of speed-ups, each over the cases that both of its sides timed."
         + left_out(len(shown), sum(map(len, by_axis)), "comparisons")
-        + f" {conditions(result_set, [row for each in shown for pair in each.shared for row in pair])}"
+        + f" {conditions(result_set, [row for e in shown for pair in e.shared for row in pair])}"
     )
     return Table("Speed-ups in sum", caption, numbers, cells, 1)

@@ -6,10 +6,9 @@ from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import distinct, grouped, timed
 from layermark.analysis.table import Row
-from layermark.report.captions import aliases, conditions, is_untuned, left_out
-from layermark.report.charts.frame import Value
+from layermark.report.captions import aliases, conditions, is_untuned, left_out, roof_remarks
 from layermark.report.item import FigureOptions, Table
-from layermark.report.numbers import format_share, supported, time_of, time_unit
+from layermark.report.numbers import Value, format_share, supported, time_of, time_unit
 from layermark.report.picking import TIME_NUMBERS, mode_of, picked, slowest
 
 _MOST_ROWS = 50
@@ -40,7 +39,6 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
         cells = [
             x for setup, own in setups.items() for x in (list(setup), *islice(lines, len(own)))
         ]
-    is_past = any((row["share_of_roof"] or 0) > 1 for row in rows)
     same = {"mode": mode_of(rows[0]), "n": f"batch size {rows[0]['n']}"}
     caption = (
         ", ".join(
@@ -49,7 +47,7 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
         + "."
         + left_out(len(rows), len(result_set.rows), "rows, the slowest")
         + " An asterisk marks an untuned reference kernel." * any(map(is_untuned, rows))
-        + " A hot cache, or Winograd, can pass the roof." * ("Of roof" in headings and is_past)
+        + roof_remarks(roofs, rows) * ("Of roof" in headings)
         + aliases(rows)
         + f" {conditions(result_set, rows)}"
     )

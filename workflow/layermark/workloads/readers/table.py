@@ -58,6 +58,7 @@ def read_table(text: str, workload: Workload) -> None:
                         "this row has more cells than the header: quote any with a comma"
                     )
                 if keys := _filled(own, cells):
+                    _refuse_nan(keys, dict(zip(own.keys, cells, strict=False)))
                     workload.items.append(_item(keys, own.delimiter, workload))
 
 
@@ -127,6 +128,13 @@ def _filled(header: Header, cells: list[str]) -> dict[str, str]:
             raise BadInput(f"{shorten(cell)} is in column {at + 1}, which has no heading")
         keys[key] = cell
     return keys
+
+
+def _refuse_nan(filled: dict[str, str], cells: dict[str, str]) -> None:
+    """NaN marks an empty cell, but for a real number of the layer it may be a failed formula."""
+    for key in sorted(_fractional(layer_type(filled["type"]))) if "type" in filled else ():
+        if cells.get(key, "").strip().lower() == "nan":
+            raise BadInput(f"{key} is NaN: write a number, or leave the cell empty for the default")
 
 
 def _item(cells: dict[str, str], delimiter: str, workload: Workload) -> SourceLayer:
