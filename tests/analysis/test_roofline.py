@@ -45,7 +45,7 @@ def test_headroom_is_ranked_over_all_calls_and_a_rival_must_be_clearly_faster():
     rivals = [
         row(2000.0, PRODUCT, "numpy"),
         row(499.0, COPY, "numpy"),
-        row(1.0, COPY, cache="cold"),
+        row(200.0, COPY, cache="cold"),
     ]
     ranked = headroom_by_workload(result_set_of(rows + rivals, CEILINGS))[
         "the layers on onednn hot"

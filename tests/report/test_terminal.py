@@ -30,10 +30,8 @@ from tests.analysis.made_up import JITTER, row
 from tests.analysis.test_stored import FORMAT_1
 from tests.workloads.test_onnx import model
 
-TABLE = (
-    "type,name,c,count\nsoftmax,rare,30,1\nbypass,often,4,10\nbypass,again,4,10\n"
+TABLE = "type,name,c,count\nsoftmax,rare,30,1\nbypass,often,4,10\nbypass,again,4,10\n"
 TABLE += "softmax,s,5,2\n"
-)
 HALF_READ = model(
     """net (float[1, 4, length] x) => (float[?, ?, ?] y) {
         a = Conv(x, w)
@@ -195,7 +193,5 @@ def test_long_tables_are_folded_by_module(tmp_path, capsys):
 
 
 def test_the_summary_needs_neither_matplotlib_nor_pandas():
-    code = (
-        "import sys, layermark.cli.show; print({'matplotlib', 'pandas'} & {*sys.modules})"
-    )
+    code = "import sys, layermark.cli.show; print({'matplotlib', 'pandas'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

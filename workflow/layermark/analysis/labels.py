@@ -21,9 +21,14 @@ def clipped(name: str, longest: int = _LONGEST_NAME) -> str:
     return name if len(name) <= longest else f"{name[:head]}…{name[head + 1 - longest :]}"
 
 
+def first_of(names: Sequence[str]) -> str:
+    """A network can have dozens of names for one layer: `conv2 +3` stands for four."""
+    return names[0] + (f" +{len(names) - 1}" if len(names) > 1 else "")
+
+
 def short_name(names: str) -> str:
     name, *others = names.split(";")
-    return clipped(name) + (f" +{len(others)}" if others else "")
+    return first_of([clipped(name), *others])
 
 
 def layer_labels(rows: Sequence[Row]) -> list[str]:

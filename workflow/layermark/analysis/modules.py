@@ -23,7 +23,7 @@ def _fold(paths: Sequence[_Path], depth: int, total: int) -> dict[_Path, _Path]:
     groups: dict[_Path, list[_Path]] = {}
     for path in paths:
         groups.setdefault(path[: depth + 1], []).append(path)
-    modules = {}
+    modules: dict[_Path, _Path] = {}
     for head, own in groups.items():
         if len(own) > _DOMINANT * total and len(set(own)) > 1:
             modules |= _fold(own, depth + 1, total)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from layermark.cli._terminal import Axis, Dim, Sources, axis, dims_of, first_of, listed, tell
+from layermark.analysis.labels import first_of
+from layermark.cli._terminal import Axis, Dim, Sources, axis, dims_of, listed, tell
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, parse_key
 from layermark.pipeline.direct import BenchRequest

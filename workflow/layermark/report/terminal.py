@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from layermark.analysis.breakdown import Breakdown, Part, at_largest_batch, breakdowns
-from layermark.analysis.labels import SETUP
+from layermark.analysis.labels import SETUP, first_of
 from layermark.analysis.modules import modules_of
 from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.roofline import Roofs
@@ -92,7 +92,7 @@ class Summary:
         if len(grouped(rows, "name", "n")) < len(grouped(rows, "name", "params")):
             axes.insert(0, "params")
         table = [
-            {"name": _first_of(row["name"] or row["layer"])}
+            {"name": first_of((row["name"] or row["layer"]).split(";"))}
             | {a: row[a] for a in axes}
             | _outcome(row)
             for row in rows
@@ -155,12 +155,6 @@ def _sums_by_workload(result_set: ResultSet) -> dict[str, list[Breakdown]]:
     return sums
 
 
-def _first_of(names: str) -> str:
-    """A network can have dozens of names for one layer."""
-    first, *others = names.split(";")
-    return first + f" +{len(others)}" * bool(others)
-
-
 def _outcome(row: Row) -> Row:
     ends = (f"{row[end]:,.1f}" for end in ("ci_low_us", "ci_high_us") if row[end])
     is_ranged = row["status"] == "ok" and row["rounds"] > 1
@@ -191,7 +185,9 @@ def _ranked_layers(breakdown: Breakdown, most: int | None) -> list[Row]:
             "flags": ", ".join(dict.fromkeys(flags_of(p.row for p in groups[0]))) * bool(params),
         }
 
-    lines = [line(_first_of(own[0].name), [own], own[0].row["params"]) for own in ranked[:most]]
+    lines = [
+        line(first_of(own[0].name.split(";")), [own], own[0].row["params"]) for own in ranked[:most]
+    ]
     rest = ranked[len(lines) :]
     return lines + ([line(f"{len(rest):,} more", rest)] if rest else [])
 
