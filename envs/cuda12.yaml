@@ -5,6 +5,7 @@ dependencies:
   - numpy=2.5.4
   - ml_dtypes=0.5.4
   - cuda-version=12.9
+  - cuda-cudart=12.9.79
   - cuda-nvrtc=12.9.86
   - cupy=13.6.0
   - cudnn=9.10.2.21

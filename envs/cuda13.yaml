@@ -5,6 +5,7 @@ dependencies:
   - numpy=2.5.4
   - ml_dtypes=0.5.4
   - cuda-version=13.0
+  - cuda-cudart=13.0.96
   - cuda-nvrtc=13.0.88
   - cupy=14.0.1
   - cudnn=9.20.0.48

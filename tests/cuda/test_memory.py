@@ -33,6 +33,13 @@ def test_a_workspace_that_does_not_fit_is_out_of_memory_and_leaks_nothing(cudnn,
     assert cudnn.device.free_bytes() == 2 * MIB
 
 
+def test_nothing_spills_into_the_hosts_memory_where_the_driver_would_allow_it(cudnn, machine):
+    machine.overcommits = True
+    leave_free(machine, cudnn, 2 * MIB)
+    assert measure(cudnn, CONVOLUTION, algorithm="winograd").status is Status.OUT_OF_MEMORY
+    assert machine.pool_limit == 2 * MIB
+
+
 def test_the_search_keeps_to_the_memory_that_is_free(cudnn, machine):
     leave_free(machine, cudnn, 2 * MIB)
     assert measure(cudnn, CONVOLUTION).implementation == "implicit_precomp_gemm"

@@ -2,12 +2,13 @@
 
 import inspect
 import sys
+from uuid import UUID
 
 import pytest
 
 from layermark.backends import backend_type
 from layermark.core.result import Conditions, Status
-from layermark.devices.nvml import Sensors
+from layermark.devices.nvml import Location, Sensors
 from tests.cuda.fake import pynvml as fake
 from tests.in_process import measure
 
@@ -38,12 +39,37 @@ def test_throttling_is_flagged_but_not_idling_or_a_set_clock(cudnn, machine, bit
 
 @pytest.mark.parametrize(
     ("computing", "drawing", "others"),
-    [([7, 8, 9], [], 2), ([7], [7, 5], 1), ([0, 0], None, 1), ([], [], None)],
+    [
+        ([7, 8, 9], {}, 2),
+        ([7], {7: 90, 5: 30}, 1),
+        ([7], {4: 0, 5: 2}, 0),  # an idle desktop
+        ([0, 0], None, 1),
+        ([], {}, None),
+    ],
 )
 def test_other_processes_on_the_card_are_counted(cudnn, machine, computing, drawing, others):
     machine.sensors[0] |= {"computing": computing, "drawing": drawing}
     conditions, flags = timed(cudnn)
     assert (conditions.other_processes, "contended" in flags) == (others, bool(others))
+
+
+def test_a_mig_instance_has_its_own_lock_and_processes_and_no_energy(machine):
+    uuids = [UUID(bytes=bytes([number]) * 16) for number in (1, 2)]
+    for card, uuid in zip(machine.cards, uuids, strict=True):
+        card |= {"name": b"NVIDIA A100-SXM4-40GB MIG 1g.5gb", "uuid": uuid.bytes}
+    machine.sensors[0]["computing"] = [7, 8]  # the whole card
+    machine.sensors[1] |= {"uuid": f"MIG-{uuids[1]}", "computing": [8], "sm_mhz": None}
+    backend = backend_type("cudnn")(1)
+    twins = {f"FFFF:00:00.0-{uuid.hex}": ordinal for ordinal, uuid in enumerate(uuids)}
+    assert backend.device.describe()["twins"] == twins
+    conditions, flags = timed(backend, cache="hot")
+    assert (conditions.other_processes, conditions.energy_uj, flags) == (0, None, ())
+    assert conditions.sm_clock_mhz == 1400
+
+
+def test_a_uuid_that_is_cut_short_at_a_zero_byte_gives_the_same_lock():
+    whole, cut = (Location.of("bus", "A100 MIG 1g.5gb", uuid) for uuid in ("a00b00cd", "a00b"))
+    assert whole.lock_name == cut.lock_name == "bus-a00b"
 
 
 @pytest.mark.parametrize("step_us", [20_000, 100_000])
@@ -88,6 +114,6 @@ def test_the_fake_offers_nothing_that_the_real_one_lacks():
 
 def test_the_real_nvml_tells_nothing_of_a_card_that_is_not_there():
     pytest.importorskip("pynvml", reason="needs the wheel nvidia-ml-py")
-    sensors = Sensors("FFFF:FF:1F.0")
+    sensors = Sensors(Location("FFFF:FF:1F.0"))
     assert sensors.describe()["unavailable"]
     assert (sensors.clocks(), sensors.millijoules(), sensors.other_processes()) == (None,) * 3

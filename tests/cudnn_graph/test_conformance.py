@@ -111,7 +111,7 @@ def test_the_bias_gradient_keeps_to_the_workspace_limit_too(doubled):
 @pytest.mark.parametrize(
     ("method", "words", "status"),
     [
-        ("build_plan_at_index", "INTERNAL_ERROR_COMPILATION_FAILED", Status.UNSUPPORTED),
+        ("build_plan_at_index", "NOT_SUPPORTED_SHAPE", Status.UNSUPPORTED),
         ("build_plan_at_index", "INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", Status.OUT_OF_MEMORY),
         ("execute_plan_at_index", "NOT_SUPPORTED_BAD_LAUNCH_PARAM", Status.UNSUPPORTED),
         ("execute_plan_at_index", "INTERNAL_ERROR_HOST_ALLOCATION_FAILED", Status.OUT_OF_MEMORY),
@@ -131,6 +131,36 @@ def test_a_plan_that_refuses_late_leaves_the_race(doubled, monkeypatch, method, 
     named = measure(doubled, PLAIN, algorithm="eng2")
     assert named.status is status
     assert words in named.reason
+
+
+@pytest.mark.parametrize("when", ["listed", "built"])
+@pytest.mark.parametrize(
+    "status", ["INTERNAL_ERROR_COMPILATION_FAILED", "NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER"]
+)
+def test_a_plan_that_fails_to_build_is_a_fault_and_no_refusal(doubled, monkeypatch, status, when):
+    honest = double.Graph.build_plan_at_index
+
+    def failing(self, index):
+        if when == "built":
+            honest(self, index)
+        if self.get_plan_name_at_index(index) == "eng2_k2=0":
+            raise self._refusal(f"Finalize Descriptor Failed cudnn_status: CUDNN_STATUS_{status}")
+        honest(self, index)
+
+    monkeypatch.setattr(double.Graph, "build_plan_at_index", failing)
+    assert measure(doubled, PLAIN).flags == ("another_failed",)
+    with pytest.raises(RuntimeError, match=f"cannot build eng2_k2=0.*{status}"):
+        measure(doubled, PLAIN, algorithm="eng2")
+
+
+def test_a_missing_part_of_cudnn_is_not_taken_for_a_case_with_no_engine(doubled, monkeypatch):
+    def failing(self, modes):
+        reasons = ("NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE", "NOT_SUPPORTED_LAYOUT")
+        raise self._refusal("".join(f"Warning: CUDNN_STATUS_{each}; " for each in reasons))
+
+    monkeypatch.setattr(double.Graph, "create_execution_plans", failing)
+    with pytest.raises(RuntimeError, match="SUBLIBRARY_UNAVAILABLE"):
+        measure(doubled, PLAIN)
 
 
 def test_a_plan_that_fails_to_launch_leaves_the_race_and_a_flag(doubled, monkeypatch):

@@ -1,5 +1,6 @@
 """Building the backend, and what it says when it cannot be built."""
 
+import ctypes.util
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import pytest
 
 from layermark.backends import backend_type
 from layermark.backends._shared.nvidia import NVRTC
-from layermark.backends.cudnn_graph._frontend import CUDNN
+from layermark.backends.cudnn_graph._frontend import CUBLASLT, CUDNN
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from tests.cuda import wheels
@@ -47,10 +48,25 @@ def test_a_frontend_that_will_not_do_is_unavailable(machine, monkeypatch, module
         BACKEND()
 
 
-def test_it_is_unavailable_without_the_compiler(frontend_wheels, machine, monkeypatch, tmp_path):
-    monkeypatch.setenv("LAYERMARK_NVRTC_LIBRARY", str(tmp_path / "libnvrtc.so"))
-    with pytest.raises(Unavailable, match=r"libnvrtc\.so.*make setup"):
+@pytest.mark.parametrize("library", ["nvrtc", "cublaslt", "cudart"])
+def test_it_is_unavailable_without_a_library_that_is_needed_later(
+    frontend_wheels, machine, monkeypatch, tmp_path, library
+):
+    monkeypatch.setenv(f"LAYERMARK_{library.upper()}_LIBRARY", str(tmp_path / f"lib{library}.so"))
+    with pytest.raises(Unavailable, match=rf"lib{library}\.so.*make setup"):
         BACKEND()
+
+
+def test_the_frontend_can_open_the_cuda_runtime_by_its_name_alone(frontend_wheels, machine):
+    BACKEND()
+    assert ctypes.CDLL("libcudart.so.13").cudaMemcpyAsync
+
+
+def test_engines_that_the_real_cudnn_cannot_load_are_an_error_and_no_refusal(deviceless):
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("needs a machine with no NVIDIA driver")
+    with pytest.raises(RuntimeError, match=r"^cuDNN cannot list .{,80}PREREQUISITE_MISSING.{,80}$"):
+        measure(deviceless, "matmul n=2 h=64 w=64 num_output=64", precision="bf16")
 
 
 def test_a_card_that_cudnn_has_dropped_is_unavailable(machine):
@@ -66,6 +82,8 @@ def test_tf32_is_refused_where_it_is_switched_off(doubled, monkeypatch):
     assert "NVIDIA_TF32_OVERRIDE" in result.reason
 
 
-@pytest.mark.parametrize(("api", "header"), [(CUDNN, "cudnn.h"), (NVRTC, "nvrtc.h")])
+@pytest.mark.parametrize(
+    ("api", "header"), [(CUDNN, "cudnn.h"), (CUBLASLT, "cublasLt.h"), (NVRTC, "nvrtc.h")]
+)
 def test_the_table_agrees_with_the_header(frontend_wheels, api, header):
     assert compile_errors(api, [header], wheels.include_dirs()) == ""

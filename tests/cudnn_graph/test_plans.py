@@ -27,6 +27,12 @@ FORMATS = tuple(product(FLOATS, (Layout.NCHW, Layout.NHWC)))
 SHAPES_EACH = 2  # of each source, for each pass in each format
 
 
+@pytest.fixture(autouse=True)
+def driver_is_not_missed(monkeypatch):
+    """There is no driver here, so cuDNN has only its precompiled engines, and says so."""
+    monkeypatch.setattr("layermark.backends.cudnn_graph._plans.is_broken_installation", lambda _: 0)
+
+
 def deepbench_layers(test_data):
     with (test_data / "deepbench/deepbench_conv.csv").open() as table:
         rows = list(csv.DictReader(table))

@@ -77,6 +77,7 @@ def test_names_are_the_same_in_another_process(seen, deviceless):
 
 def test_the_libraries_are_recorded_and_pytorch_is_left_alone(seen):
     libraries = {"cudnn": "cudnn-cu13", "cudnn_frontend": "cudnn-frontend", "nvrtc": "cuda-nvrtc"}
+    libraries["cublaslt"] = "cublas"
     for name, wheel in libraries.items():
         version, path = seen["libraries"][name]
         assert f"{metadata.version(f'nvidia-{wheel}')}.".startswith(f"{version}.")

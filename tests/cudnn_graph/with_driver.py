@@ -59,7 +59,7 @@ def pretences(backend, cases):
             heuristics = _Heuristics(backend.frontend, graph, case.precision)
             engines = double.engines_for(describe(backend.frontend.lower(graph, case.precision)))
             if any(set(heuristics.barred).isdisjoint(engine.notes) for engine in engines):
-                yield f"{graph} in {case.id}", bool(heuristics.result_set())
+                yield f"{graph} in {case.id}", bool(heuristics.workspaces())
 
 
 def activation_rows(backend, shape):

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -48,6 +49,8 @@ def streamed_module(kind):
         "get_device_properties": lambda _: SimpleNamespace(**SHARED, **PROPERTIES[kind]),
         "mem_get_info": lambda _: (1 << 33, 1 << 34),
         "set_device": lambda _: None,
+        "memory_reserved": lambda _: 1 << 32,
+        "set_per_process_memory_fraction": lambda *_: None,
     }
 
 
@@ -105,6 +108,43 @@ def test_f32_is_never_tf32_on_nvidias(pretend, torch, precision, setting):
     assert (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision) == (
         setting,
     ) * 2
+
+
+def test_tf32_is_refused_where_it_is_switched_off(pretend, monkeypatch):
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    result = measure(pretend("gpu", **streamed_module("gpu")), LAYER, precision="tf32")
+    assert (result.status, "NVIDIA_TF32_OVERRIDE" in result.reason) == (Status.UNSUPPORTED, True)
+
+
+def test_pytorch_is_held_to_the_memory_of_the_card(pretend):
+    limits = []
+    noting = {"set_per_process_memory_fraction": lambda *given: limits.append(given)}
+    measure(pretend("gpu", **streamed_module("gpu") | noting), LAYER)
+    assert limits[0] == (0.75, 0)
+
+
+def test_a_profiled_backward_pass_launches_from_the_thread_that_has_the_range(pretend, torch):
+    marks = {"nvtx": SimpleNamespace(range=nullcontext), "synchronize": lambda: None}
+    device, seen = pretend("gpu", **streamed_module("gpu"), **marks).device, []
+    is_threaded = torch.autograd.is_multithreading_enabled
+    device.marked_call(lambda: seen.append(is_threaded()), name="case", cold=True)
+    assert (seen, is_threaded()) == ([False], True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "mode", "precision", "status"),
+    [
+        ("scale_factor=4", "backward_data", "bf16", Status.UNSUPPORTED),
+        ("d=2 scale_factor=2", "backward_data", "f16", Status.UNSUPPORTED),
+        ("scale_factor=2", "backward_data", "bf16", Status.OK),
+        ("scale_factor=4", "backward_data", "f32", Status.OK),
+        ("scale_factor=4", "forward", "bf16", Status.OK),
+    ],
+)
+def test_a_gradient_summed_in_half_precision_is_refused(pretend, keys, mode, precision, status):
+    layer = f"resize n=1 c=2 h=4 w=4 resize_mode=bilinear {keys}"
+    result = measure(pretend("gpu", **streamed_module("gpu")), layer, mode, precision)
+    assert result.status is status, result.reason
 
 
 def test_f32_is_never_hf32_on_an_ascend(pretend, ascend):

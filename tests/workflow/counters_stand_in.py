@@ -16,6 +16,7 @@ from pathlib import Path
 VALUED = (
     *("target-processes", "nvtx-include", "clock-control", "pipeline-boost-state"),
     *("cache-control", "section-folder", "section", "page", "print-units", "log-file"),
+    "nvtx-push-pop-scope",
 )
 RANGES = "thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"
 

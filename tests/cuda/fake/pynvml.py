@@ -43,6 +43,13 @@ def nvmlDeviceGetHandleByPciBusId(pciBusId):
     return int(pciBusId.split(":")[1], 16) + 1
 
 
+def nvmlDeviceGetHandleByUUID(uuid):
+    for handle, sensors in enumerate(_machine().sensors, 1):
+        if sensors.get("uuid") == uuid:
+            return handle
+    raise NVMLError("Not Found")
+
+
 def nvmlDeviceGetEnforcedPowerLimit(handle):
     return 700_000
 
@@ -79,3 +86,7 @@ def nvmlDeviceGetComputeRunningProcesses(handle):
 
 def nvmlDeviceGetGraphicsRunningProcesses(handle):
     return [_Process(pid=pid) for pid in _sensor(handle, "drawing")]
+
+
+def nvmlDeviceGetProcessUtilization(handle, timeStamp):
+    return [_Process(pid=pid, smUtil=use) for pid, use in _sensor(handle, "drawing").items()]

@@ -23,6 +23,7 @@ from layermark.devices.base import (
 )
 from layermark.devices.gpu_platforms import CUDA, ROCM, Platform
 from layermark.devices.gpu_timing import Launched, Queue
+from layermark.devices.nvml import Location
 
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and hipErrorOutOfMemory
 _PIECE = 1 << 23  # elements of a reference at a time; its temporaries take some dozens as many
@@ -58,7 +59,12 @@ class Gpu(Device):
         if ordinal >= self._count:
             raise Unavailable(f"there is no gpu:{ordinal}: {self._count} visible, counted from 0")
         self._ordinal = ordinal
-        self._sensors = self._platform.sensors(self.runtime.deviceGetPCIBusId(ordinal))
+        self._sensors = self._platform.sensors(self._location(ordinal))
+
+    def _location(self, ordinal: int) -> Location:
+        card = self.runtime.getDeviceProperties(ordinal)
+        name, uuid = card["name"].decode(), card.get("uuid", b"").hex()
+        return Location.of(self.runtime.deviceGetPCIBusId(ordinal), name, uuid)
 
     @property
     def libraries(self) -> dict[str, Library]:
@@ -79,7 +85,7 @@ class Gpu(Device):
             "clock_mhz": card["clockRate"] / 1000,  # on ROCm, CuPy misnumbers the attributes
             "nvml": self._sensors.describe(),
             "twins": {
-                self.runtime.deviceGetPCIBusId(ordinal): ordinal
+                self._location(ordinal).lock_name: ordinal
                 for ordinal, other in enumerate(cards)
                 if all(other[key] == card[key] for key in ("name", "multiProcessorCount"))
             },
@@ -99,20 +105,28 @@ class Gpu(Device):
         return stream
 
     def free_bytes(self) -> int:
+        """Also holds CuPy's arrays to what is free now, for the reason given in `allocate`."""
         self._queue.flush()  # its buffer is not free for a case to take
-        self.cupy.get_default_memory_pool().free_all_blocks()  # what earlier cases left there
-        return int(self.runtime.memGetInfo()[0])
+        pool = self.cupy.get_default_memory_pool()
+        pool.free_all_blocks()  # what earlier cases left there
+        free = int(self.runtime.memGetInfo()[0])
+        pool.set_limit(size=pool.total_bytes() + free)
+        return free
 
     def allocate(self, size: int, cleanup: ExitStack) -> int:
         """An address on the device; null for no bytes."""
         if not size:
             return 0
         self.stream.synchronize()
+        no_room = MemoryError(f"the GPU has no room for {size} more bytes")
+        # Under WSL the driver grants more than the card has, from the host's far slower memory.
+        if size > self.runtime.memGetInfo()[0]:
+            raise no_room
         try:
             address: int = self.runtime.malloc(size)
         except self.runtime.CUDARuntimeError as error:
             if error.status == _OUT_OF_MEMORY:
-                raise MemoryError(f"the GPU has no room for {size} more bytes") from None
+                raise no_room from None
             raise
         cleanup.callback(self.runtime.free, address)
         return address

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from layermark.devices.nvml import NoSensors, Sensors
+from layermark.devices.nvml import Location, NoSensors, Sensors
 
 
 class Platform(NamedTuple):
@@ -12,7 +12,7 @@ class Platform(NamedTuple):
     advice: str
     driver: str  # what a stack calls it
     model: Callable[[Mapping[str, Any]], str]  # from a card's properties
-    sensors: Callable[[str], Sensors]  # from a bus address
+    sensors: Callable[[Location], Sensors]
     least_flush_bytes: int
     has_graphs: bool
     event_flags: int

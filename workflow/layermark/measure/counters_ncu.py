@@ -43,7 +43,11 @@ METRICS = {
 }
 
 _SECTION = "Layermark"
-_BOOST = "--pipeline-boost-state"
+# Flags that older releases of ncu lack.
+_WHERE_KNOWN = {
+    "--pipeline-boost-state": "dynamic",  # or ncu would set the tensor cores' boost itself
+    "--nvtx-push-pop-scope": "process",  # or a kernel that another thread launches is in no range
+}
 
 
 def write_section(folder: Path) -> list[str]:
@@ -55,12 +59,12 @@ def write_section(folder: Path) -> list[str]:
 
 
 def command(ncu: str, cache: str, folder: Path, log: Path) -> list[str]:
-    """Up to the program to profile."""
-    # Releases that have this flag set the tensor cores' boost unless they are told not to.
-    has_boost = _BOOST.encode() in subprocess.run([ncu, "--help"], capture_output=True).stdout
+    """The command line of ncu, up to the program that it is to profile."""
+    usage = subprocess.run([ncu, "--help"], capture_output=True).stdout
+    known = [word for pair in _WHERE_KNOWN.items() if pair[0].encode() in usage for word in pair]
     return [
         *(ncu, "--target-processes", "all", "--nvtx", "--nvtx-include", f"{MARKED_RANGE}/"),
-        *("--clock-control", "none", *([_BOOST, "dynamic"] if has_boost else [])),
+        *("--clock-control", "none", *known),
         *("--cache-control", "all" if cache == "cold" else "none", *write_section(folder)),
         *("--csv", "--page", "raw", "--print-units", "base", "--log-file", str(log)),
     ]

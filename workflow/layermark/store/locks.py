@@ -52,7 +52,10 @@ def host(*, alone: bool, on_wait: Callable[[], None]) -> Iterator[int]:
 
 @contextmanager
 def any_gpu(ordinals: Mapping[str, int], on_wait: Callable[[], None]) -> Iterator[int]:
-    """The ordinal of the first free card. Cards go by bus address, the same for every process."""
+    """Hold the first free card, and yield its ordinal.
+
+    Cards go by a name that all processes share: the bus address, and a MIG instance's UUID.
+    """
     names = [f"gpu-{address.upper()}" for address in ordinals]  # HIP writes it in lower case
     with host(alone=False, on_wait=on_wait), _hold_one(names, fcntl.LOCK_EX, on_wait) as position:
         yield list(ordinals.values())[position]

@@ -45,7 +45,7 @@ def _sensors():
     """None is a sensor that the card lacks."""
     clocks = {"sm_mhz": 1400, "throttle_bits": 0}
     energy = {"watts": 400, "energy_step_us": 100_000, "lost_by_reading_us": 0}
-    return clocks | energy | {"computing": [1], "drawing": []}
+    return clocks | energy | {"computing": [1], "drawing": {}}  # each one's use, in percent
 
 
 class Machine:
@@ -54,6 +54,8 @@ class Machine:
         self.sensors = [_sensors(), _sensors()]
         self.allocations = {}  # the device and the size, by address
         self.pooled_bytes = 0  # that CuPy's pool holds on to
+        self.pool_limit = 0
+        self.overcommits = False  # as the driver does under WSL
         self.streams = set()
         self.current_stream = None
         self.host_us = self.queue_ends_us = self.event_us = self.energy_lost_us = 0.0

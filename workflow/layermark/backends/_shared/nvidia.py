@@ -1,4 +1,4 @@
-"""What both backends on cuDNN share: finding the library, and what a card cannot do."""
+"""What the backends on cuDNN share: finding it, its statuses, and what a card cannot do."""
 
 import ctypes
 import os
@@ -17,6 +17,19 @@ NVRTC = Api("nvrtcResult nvrtcVersion(int *, int *);", "nvrtcResult", {"nvrtcRes
 
 def unavailable(function: str, status: int) -> Exception:
     return Unavailable(f"{function} failed with status {status}")
+
+
+def cudnn_failure(status: str, message: str) -> Exception:
+    """What one of cuDNN's statuses, given by its name, means for a case."""
+    if status.startswith("CUDNN_STATUS_NOT_SUPPORTED") and not is_broken_installation(status):
+        return Unsupported(message)
+    return MemoryError(message) if status.endswith("ALLOCATION_FAILED") else RuntimeError(message)
+
+
+def is_broken_installation(status: str) -> bool:
+    """cuDNN counts most of these as kinds of NOT_SUPPORTED, but they say nothing about the case."""
+    causes = ("INCOMPATIBLE_CUDA", "PREREQUISITE_MISSING", "SUBLIBRARY")
+    return any(cause in status for cause in causes)
 
 
 def load_cudnn() -> ctypes.CDLL:
@@ -52,8 +65,12 @@ def check_winograd_13x13(precision: Precision) -> None:
         )
 
 
-def check_case(gpu: Gpu, case: Case) -> None:
-    if case.precision is Precision.TF32 and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+def check_tf32_override(precision: Precision) -> None:
+    if precision is Precision.TF32 and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
         raise Unsupported("NVIDIA_TF32_OVERRIDE=0 switches tf32 off")
+
+
+def check_case(gpu: Gpu, case: Case) -> None:
+    check_tf32_override(case.precision)
     if case.precision is Precision.TF32 and gpu.capability < (8, 0):
         raise Unsupported("this card has no tf32, and would run the case in f32")

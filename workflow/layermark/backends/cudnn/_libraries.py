@@ -4,7 +4,7 @@ import ctypes
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from layermark.backends._shared.nvidia import load_compiler, load_cudnn
+from layermark.backends._shared.nvidia import cudnn_failure, load_compiler, load_cudnn
 from layermark.backends.cudnn._api import CUBLAS, CUDNN
 from layermark.core.errors import Unavailable, Unsupported
 from layermark.devices.base import Library
@@ -12,8 +12,6 @@ from layermark.devices.gpu import Gpu
 from layermark.devices.gpu_platforms import CUDA
 from layermark.devices.native import OUT, NativeLibrary, load
 
-# cuDNN counts these as kinds of NOT_SUPPORTED, but they say nothing about the case.
-_BROKEN_INSTALLATION = ("CUDA_DRIVER", "CUDART", "PREREQUISITE_MISSING", "SUBLIBRARY_UNAVAILABLE")
 _CUBLAS_WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends since Hopper
 
 
@@ -60,10 +58,7 @@ class CudnnLibraries:
         self.cudnn("cudnnGetLastErrorString", detail, len(detail))
         name = self.cudnn("cudnnGetErrorString", status).decode()
         message = " ".join(f"{function}: {name} {detail.value.decode(errors='replace')}".split())
-        known = CUDNN.enums["cudnnStatus_t"]
-        if known["CUDNN_STATUS_NOT_SUPPORTED"] <= status < known["CUDNN_STATUS_INTERNAL_ERROR"]:
-            return (RuntimeError if name.endswith(_BROKEN_INSTALLATION) else Unsupported)(message)
-        return MemoryError(message) if name.endswith("ALLOCATION_FAILED") else RuntimeError(message)
+        return cudnn_failure(name, message)
 
     def _cublas_failure(self, function: str, status: int) -> Exception:
         name = self.cublas("cublasGetStatusName", status).decode()

@@ -17,9 +17,10 @@ from layermark.core.errors import Unavailable
 from layermark.devices.base import Library
 from layermark.devices.gpu import Gpu
 from layermark.devices.gpu_platforms import CUDA
-from layermark.devices.native import Api, NativeLibrary
+from layermark.devices.native import Api, NativeLibrary, load
 
 CUDNN = Api("size_t cudnnGetVersion(); size_t cudnnGetCudartVersion();", "", {})
+CUBLASLT = Api("size_t cublasLtGetVersion();", "", {})
 
 # From and below. Plans are listed by the wording of its refusals, which is tested on these.
 _VERSIONS = ((1, 23), (1, 27))
@@ -35,13 +36,18 @@ class Frontend:
         if version // 10000 != 9:
             raise Unavailable(f"{native.path} is cuDNN {version}, and 9.x is needed")
         check_card(gpu, version)
+        cuda = native("cudnnGetCudartVersion") // 1000
+        cublaslt = _load_what_is_opened_later(cuda)
         self.cudnn = _import_frontend()
-        # It has opened a cuDNN of its own choice, but looks a function up only at its first call.
+        # The frontend opens the cuDNN wheel in site-packages if there is one, and has no public way
+        # to name another. Without its private setter, a row could claim the library that the user
+        # named and time the wheel. It looks each function up at the first call, so this is in time.
         self.cudnn._compiled_module._set_dlhandle_cudnn(library._handle)
         self.versions = {
             "cudnn": Library(f"9.{version // 100 % 100}.{version % 100}", native.path),
             "cudnn_frontend": Library(self.cudnn.__version__, str(self.cudnn.__file__)),
-            "nvrtc": load_compiler(native("cudnnGetCudartVersion") // 1000),
+            "nvrtc": load_compiler(cuda),
+            "cublaslt": cublaslt,
         }
 
     @cached_property
@@ -99,8 +105,24 @@ class Frontend:
         return getattr(self.cudnn.data_type, _DATA_TYPES.get(name, name.upper()))
 
 
+def _load_what_is_opened_later(cuda: int) -> Library:
+    """Load what cuDNN and the frontend open by name in mid-case. Returns cuBLASLt's version.
+
+    Without cuBLASLt, cuDNN ends the process at its first heuristic. The frontend opens the CUDA
+    runtime for attention's backward pass, and does not look among the wheels.
+    """
+    load("cudart", f"libcudart.so.{cuda}", CUDA.advice)
+    library = load("cublaslt", f"libcublasLt.so.{cuda}", CUDA.advice)
+    cublaslt = NativeLibrary(library, CUBLASLT, unavailable)
+    number = cublaslt("cublasLtGetVersion")
+    return Library(f"{number // 10000}.{number // 100 % 100}.{number % 100}", cublaslt.path)
+
+
 def _import_frontend() -> ModuleType:
-    # It would import PyTorch, which takes seconds and brings CUDA libraries of its own.
+    # The frontend imports PyTorch wherever that is installed, and has no switch for it. That costs
+    # every worker seconds, and a PyTorch for another CUDA brings a second runtime, at which the
+    # frontend gives up ("Multiple libcudart libraries found"). None in `sys.modules` is the
+    # language's documented way to make one import fail, and is taken out again at once.
     hides_torch = "torch" not in sys.modules
     if hides_torch:
         sys.modules["torch"] = None  # type: ignore[assignment]

@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from layermark.backends._shared.nvidia import check_winograd_13x13
+from layermark.backends._shared.nvidia import (
+    check_winograd_13x13,
+    cudnn_failure,
+    is_broken_installation,
+)
 from layermark.backends.cudnn_graph._frontend import Frontend
 from layermark.backends.cudnn_graph._graph import Graph
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Launch
 
+_STATUS = re.compile(r"CUDNN_STATUS_\w+")
 _HEURISTICS = ("A", "B", "FALLBACK")
 _LARGE_TILES = (6, 13)  # those of Winograd's that have a numerical note and need an allowance
 
@@ -40,13 +45,15 @@ class _Heuristics:
         cudnn = self.frontend.cudnn
         try:
             lowered = self.frontend.lower(self.graph, self.precision)
-        except cudnn.cudnnGraphNotSupportedError as error:
-            raise Unsupported(f"cuDNN refuses {self.graph}: {_one_line(error)}") from None
-        except RuntimeError as error:
-            raise _meaning(error) from None
+        except (cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
+            raise _meaning(error, f"cuDNN refuses {self.graph}: ") from None
         try:
             lowered.create_execution_plans([getattr(cudnn.heur_mode, h) for h in _HEURISTICS])
-        except cudnn.cudnnGraphNotSupportedError:
+        except cudnn.cudnnGraphNotSupportedError as error:
+            # The message has each engine's reason, and one engine's fault may hide the only match.
+            for line in str(error).splitlines():
+                if any(map(is_broken_installation, _STATUS.findall(line))):
+                    raise RuntimeError(f"cuDNN cannot list its engines: {line.strip()}") from None
             raise Unsupported(f"cuDNN has no engine for {self.graph} on these tensors") from None
         except RuntimeError as error:
             raise _meaning(error) from None
@@ -72,6 +79,8 @@ class _Heuristics:
             except (self.frontend.cudnn.cudnnGraphNotSupportedError, RuntimeError) as refusal:
                 if needed := re.search(r"workspace violation\. Requires (\d+)", str(refusal)):
                     workspaces[tag] = int(needed[1])
+                elif not isinstance(_meaning(refusal), Unsupported):
+                    workspaces[tag] = 0  # it stays listed, so that its build reports the fault
         return workspaces
 
     @cached_property
@@ -113,9 +122,8 @@ class ExecutionPlan:
         lowered, places = self.source.buildable
         try:
             lowered.build_plan_at_index(places[self.tag])
-        except self.source.frontend.cudnn.cudnnGraphNotSupportedError as error:
-            refusal = MemoryError if "ALLOCATION_FAILED" in str(error) else Unsupported
-            raise refusal(f"cuDNN cannot build {self.tag}: {_one_line(error)}") from None
+        except (self.source.frontend.cudnn.cudnnGraphNotSupportedError, RuntimeError) as error:
+            raise _meaning(error, f"cuDNN cannot build {self.tag}: ") from None
         return int(lowered.get_workspace_size_plan_at_index(places[self.tag]))
 
     def bind(self, addresses: Iterable[int], workspace: int) -> Launch:
@@ -147,13 +155,16 @@ def list_plans(frontend: Frontend, graph: Graph, precision: Precision) -> list[E
     return [ExecutionPlan(source, tag, size, tiles.get(tag)) for tag, size in workspaces.items()]
 
 
-def _meaning(error: RuntimeError) -> Exception:
-    """The frontend ends its message with cuDNN's status."""
-    message = _one_line(error)
-    status = message.rpartition("code: ")[2]
-    if status.startswith("CUDNN_STATUS_NOT_SUPPORTED"):
-        return Unsupported(message)
-    return MemoryError(message) if status.endswith("ALLOCATION_FAILED") else RuntimeError(message)
+def _meaning(error: Exception, prefix: str = "") -> Exception:
+    """The frontend calls a failed compilation or an old driver "not supported" too.
+
+    Only cuDNN's status, with which it ends its message, tells them apart. A message with no status
+    comes from the frontend's own checks.
+    """
+    message = prefix + _one_line(error)
+    if statuses := _STATUS.findall(message):
+        return cudnn_failure(statuses[-1], message)
+    return RuntimeError(message) if isinstance(error, RuntimeError) else Unsupported(message)
 
 
 def _one_line(error: Exception) -> str:

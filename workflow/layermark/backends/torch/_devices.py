@@ -5,6 +5,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar
 
+from layermark.backends._shared.nvidia import check_tf32_override
 from layermark.backends.torch._timing import Synchronised, event_queue
 from layermark.core.axes import Precision
 from layermark.core.case import Options
@@ -14,7 +15,7 @@ from layermark.devices.gpu import Gpu
 from layermark.devices.gpu_platforms import CUDA, ROCM
 from layermark.devices.gpu_timing import Launched, Queue
 from layermark.devices.host import Host
-from layermark.devices.nvml import NoSensors, Sensors
+from layermark.devices.nvml import Location, NoSensors, Sensors
 
 
 class Target(Device):
@@ -105,7 +106,7 @@ class Card(Target):
 
     @cached_property
     def _sensors(self) -> Sensors:
-        return NoSensors("")
+        return NoSensors()
 
     def _flusher(self, size: int) -> Launch:
         flush: Launch = self.torch.empty(size, dtype=self.torch.uint8, device=self.address).zero_
@@ -141,12 +142,16 @@ class Cuda(Card):
         name = "miopen" if torch.version.hip else "cudnn"
         self.libraries[name] = Library(str(torch.backends.cudnn.version()), "")
 
+    def _location(self, card: Any) -> Location:
+        bus = f"{card.pci_domain_id:04X}:{card.pci_bus_id:02X}:{card.pci_device_id:02X}.0"
+        return Location.of(bus, card.name, str(card.uuid).replace("-", ""))
+
     def _lock_name(self, card: Any) -> str:
-        return f"{card.pci_domain_id:04X}:{card.pci_bus_id:02X}:{card.pci_device_id:02X}.0"
+        return self._location(card).lock_name
 
     @cached_property
     def _sensors(self) -> Sensors:
-        return self._platform.sensors(self._lock_name(self._card))
+        return self._platform.sensors(self._location(self._card))
 
     def describe(self) -> dict[str, Any]:
         """As the other backends do, or they could not share a label with this one."""
@@ -155,9 +160,17 @@ class Cuda(Card):
         own = {"model": self._platform.model(facts), "nvml": self._sensors.describe()}
         return super().describe() | own
 
+    def free_bytes(self) -> int:
+        """Also holds PyTorch to that. Under WSL the driver would go on in the host's memory."""
+        free = super().free_bytes()
+        share = (free + self.module.memory_reserved(self.ordinal)) / self._card.total_memory
+        self.module.set_per_process_memory_fraction(min(share, 1.0), self.ordinal)
+        return free
+
     def set_up(self, precision: Precision, options: Options) -> None:
         if self._platform is ROCM or self._card.major < 8:
             super().set_up(precision, options)
+        check_tf32_override(precision)
         if options.algorithm == "heuristic":
             raise Unsupported("PyTorch keeps what its search found, and would run that instead")
         cudnn, matmul = self.torch.backends.cudnn, self.torch.backends.cuda.matmul
@@ -174,7 +187,12 @@ class Cuda(Card):
     def marked_call(self, run: Launch, *, name: str, cold: bool) -> None:
         (self._queue.flush if cold else run)()
         self.module.synchronize()
-        with self.module.nvtx.range(name), self.module.nvtx.range(MARKED_RANGE):
+        with (
+            # A range belongs to a thread, and autograd would launch from a thread of its own.
+            self.torch.autograd.set_multithreading_enabled(False),
+            self.module.nvtx.range(name),
+            self.module.nvtx.range(MARKED_RANGE),
+        ):
             run()
             self.module.synchronize()
 

@@ -58,5 +58,11 @@ def get_elapsed_time(start_event, end_event):
 
 
 class MemoryPool:
+    def total_bytes(self):
+        return _machine.pooled_bytes
+
+    def set_limit(self, size=None, fraction=None):
+        _machine.pool_limit = size
+
     def free_all_blocks(self):
         _machine.pooled_bytes = 0

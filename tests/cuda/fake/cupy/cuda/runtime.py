@@ -43,7 +43,8 @@ def getDeviceProperties(device):
 
 
 def deviceGetPCIBusId(device):
-    return f"FFFF:{device:02X}:00.0"
+    is_instance = b"MIG" in _machine.cards[device]["name"]
+    return f"FFFF:{0 if is_instance else device:02X}:00.0"
 
 
 def setDevice(device):
@@ -66,7 +67,7 @@ def memGetInfo():
 
 def malloc(size):
     _machine.refuse_in_capture("malloc")
-    _require(size <= _machine.free_bytes(), _OUT_OF_MEMORY)
+    _require(_machine.overcommits or size <= _machine.free_bytes(), _OUT_OF_MEMORY)
     address = _machine.library.double_allocate(size)
     _machine.allocations[address] = (_machine.device, size)
     return address
