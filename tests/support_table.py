@@ -117,7 +117,7 @@ def page():
             _INTRODUCTION,
             _table("Layer", _layer_rows(cases)),
             f"How many of the {len(KINDS)} types of layer run in each precision and layout. "
-            "Matmul and attention have no layout.\n",
+            "Row-major layers, such as matmul, have no layout.\n",
             _table("", _axis_rows(cases)),
         ]
     )

@@ -23,6 +23,10 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
             return "no int8 kernel"
         case "pad" | "cross_entropy":
             return f"has no {layer.kind}"
+        case "gather" if layer.start is None or layer.step != 1 or mode.is_backward:
+            return "has no gather"
+        case "cast" if layer.from_type == "int64":
+            return "has no int64"
         case "batchnorm" if mode.is_backward and not layer.save_intermediates:
             return "needs the statistics"
         case "lrn" if layer.local_size % 2 == 0:

@@ -2,7 +2,7 @@
 
 from layermark.core.axes import Layout, Mode, Precision
 
-_ABSENT = ("attention", "cross_entropy", "layernorm", "resize")
+_ABSENT = ("attention", "cast", "cross_entropy", "layernorm", "resize")
 _ACTIVATIONS = ("relu", "sigmoid", "tanh", "clipped_relu", "elu", "silu")
 
 
@@ -50,6 +50,12 @@ def cudnn_refusal(case):
             return f"has no {layer.reduce_mode}"
         case "eltwise" | "reduce" if mode.is_backward:
             return "has no gradient"
+        case "eltwise" if layer.eltwise_mode == "div":
+            return "has no div"
+        case "eltwise" if "none" not in (layer.broadcast, layer.broadcast_first):
+            return "only one operand"
+        case "gather" if layer.start is None or layer.step < 1:
+            return "has no gather"
         case "reduce" if bf16:
             return "cudnnReduceTensor: CUDNN_STATUS_NOT_SUPPORTED"
     return None
@@ -71,4 +77,6 @@ def _int8_refusal(case):
 
 
 def cupy_refusal(case):
-    return {Precision.TF32: "have no tf32", Precision.BF16: "support for bf16"}.get(case.precision)
+    if case.precision is Precision.BF16 or getattr(case.layer, "to_type", "") == "bf16":
+        return "support for bf16"
+    return "have no tf32" if case.precision is Precision.TF32 else None

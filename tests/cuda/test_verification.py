@@ -43,7 +43,7 @@ def test_the_gpu_gives_the_verdict_of_the_host(machine, monkeypatch, layer):
         spoilt = next(iter(outputs.values()))
         at = max(0, spoilt.size - 2)
         right = spoilt.flat[at]
-        for value in (right, *([right ^ 4] if spoilt.dtype.kind == "i" else [1e4, np.nan])):
+        for value in (right, *([right ^ 4] if spoilt.dtype.kind in "iu" else [1e4, np.nan])):
             spoilt.flat[at], passes = value, value is right
             machine.queued.clear()
             here, there = (verifier.verify(d, case, inputs, outputs) for d in (Host(), gpu))

@@ -75,7 +75,7 @@ def _curve(name, node):
 _PLAIN = {
     **{"IDENTITY": np.positive, "ABS": np.abs, "EXP": np.exp, "LOG": np.log},
     **{"ADD": np.add, "MUL": np.multiply, "DIV": np.divide, "POW": np.power, "MAX": np.maximum},
-    **{"CMP_GT": np.greater, "CMP_EQ": np.equal},
+    **{"CMP_GT": np.greater, "CMP_EQ": np.equal, "SUB": np.subtract, "NEG": np.negative},
 }
 
 

@@ -3,7 +3,7 @@
 from layermark.layers import examples, parse_layer
 
 KINDS = (
-    *("activation", "attention", "bypass", "convolution", "eltwise", "fully_connected"),
+    *("activation", "attention", "bypass", "cast", "convolution", "eltwise", "fully_connected"),
     *("instancenorm", "layernorm", "matmul"),
 )
 _ONE_CHANNEL = (
@@ -24,6 +24,9 @@ def cudnn_graph_refusal(case):
         "no engine for matmul that keeps to f32": (layer.kind, case.precision) == ("matmul", "f32"),
         "is for f16 and bf16": layer.kind == "attention" and is_single,
         "multiple of 8": layer.kind == "attention" and layer.w % 8,
+        "only between floating-point": layer.kind == "cast" and layer.has_integers,
+        "no gradient of a broadcast": getattr(layer, "broadcasts", False) and case.mode.is_backward,
+        "only one operand": layer.kind == "eltwise" and min(map(layer.repeats, layer.operands)) > 1,
         "converts no layouts": _converts(case),
     }
     return next(filter(reasons.get, reasons), None)

@@ -6,7 +6,9 @@ import pytest
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.layers import examples, parse_layer
+from layermark.layers.cast import STEP
 from layermark.verify.inputs import make_inputs
+from tests.layers.widening import widened
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -151,7 +153,30 @@ def operands(t):
 
 
 def eltwise(layer, t, training):
-    return getattr(torch.stack(operands(t)), layer.eltwise_mode.replace("max", "amax"))(0)
+    if layer.eltwise_mode in ("sub", "div"):
+        return getattr(torch, layer.eltwise_mode)(*operands(t))
+    stacked = torch.stack(torch.broadcast_tensors(*operands(t)))
+    return getattr(stacked, layer.eltwise_mode.replace("max", "amax"))(0)
+
+
+def transpose(layer, t, training):
+    return torch.einsum(f"{layer.shape_keys}->{layer.order}", t["x"])
+
+
+def gather(layer, t, training):
+    steps = torch.arange(layer.num_indices)
+    positions = t["indices"].long() if layer.start is None else layer.start + layer.step * steps
+    return t["x"].index_select(layer.shape_keys.index(layer.axis), positions)
+
+
+def cast(layer, t, training):
+    """Only quantising rounds in float64. The verifier allows for the rounding of a float."""
+    x, zero = t["x"].detach(), layer.zero_point
+    if layer.quantises:
+        limits = torch.iinfo(getattr(torch, layer.to_type))
+        y = torch.fake_quantize_per_tensor_affine(x.float(), STEP, zero, limits.min, limits.max)
+        return (y.double() / STEP).round() + zero
+    return torch.sub(x, zero).mul(STEP) if layer.scaled else t["x"].clone()
 
 
 def reduce(layer, t, training):
@@ -215,10 +240,13 @@ def test_the_reference_agrees(case):
     torch.manual_seed(0)
     layer = case.layer
     inputs = make_inputs(Case(layer, Mode.FORWARD)) | make_inputs(case)
-    inputs = {name: array.astype(np.float64) for name, array in inputs.items()}
+    inputs = widened(layer, inputs)
     ours = layer.reference(np, case.mode, {name: inputs[name] for name in case.inputs})
 
-    theirs = {name: torch.tensor(array, requires_grad=True) for name, array in inputs.items()}
+    theirs = {
+        name: torch.tensor(array, requires_grad=array.dtype.kind == "f")
+        for name, array in inputs.items()
+    }
     ys = globals()[layer.kind](layer, theirs, case.mode is not Mode.INFERENCE)
     ys = {f"y{at or ''}": y for at, y in enumerate(ys if isinstance(ys, tuple) else [ys])}
     theirs |= ys

@@ -7,6 +7,7 @@ from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.layers import examples
 from layermark.verify.inputs import make_inputs
+from tests.layers.widening import widened
 
 STEP = 1e-6
 CASES = [Case(layer, mode) for layer in examples() for mode in layer.modes if mode.is_backward]
@@ -16,7 +17,7 @@ CASES = [Case(layer, mode) for layer in examples() for mode in layer.modes if mo
 def test_each_gradient_predicts_a_small_step(case):
     layer, generator = case.layer, np.random.default_rng(0)
     inputs = make_inputs(Case(layer, Mode.FORWARD)) | make_inputs(case)
-    inputs = {name: array.astype(np.float64) for name, array in inputs.items()}
+    inputs = widened(layer, inputs)
 
     def loss(name, offset):
         outputs = layer.reference(np, Mode.FORWARD, inputs | {name: inputs[name] + offset})

@@ -8,13 +8,14 @@ from layermark.devices.base import ON_HOST
 from layermark.layers import attention, examples
 from layermark.verify.checks import _references
 from layermark.verify.inputs import make_inputs
+from tests.layers.widening import widened
 
 
 @pytest.mark.parametrize("layer", examples(), ids=str)
 def test_the_smallest_pieces_make_up_the_whole(layer, monkeypatch):
     for mode in layer.modes:
         inputs = make_inputs(case := Case(layer, mode))
-        whole = layer.reference(np, mode, {n: ON_HOST.widen(a) for n, a in inputs.items()})
+        whole = layer.reference(np, mode, widened(layer, inputs))
         joined = {name: np.full(array.shape, np.nan) for name, array in whole.items()}
         with monkeypatch.context() as patch:
             patch.setattr(attention, "_MOST_SCORES", 40)  # blocks that straddle heads

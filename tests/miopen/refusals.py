@@ -5,7 +5,7 @@ from tests.cuda.refusals import is_blocked
 
 _LAYERS = (
     *("activation", "batchnorm", "bypass", "convolution", "dropout", "fully_connected", "lrn"),
-    *("matmul", "pooling", "softmax"),
+    *("matmul", "pooling", "softmax", "transpose"),
 )
 _ACTIVATIONS = (
     *("relu", "sigmoid", "tanh", "clipped_relu", "soft_relu"),

@@ -77,7 +77,10 @@ cudnnStatus_t cudnnOpTensor(
         must(cudnnGetOpTensorDescriptor(descriptor, &operation, &compute, &nans));
         support(compute == CUDNN_DATA_FLOAT, "arithmetic in another type than float");
         Tensor a = Tensor(ad).at(a_data), b = Tensor(xd).at(x_data), c = Tensor(yd).at(y_data);
-        c.require_like(a), c.require_like(b);
+        c.require_like(a);
+        require(b.rank == c.rank && b.type == a.type, "B is not of A's rank and type");
+        for (int axis = 0; axis < 5; ++axis)
+            require(b.shape[axis] == 1 || b.shape[axis] == c.shape[axis], "B does not fit C");
         require(x_data != y_data || a_data == y_data, "B is C, and A is not");
         Blend scales(a_scale, alpha), blend(alpha, beta);
         blend.alpha = 1;

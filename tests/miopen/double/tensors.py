@@ -55,8 +55,10 @@ def miopenSetNdTensorDescriptorWithLayout(number, data_type, layout, lengths, ra
 
 
 def miopenSetTensorDescriptor(number, data_type, rank, lengths, strides):
-    support(strides is None, "strides")
     describe(number, data_type, lengths[:rank])
+    if strides is not None:
+        require(min(strides[:rank]) > 0, "a stride is not positive")
+        update(number, "Tensor", strides=tuple(strides[:rank]))
 
 
 @launch

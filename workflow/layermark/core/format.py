@@ -21,7 +21,9 @@ _ELEMENTS = {
     "bf16": _Element(16, "ml_dtypes", "bfloat16"),
     "fp8_e4m3": _Element(8, "ml_dtypes", "float8_e4m3fn"),
     "fp8_e5m2": _Element(8, "ml_dtypes", "float8_e5m2"),
+    "int64": _Element(64, "numpy", "int64"),
     "int32": _Element(32, "numpy", "int32"),
+    "uint8": _Element(8, "numpy", "uint8"),
     "int8": _Element(8, "numpy", "int8"),
     "int4": _Element(4, "numpy", "int8"),
     "bit": _Element(1, "numpy", "bool_"),
@@ -48,7 +50,7 @@ class Format:
 
     @property
     def is_integer(self) -> bool:
-        return self.element.startswith("int")
+        return "int" in self.element
 
     @property
     def bits(self) -> int:

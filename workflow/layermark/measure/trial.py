@@ -137,7 +137,7 @@ def _exercise(
     def poison(extreme: str) -> None:
         for name in rewritten:
             spec = request.case.outputs[name]
-            if (dtype := spec.dtype(request.case.precision)).kind == "i":
+            if (dtype := spec.dtype(request.case.precision)).kind in "iu":
                 # Integers have no NaN, and no right value is near both of their extremes.
                 kernel.outputs[name].write(
                     np.full(spec.shape, getattr(np.iinfo(dtype), extreme), dtype)

@@ -97,6 +97,7 @@ for _name in ("exp", "expm1", "isinf", "isnan", "log", "log1p", "rint", "sign", 
     globals()[_name] = _unary(getattr(_np, _name))
 for _name in ("add", "maximum", "minimum", "multiply"):
     globals()[_name] = _binary(getattr(_np, _name))
+globals()["add"].at = lambda a, indices, b: _compute(_np.add.at, a, indices, b)
 
 
 def get_default_memory_pool():

@@ -79,11 +79,17 @@ class CudnnBench(GpuBench):
 
     def region(self, whole: GpuTensor, corner: Sequence[int], shape: Shape) -> Operand:
         """The box of this shape that begins at `corner`."""
-        descriptor, order = self.descriptor("Tensor"), whole.layout.order(len(shape))
+        order = whole.layout.order(len(shape))
         strides = [math.prod(whole.stored_shape[order.index(a) + 1 :]) for a in range(len(shape))]
+        return self.strided(whole, shape, strides, sum(map(mul, corner, strides)))
+
+    def strided(
+        self, whole: GpuTensor, shape: Shape, strides: Sequence[int], offset: int
+    ) -> Operand:
+        descriptor = self.descriptor("Tensor")
         settings = (_data_type(whole), len(shape), shape, strides)
         self.cudnn("cudnnSetTensorNdDescriptor", descriptor, *settings)
-        return descriptor, whole.address + sum(map(mul, corner, strides)) * whole.dtype.itemsize
+        return descriptor, whole.address + offset * whole.dtype.itemsize
 
     def move(self, source: Operand, target: Operand) -> Launch:
         return self.bind("cudnnTransformTensor", ONE, *source, ZERO, *target)

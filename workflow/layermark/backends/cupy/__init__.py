@@ -18,7 +18,9 @@ class CuPy(Backend):
         self.libraries = self.device.libraries
 
     def candidates(self, request: Request) -> list[Candidate]:
-        if request.case.precision is Precision.BF16:
+        case = request.case
+        types = {spec.dtype(case.precision).name for spec in (case.inputs | case.outputs).values()}
+        if case.precision is Precision.BF16 or "bfloat16" in types:
             raise Unsupported("CuPy's support for bf16 is too partial to run the references")
         cupy = self.device.cupy
         self.device.stream.use()

@@ -83,10 +83,23 @@ class MiopenBench(GpuBench):
         return self.shaped(name, _folded(tensor.shape) if in_2d else tensor.shape)
 
     def transform(self, source: GpuTensor, target: GpuTensor) -> Launch:
-        # Its kernel has no bf16, but only moves the bits.
-        data_type = "miopenHalf" if self.precision is Precision.BF16 else self._data_type
+        data_type = self._copied_type
         x, y = ((self._tensor(t.layout, t.shape, data_type), t.address) for t in (source, target))
         return self.bind("miopenTransformTensor", ONE, *x, ZERO, *y)
+
+    def strided_copy(self, shape: Shape, *strides: Shape) -> Launch:
+        """From the tensor that the pass reads to the one that it writes, each with its strides."""
+        ends = []
+        for tensor, own in zip(self.tensors.ends, strides, strict=True):
+            descriptor, settings = self.descriptor("Tensor"), (len(shape), shape, own)
+            self.miopen("miopenSetTensorDescriptor", descriptor, self._copied_type, *settings)
+            ends.append((descriptor, tensor.address))
+        return self.bind("miopenTransformTensor", ONE, *ends[0], ZERO, *ends[1])
+
+    @property
+    def _copied_type(self) -> str:
+        """miopenTransformTensor has no bf16, but only moves the bits."""
+        return "miopenHalf" if self.precision is Precision.BF16 else self._data_type
 
     def copy(self) -> Kernel:
         return self.kernel("hipMemcpyAsync", self.tensors.copier())

@@ -91,6 +91,8 @@ DNNL = Api(
 
     dnnl_status_t dnnl_memory_desc_create_with_tag(
         {_MEMORY} *, int, int64_t *, dnnl_data_type_t, dnnl_format_tag_t);
+    dnnl_status_t dnnl_memory_desc_create_with_strides(
+        {_MEMORY} *, int, int64_t *, dnnl_data_type_t, int64_t *);
     dnnl_status_t dnnl_memory_desc_create_submemory({_MEMORY} *, {_MEMORY}, int64_t *, int64_t *);
     dnnl_status_t dnnl_memory_desc_query({_MEMORY}, dnnl_query_t, void *);
     size_t dnnl_memory_desc_get_size({_MEMORY});
@@ -205,6 +207,8 @@ DNNL = Api(
             "dnnl_binary_mul": 0x1FFF1,
             "dnnl_binary_max": 0x1FFF2,
             "dnnl_binary_min": 0x1FFF3,
+            "dnnl_binary_div": 0x1FFF4,
+            "dnnl_binary_sub": 0x1FFF5,
             "dnnl_binary_gt": 0x1FFF7,
             "dnnl_binary_le": 0x1FFF8,
             "dnnl_resampling_nearest": 0x2FFF0,

@@ -63,7 +63,7 @@ class Engine:
         """A memory descriptor. The tag `plain` is row-major at any rank, and `hw` covers depth."""
         tag = {"plain": "abcdef"[: len(shape)], "any": "format_tag_any"}.get(tag, tag)
         tag = tag.replace("hw", "dhw") if len(shape) == 5 else tag
-        arguments = (len(shape), shape, f"dnnl_{_DATA_TYPES[dtype.name]}", f"dnnl_{tag}")
+        arguments = (len(shape), shape, data_type(dtype), f"dnnl_{tag}")
         return self.create(
             "memory_desc", "dnnl_memory_desc_create_with_tag", *arguments, cleanup=cleanup
         )
@@ -88,6 +88,12 @@ class Engine:
         if self._runtime == DNNL.macros["DNNL_RUNTIME_OMP"]:
             return execute  # which returns only when it is done
         return in_turn(execute, self.dnnl.bind("dnnl_stream_wait", self._stream))
+
+
+def data_type(dtype: np.dtype[Any]) -> str:
+    if dtype.name not in _DATA_TYPES:
+        raise Unsupported(f"oneDNN has no {dtype.name}")
+    return f"dnnl_{_DATA_TYPES[dtype.name]}"
 
 
 def argument_number(role: str) -> int:

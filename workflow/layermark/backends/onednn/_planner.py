@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from layermark.backends.onednn._api import DNNL
-from layermark.backends.onednn._engine import Engine
+from layermark.backends.onednn._engine import Engine, data_type
 from layermark.backends.onednn._memory import BLOCKS, View, in_stored_order
 from layermark.backends.onednn._plan import Binary, Plan, Unary
 from layermark.core.axes import Layout, Mode, Precision
@@ -66,6 +66,11 @@ class Planner:
         arguments = ("dnnl_memory_desc_create_submemory", whole, shape, corner)
         return self.library.create("memory_desc", *arguments, cleanup=self.cleanup)
 
+    def strided(self, shape: Shape, strides: Shape) -> int:
+        function, dtype = "dnnl_memory_desc_create_with_strides", self.case.precision.dtype
+        arguments = (function, len(shape), shape, data_type(dtype), strides)
+        return self.library.create("memory_desc", *arguments, cleanup=self.cleanup)
+
     def pads(self, channels: int) -> bool:
         """Whether this layout fills up the last block of so many channels with zeros."""
         return channels % BLOCKS.get(self.tag, 1) != 0
@@ -114,10 +119,13 @@ class Planner:
             return self.reorder(("dy", y), ("dx", x))
         return self.reorder(("x", x), ("y", y))
 
-    def chain(self, result: str, start: str, first: Binary, *then: Unary | Binary) -> Plan:
+    def chain(
+        self, result: str, start: str, first: Binary, *then: Unary | Binary, start_shape: Shape = ()
+    ) -> Plan:
         """Functions of each element of `start`, in one pass: a primitive and its post-ops."""
-        data = self.memory(self.case.layer.input_shape)
-        arguments = (self.engine, f"dnnl_binary_{first.function}", data, first.descriptor, data)
+        data = self.memory(self.case.layer.output_shape)
+        source = self.memory(start_shape) if start_shape else data
+        arguments = (self.engine, f"dnnl_binary_{first.function}", source, first.descriptor, data)
         names = {"SRC": start, "SRC_1": first.operand, "DST": result}
         return Plan("binary", arguments, names=names, then=then)
 

@@ -22,7 +22,15 @@ from layermark.devices.base import Launch, in_turn
 # The others have no kernels for channels_last, or no use for it.
 _FASTER_IN_CHANNELS_LAST = (
     *("convolution", "pooling", "batchnorm", "resize"),
-    *("activation", "eltwise", "dropout", "bypass", "concat", "split"),  # as their neighbours
+    *(
+        "activation",
+        "eltwise",
+        "dropout",
+        "bypass",
+        "cast",
+        "concat",
+        "split",
+    ),  # as their neighbours
 )
 
 
@@ -141,7 +149,7 @@ class _Pass:
             slot.write(self._request.inputs[name])
         else:  # the gradients that are timed do not depend on it
             slot.value.fill_(1)
-        slot.value.requires_grad_(has_gradient)
+        slot.value.requires_grad_(has_gradient and slot.value.is_floating_point())
         self._inputs[name] = slot
         return slot
 

@@ -7,7 +7,7 @@ import torch
 from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.layers.eltwise import Eltwise
 
-_NAMES = {"sum": "add", "prod": "mul", "max": "maximum"}
+_NAMES = {"sum": "add", "prod": "mul", "max": "maximum", "sub": "sub", "div": "div"}
 
 
 def operation(layer: Eltwise, setting: CallSetting) -> Operation:
