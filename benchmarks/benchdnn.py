@@ -12,6 +12,7 @@ from typing import NamedTuple
 from benchmarks.command import LAYERMARK
 from benchmarks.markdown import print_goals, print_table
 from benchmarks.sweep import CONVOLUTIONS, FORWARD, OTHERS, THREADS, bench, output_of
+from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable
 from layermark.devices.native import override_variable
 from layermark.measure.process import probe
@@ -130,7 +131,7 @@ def main() -> None:
     parser.add_argument("benchdnn", type=Path, help="the program's path")
     peer = Benchdnn(parser.parse_args().benchdnn.absolute())
     try:
-        library = probe("onednn", "cpu")["libraries"]["onednn"]
+        library = probe(Contender("onednn"), "cpu")["libraries"]["onednn"]
     except Unavailable as error:
         sys.exit(str(error))
     peer.check_library(library["path"])

@@ -5,6 +5,7 @@ from statistics import geometric_mean
 
 from benchmarks.markdown import print_goals, print_table
 from benchmarks.sweep import CONVOLUTIONS, THREADS, bench
+from layermark.core.contender import Contender
 from layermark.measure.process import probe
 
 LEAST_MEAN_SPEEDUP = 1.1
@@ -30,7 +31,7 @@ def report(rows: Sequence[Mapping[str, str]]) -> None:
 def main() -> None:
     flags = ("--backend", "torch", "--device", "cpu", "--mode", "forward", "--layout", "nhwc")
     _, rows = bench(CONVOLUTIONS, *flags)
-    ours, peer = (probe(name, "cpu")["libraries"][name]["version"] for name in _BACKENDS)
+    ours, peer = (probe(Contender(name), "cpu")["libraries"][name]["version"] for name in _BACKENDS)
     print(f"oneDNN {ours} against PyTorch {peer}, with {THREADS} threads.\n")
     report(rows)
 

@@ -12,6 +12,7 @@ from layermark.config.ceilings import ceiling_matrix
 from layermark.config.keys import load_config
 from layermark.config.matrix import Matrix, expand, uses_of
 from layermark.core.case import Run
+from layermark.core.contender import Contender
 from layermark.core.result import Result, Status
 from layermark.measure.counters_ncu import METRICS
 from layermark.store.records import Record
@@ -64,11 +65,17 @@ def _microseconds(run: Run) -> float:
     return float(3 + least * waste * (1.3 if options.cache == "cold" else 1))
 
 
-def _stack(backend: str, device: str) -> Record:
+def _stack(contender: Contender, device: str) -> Record:
     return {
-        **{"backend": backend, "asked_device": device, "variables": {}, "layermark": __version__},
+        **{
+            "backend": contender.backend,
+            "contender": contender.name,
+            "asked_device": device,
+            "variables": {},
+            "layermark": __version__,
+        },
         "device": {"name": f"invented {device}", "model": "none", "cores": 4},
-        "libraries": {backend: {"version": "1.0", "path": ""}},
+        "libraries": {contender.backend: {"version": "1.0", "path": ""}},
         "python": {"version": "3"},
     }
 

@@ -40,13 +40,13 @@ def _finish() -> None:
         study.ledger.store(),
         Result(Status.OK, rounds=((1.0,),) * study.schedule.rounds),
     )
-    for placement in {shard.placement for shard in study.shards.values()}:
+    for placement in {run.placement for shard in study.shards.values() for run in shard.runs}:
         store.claim(*placement, probe(*placement))
     for name, shard in study.shards.items():
         study.write_plan(name, str(study.state / f"plans/{name}.json"))
         for run in shard.runs:
             store.save(run, result)
-        write_receipt(study.ledger.receipt(name), store, shard.runs, None)
+        write_receipt(study.ledger.receipt(name), store, shard.runs, {})
     study.tabulate()
     (study.folder / "figures").mkdir()
     (study.folder / "report.html").touch()

@@ -20,23 +20,23 @@ from typing import Any, NamedTuple
 TIMER, START = "Warm-up and sampling", "Starting workers"
 _REST = "Poisoning, freeing and the rest of a round"
 _STEPS = (
-    ("backends.search", "race", "Racing candidates"),
+    ("backends.search", "_Search.fastest", "Searching among candidates"),
     ("backends.search", "choose", "Building the kernel and loading its inputs"),
     ("backends.base", "Backend.prepare", "Listing candidates"),
-    ("backends.onednn._memory", "Output.read", "Reading outputs"),
+    ("backends.onednn._memory", "OutputMemory.read", "Reading outputs"),
     ("measure.timer", "time_kernel", TIMER),
-    ("measure.inputs", "make_inputs", "Making inputs"),
-    ("measure.verify", "verify", "The reference and the comparison"),
+    ("verify.inputs", "make_inputs", "Making inputs"),
+    ("verify.checks", "verify", "The reference and the comparison"),
     ("measure.trial", "_digest", "Hashing outputs"),
-    ("measure.round", "measure_round", _REST),
-    ("measure.stack", "describe", START),
+    ("measure.round", "measure_with", _REST),
+    ("measure.worker", "describe", START),
 )
 _SITE = """
 import sys, time
 started = time.monotonic()
 if "worker" in sys.orig_argv:
     import ctypes, os
-    if library := os.getenv("LAYERMARK_ONEDNN_LIBRARY"):
+    if library := os.getenv("LAYERMARK_WORKER_PRELOAD"):
         ctypes.CDLL(library)  # before NumPy, as the launcher does
     from benchmarks.tracing import install
     install({log!r}, started)

@@ -5,6 +5,7 @@ from itertools import product
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
+from layermark.core.contender import Contender
 from layermark.core.result import Status
 from layermark.devices.host import usable_cores
 from layermark.layers import parse_layer
@@ -27,7 +28,7 @@ def measure(
     device = backend.device
     threads = usable_cores() if device.kind == "cpu" else None
     options = Options(device.kind, options.pop("cache", device.default_cache), threads, **options)
-    run = Run(case, type(backend).__name__.lower(), options)
+    run = Run(case, Contender(type(backend).__name__.lower()), options)
     return measure_round(backend, run, earlier, timed=timed)
 
 

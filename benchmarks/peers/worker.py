@@ -15,13 +15,13 @@ from benchmarks.peers.pytorch import PyTorch
 from benchmarks.peers.timers import by_do_bench, by_timeit
 from layermark.backends import backend_type
 from layermark.cli._terminal import tell
-from layermark.core.case import Case
+from layermark.core.case import Case, ordinal_of
+from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from layermark.devices.base import Device, do_nothing
-from layermark.measure.process import ordinal_of
 from layermark.measure.supervisor import take_device
-from layermark.store import stack
+from layermark.measure.worker import describe
 from layermark.store.records import Record
 
 BACKENDS = {"gpu": ("cudnn", "cudnn_graph"), "cpu": ("onednn",)}
@@ -37,7 +37,7 @@ def serve(parent: "Connection[Any, Any]", device: str, names: Sequence[str]) -> 
         parent.send(error)
         return
     name, first = next(iter(contest.backends.items()))
-    placement = (name, "cpu" if kind == "cpu" else f"gpu:{ordinal}")
+    placement = (Contender(name), "cpu" if kind == "cpu" else f"gpu:{ordinal}")
     with take_device(placement, machine["stacks"][name], tell), suppress(EOFError):
         parent.send(machine | _add_peer_timer(contest, first.device))
         while True:
@@ -58,7 +58,7 @@ def load(kind: str, ordinal: int, names: Sequence[str]) -> tuple[Contest, Record
         raise Unavailable("; ".join(f"{name}: {why}" for name, why in absent.items()))
     if kind == "gpu":
         check_one_cudnn()
-    stacks = {name: stack.describe(backend) for name, backend in backends.items()}
+    stacks = {name: describe(backend) for name, backend in backends.items()}
     machine = {"stacks": stacks, "unavailable": absent, "pytorch": pytorch.describe()}
     return Contest(backends, pytorch, None), machine
 

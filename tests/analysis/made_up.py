@@ -5,6 +5,7 @@ from dataclasses import replace
 from layermark.analysis.table import make_row
 from layermark.core.axes import Mode, Precision
 from layermark.core.case import Case, Options, Run
+from layermark.core.contender import Contender
 from layermark.core.result import Result, Status
 from layermark.layers import parse_layer
 from layermark.workloads.source_layer import SourceLayer
@@ -15,7 +16,7 @@ JITTER = (0.99, 0.995, 1.0, 1.005, 1.01)
 def row(time, layer="softmax n=1 c=10", backend="onednn", precision="f32", **options):
     """`time` is a median in microseconds, the rounds' medians or their samples, or a status."""
     case = Case(parse_layer(layer), Mode.FORWARD, Precision(precision))
-    run = Run(case, backend, replace(Options("cpu", "hot", 2), **options))
+    run = Run(case, Contender(backend), replace(Options("cpu", "hot", 2), **options))
     if isinstance(time, str):
         result = Result(Status(time), "made up")
     else:

@@ -82,7 +82,7 @@ def test_a_contrast_holds_all_else_equal_and_its_mean_only_shared_cases():
 def test_a_contrast_names_what_its_sides_do_not_share_and_keeps_a_lone_case():
     rows = [row(8.0, backend="cudnn", device="gpu", cache="cold", threads=None)]
     rows += [rows[0] | row(1.0, COPY, "cudnn", device="gpu", cache="cold", threads=None)]
-    found = contrasts(result_set_of([*rows, row(32.0, threads=1), row(16.0)]), "backend", None)
+    found = contrasts(result_set_of([*rows, row(32.0, threads=1), row(16.0)]), "contender", None)
     assert [(each.subject, each.base, each.mean.ratio, len(each.pairs)) for each in found] == [
         ("onednn hot threads=1", "cudnn cold", pytest.approx(0.25), 2),
         ("onednn hot threads=2", "cudnn cold", pytest.approx(0.5), 2),

@@ -24,7 +24,12 @@ def compared(old, new, *columns):
 
 
 def stack(version, **variables):
-    placement = {"backend": "onednn", "asked_device": "cpu", "device": {"name": "a CPU"}}
+    placement = {
+        "backend": "onednn",
+        "contender": "onednn",
+        "asked_device": "cpu",
+        "device": {"name": "a CPU"},
+    }
     return placement | {"libraries": {"onednn": {"version": version}}, "variables": variables}
 
 
@@ -162,7 +167,7 @@ def test_two_real_versions_of_onednn():
         (row("crashed"), 1, "now fail"),
         (row("out_of_memory"), 1, "now fail"),
         (row("unsupported", backend="numpy"), 2, "nothing was checked"),
-        (row([150.0]), 0, "cannot be judged"),
+        (row([600.0]), 2, "only one round on a side"),
         (row(1.0, layer(3)), 2, "nothing was checked"),
     ],
 )

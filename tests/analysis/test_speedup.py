@@ -69,7 +69,9 @@ def test_the_intervals_of_a_mean_and_of_a_sum_hold_whether_or_not_the_noise_canc
         return chance.lognormal(0, 0.05, (8, 5)) * chance.lognormal(0, shared, 5)
 
     def rows(scale):
-        return [{"round_medians_us": ";".join(map(str, scale * own))} for own in runs()]
+        return [
+            {"pairing": "", "round_medians_us": ";".join(map(str, scale * own))} for own in runs()
+        ]
 
     means = [Speedup.mean_of(list(zip(rows(3), rows(1), strict=True))) for _ in range(500)]
     assert np.mean([holds(mean, 3) for mean in means]) > 0.95

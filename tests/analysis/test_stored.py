@@ -61,6 +61,16 @@ def test_format_4_opens_whole():
     assert (len(shares), min(shares) > 0, max(shares) <= 1) == (12, True, True)
 
 
+def test_format_5_opens_whole():
+    table = read_results(FORMAT_1.with_name("format_5"))
+    assert list(table["status"]) == ["ok"] * 4
+    assert set(table["contender"]) == {"onednn", "avx2"}
+    assert table.groupby("pairing")["layer"].agg(list).tolist() in (
+        [["softmax"] * 2, ["convolution"] * 2],
+        [["convolution"] * 2, ["softmax"] * 2],
+    )
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_the_samples_are_found_and_give_the_table_again(version):
     folder = FORMAT_1.with_name(f"format_{version}")

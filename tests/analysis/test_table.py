@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from layermark.analysis.table import TIME_COLUMNS, from_csv, make_row, to_csv
 from layermark.core.axes import Mode
 from layermark.core.case import Case, Options, Run
+from layermark.core.contender import Contender
 from layermark.core.result import Conditions, Result, Status
 from layermark.layers import parse_layer
 from layermark.workloads.source_layer import SourceLayer
 
 LAYER = parse_layer("fully_connected n=10 c=100 num_output=1000")
-RUN = Run(Case(LAYER, Mode.FORWARD), "onednn", Options("cpu", "hot", 2))
+RUN = Run(Case(LAYER, Mode.FORWARD), Contender("onednn"), Options("cpu", "hot", 2))
 TIMED = Result(Status.OK, rounds=((9.0, 10.0, 50.0), (10.0,)))
 
 

@@ -10,7 +10,7 @@ import pytest
 from layermark.backends import backend_type
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
-from layermark.devices.base import RaceRules
+from layermark.devices.base import SearchRules
 from layermark.layers import examples, network_examples
 from tests.cuda.edges import within_limits
 from tests.cuda.host_double import double_environment
@@ -23,7 +23,9 @@ IN_FOURS = "convolution n=2 c=4 h=5 w=6 num_output=8 kernel_size=3"
 
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
 def test_cudnn_conforms(cudnn, monkeypatch, layer):
-    monkeypatch.setattr(cudnn.device, "race_rules", RaceRules(0, (1,)))  # the double never varies
+    monkeypatch.setattr(
+        cudnn.device, "search_rules", SearchRules(0, 1, (1,))
+    )  # the double never varies
     assert_conforms(cudnn, layer, cudnn_refusal)
 
 
@@ -158,7 +160,8 @@ from layermark.measure.round import measure_round
 
 backend = backend_type("cudnn")(1)
 case = Case(parse_layer("fully_connected n=2 c=3 num_output=4 bias=true"), Mode.FORWARD)
-result = measure_round(backend, Run(case, "cudnn", Options("gpu:1", "cold")))
+from layermark.core.contender import Contender
+result = measure_round(backend, Run(case, Contender("cudnn"), Options("gpu:1", "cold")))
 print(json.dumps([backend.device.describe()["name"], result.status, sorted({*result.rounds[0]})]))
 """
     environment = os.environ | double_environment(tmp_path_factory)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from layermark.backends import backend_type
-from layermark.devices.base import RaceRules
+from layermark.devices.base import SearchRules
 from layermark.devices.native import override_variable
 from tests import in_process
 from tests.study import CHECKOUT
@@ -27,7 +27,7 @@ def libxsmm(xsmm_home):
         patch.setenv(override_variable("libxsmm"), str(xsmm_home / "lib/libxsmm.so.1"))
         patch.setenv("OMP_PROC_BIND", "false")  # or the library would pin this whole process
         backend = backend_type("libxsmm")()
-    backend.device.race_rules = RaceRules(trial_seconds=0, cuts=(1,))  # any winner will do
+    backend.device.search_rules = SearchRules(0, 1, (1,))  # any winner will do
     return backend
 
 

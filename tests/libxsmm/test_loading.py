@@ -8,10 +8,12 @@ import pytest
 from layermark.backends import backend_type
 from layermark.config.keys import load_config
 from layermark.config.matrix import expand
+from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from layermark.devices.native import override_variable
 from layermark.measure.process import Worker
+from layermark.measure.protocol import Task
 from layermark.pipeline.site import Site
 from layermark.store.stack import software
 
@@ -52,9 +54,9 @@ def test_a_worker_obeys_the_config_and_the_environment(xsmm_home, study):
     site = Site(config, on_cluster=False, under_conda=False)
     one, two = expand(config.entries, config.axes, site.automatic)
     variables = site.variables | {"LIBXSMM_TARGET": "hsw", "OMP_THREAD_LIMIT": "1"}
-    with closing(Worker("libxsmm", "cpu", 2, variables)) as worker:
-        alone, short = (worker.measure(run, None, 60, timed=False) for run in (one, two))
+    with closing(Worker(Contender("libxsmm"), "cpu", 2, variables)) as worker:
+        alone, short = (worker.begin(Task(run, timing="once"), 60) for run in (one, two))
     assert (one.case.layer.input_halo_w, alone.status) == (1, Status.OK)
     assert (alone.implementation, "reference_kernel" in alone.flags) == ("blocked32:hsw", True)
-    assert software(worker.stack) == {"libxsmm": "1.17.0", "LIBXSMM_TARGET": "hsw"}
+    assert software(worker.stack()) == {"libxsmm": "1.17.0", "LIBXSMM_TARGET": "hsw"}
     assert (short.status, "grants 1 of 2 threads" in short.reason) == (Status.UNSUPPORTED, True)

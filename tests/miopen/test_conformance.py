@@ -18,7 +18,7 @@ CONVOLUTION = "convolution n=2 c=3 h=5 w=6 num_output=4"
 
 @pytest.mark.parametrize("layer", [*examples(), *network_examples()], ids=str)
 def test_it_conforms(miopen, library, monkeypatch, layer):
-    monkeypatch.setattr("layermark.backends.search.race", lambda field, *_: field[0])
+    monkeypatch.setattr("layermark.backends.search._Search.fastest", lambda _, field: field[0])
     assert_conforms(miopen, layer, miopen_refusal)
     assert [each for each in library.objects.values() if "handle" not in each.kind] == []
 

@@ -14,6 +14,7 @@ from layermark.core.errors import Unavailable
 from layermark.devices.gpu import Gpu
 from layermark.devices.native import load, override_variable
 from layermark.measure import selection
+from layermark.measure.worker import describe
 from layermark.store import stack
 from tests.in_process import measure
 from tests.study import CHECKOUT
@@ -90,7 +91,7 @@ def test_an_amd_card_goes_by_its_architecture_and_has_no_sensors(library, machin
 
 def test_a_stack_records_what_steers_miopen(miopen, monkeypatch):
     monkeypatch.setenv("MIOPEN_FIND_MODE", "FAST")
-    described = stack.describe(miopen)
+    described = describe(miopen) | {"variables": {}}
     assert described["variables"]["MIOPEN_FIND_MODE"] == "FAST"
     assert set(stack.software(described)) == {"miopen", "rocblas", "cupy", "hip"}
 

@@ -7,23 +7,26 @@ from pathlib import Path
 
 import pytest
 
+from layermark.core.contender import Contender
 from layermark.core.errors import BadInput
 from layermark.measure.process import probe
 from layermark.store import cases as store_module
 from layermark.store.cases import Store
 from tests.study import wait_until
 
+NUMPY = Contender("numpy")
+
 
 @pytest.fixture(scope="module")
 def nodes():
-    first = probe("numpy", "cpu")
+    first = probe(NUMPY, "cpu")
     second = copy.deepcopy(first)
     second["device"]["cores"] += 1
     return first, second
 
 
 @pytest.mark.parametrize("has_links", [True, False])
-@pytest.mark.parametrize("rival", ["numpy", "onednn"])
+@pytest.mark.parametrize("rival", [NUMPY, Contender("onednn")])
 def test_of_two_first_jobs_that_race_only_one_gets_the_label(
     nodes, rival, has_links, tmp_path, monkeypatch
 ):
@@ -42,9 +45,9 @@ def test_of_two_first_jobs_that_race_only_one_gets_the_label(
         monkeypatch.setattr(Path, "hardlink_to", no_link)
     monkeypatch.setattr(store_module, "write_once", overtaken)
     with pytest.raises(BadInput, match="device cores was"):
-        store.claim("numpy", "cpu", nodes[1])
+        store.claim(NUMPY, "cpu", nodes[1])
     assert store.stacks() == {(rival, "cpu"): nodes[0]}
-    store.claim("numpy", "cpu", nodes[0])  # its next attempt, on a node of the winner's kind
+    store.claim(NUMPY, "cpu", nodes[0])  # its next attempt, on a node of the winner's kind
 
 
 def test_a_round_from_another_node_is_not_added_to_a_case(study):

@@ -6,6 +6,7 @@ import pytest
 
 from layermark.backends.cudnn._api import ALGORITHMS
 from layermark.config.matrix import Entry, expand
+from layermark.core.contender import Contender
 from layermark.workloads.readers.dnnmark import read_dnnmark
 
 PREFERENCES = "conv_fwd_pref={0} conv_bwd_data_pref={0} conv_bwd_filter_pref={0}"
@@ -74,5 +75,9 @@ def test_a_layer_counts_once_in_a_run_that_two_values_of_an_axis_lead_to():
 
 def test_other_backends_ignore_cudnns_names_and_say_so(caplog):
     keys = "algo=cudnn algod=winograd_nonfused conv_bwd_data_pref=no_workspace"
-    assert options(keys, top={"backends": ("onednn",)}) == ["heuristic", "fastest<=0", "heuristic"]
+    assert options(keys, top={"backends": (Contender("onednn"),)}) == [
+        "heuristic",
+        "fastest<=0",
+        "heuristic",
+    ]
     assert caplog.messages == ["warning: net: winograd_nonfused is cuDNN's, so onednn ignores it"]

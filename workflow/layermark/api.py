@@ -9,17 +9,19 @@ import pandas as pd
 
 from layermark.analysis.comparison import COMPARISON_COLUMNS, Comparison
 from layermark.analysis.folder import Results
+from layermark.analysis.paired import MOST_ROUNDS
 from layermark.analysis.sheets import Columns
 from layermark.analysis.speedup import TOLERANCE, parse_tolerance
 from layermark.analysis.table import COLUMNS, Row
 from layermark.config.axes import SPELLINGS
 from layermark.core.errors import BadInput
 from layermark.core.schedule import Schedule
-from layermark.core.values import shorten, spell, suggestion
-from layermark.pipeline.direct import BenchRequest, measure_now, schedule_of
+from layermark.core.values import parse_key, shorten, spell, suggestion
+from layermark.pipeline.direct import BenchRequest, schedule_of
+from layermark.pipeline.race import MAX_TIME, parse_max_time, run_race
 from layermark.workloads.sources import parse_dims
 
-__all__ = ["BadInput", "bench", "compare", "read_results"]
+__all__ = ["BadInput", "bench", "compare", "race", "read_results"]
 
 
 def bench(
@@ -32,17 +34,54 @@ def bench(
     **axes: Any,
 ) -> pd.DataFrame:
     """Measure as `layermark bench` does. Each axis is one value or a list of them."""
+    schedule = schedule_of(rounds=rounds, timeout=timeout)
+    request = _request(sources, axes, run_mode, dims, conversions)
+    return _frame(request.measure(schedule, tell=lambda _: None).rows)
+
+
+def race(
+    *sources: str | os.PathLike[str],
+    contenders: Sequence[str],
+    tolerance: float = TOLERANCE,
+    max_time: float = MAX_TIME,
+    out: str | os.PathLike[str] | None = None,
+    rounds: int = MOST_ROUNDS,
+    timeout: float = Schedule.timeout,
+    run_mode: str | None = None,
+    dims: Mapping[str, int] | None = None,
+    conversions: bool = False,
+    **axes: Any,
+) -> pd.DataFrame:
+    """The rows of `layermark race --csv`. The first of `contenders` is the baseline."""
+    if isinstance(contenders, str) or {"backend", "backends"} & set(axes):
+        raise BadInput('name the contenders in a list, as in contenders=["onednn", "torch"]')
+    limits = (
+        parse_tolerance(spell(tolerance)),
+        parse_key("max_time", spell(max_time), parse_max_time),
+    )
+    schedule = schedule_of(rounds=rounds, timeout=timeout)
+    request = _request(sources, axes, run_mode, dims, conversions, contenders)
+    outcome = run_race(request, schedule, *limits, lambda _: None, Path(out) if out else None)
+    return _frame(outcome.rows, COMPARISON_COLUMNS)
+
+
+def _request(
+    sources: Sequence[str | os.PathLike[str]],
+    axes: Mapping[str, Any],
+    run_mode: str | None,
+    dims: Mapping[str, int] | None,
+    conversions: bool,
+    rivals: Sequence[str] = (),
+) -> BenchRequest:
     flags = {}
     for name, values in axes.items():
         if name not in SPELLINGS:
             raise BadInput(f"there is no axis {shorten(name)}; {suggestion(name, SPELLINGS)}")
         listed = values if isinstance(values, list | tuple | range) else [values]
         flags[name] = [spell(value) for value in listed if value is not None]
-    schedule = schedule_of(rounds=rounds, timeout=timeout)
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
     names = [os.fspath(source) for source in sources]
-    matrix = BenchRequest(names, flags, run_mode, sizes, conversions).matrix()
-    return _frame(measure_now(matrix, schedule, tell=lambda _: None).rows)
+    return BenchRequest(names, flags, run_mode, sizes, conversions, rivals)
 
 
 def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:

@@ -16,6 +16,18 @@ from pathlib import Path
 _PR_SET_PDEATHSIG = 1
 
 
+def _load_before_numpy(library: str) -> None:
+    """NumPy would bind the system's libstdc++, which is too old for some builds of oneDNN."""
+    allowed = os.sched_getaffinity(0)
+    with suppress(OSError):  # the backend says why
+        ctypes.CDLL(library)
+    # OpenMP may have pinned this thread, and NumPy's BLAS would then verify on that core alone.
+    pinned = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, allowed)
+    import_module("numpy")
+    os.sched_setaffinity(0, pinned)
+
+
 def main(module: str, *arguments: str) -> None:
     # Whatever is stored is whole at any moment, so these need no handling and no traceback.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -25,10 +37,8 @@ def main(module: str, *arguments: str) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if module == "worker":
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    # Before NumPy, which would bind the system's libstdc++, too old for some builds of oneDNN.
-    if module == "worker" and (library := os.getenv(f"LAYERMARK_{arguments[0].upper()}_LIBRARY")):
-        with suppress(OSError):  # the backend says why
-            ctypes.CDLL(library)
+    if module == "worker" and (library := os.getenv("LAYERMARK_WORKER_PRELOAD")):
+        _load_before_numpy(library)
     spec = spec_from_file_location("layermark", Path(__file__).with_name("__init__.py"))
     assert spec and spec.loader
     sys.modules["layermark"] = module_from_spec(spec)

@@ -11,7 +11,7 @@ from snakemake.cli import parse_args
 from snakemake.path_modifier import PathModifier
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-from layermark.core.case import digest
+from layermark.core.values import digest
 from layermark.core.errors import BadInput
 from layermark.store.records import file_trouble
 from layermark.pipeline.messages import print_forecast

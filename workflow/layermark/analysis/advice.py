@@ -46,7 +46,9 @@ def advice(pairs: Sequence[Pair], tolerance: float) -> Iterator[str]:
 
 
 def _has_another_winner(old: Row, new: Row) -> bool:
-    is_alike = all(old[column] == new[column] for column in ("backend", "device_name", "algorithm"))
+    is_alike = all(
+        old[column] == new[column] for column in ("contender", "device_name", "algorithm")
+    )
     return is_alike and old["implementation"] != new["implementation"]
 
 

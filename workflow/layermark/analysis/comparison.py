@@ -1,7 +1,7 @@
 """Two sets of results, case by case: what is faster or slower, and what changed with it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,12 +21,20 @@ COMPARISON_COLUMNS = {
     **{name: COLUMNS[name] for name in (*_DESCRIBING, *OPTIONS)},
     **{"speedup": float, "speedup_low": float, "speedup_high": float, "verdict": str},
     **{"old_us": float, "new_us": float, "old_status": str, "new_status": str, "changes": str},
-    **{"is_lost": bool},
+    **{"is_lost": bool, "contender": str},
 }
 
 _CLOCKS = ("sm_clock_mhz", "memory_clock_mhz")
 _CLOCK_TOLERANCE = 0.02
-_CAUSES = ("backend", *OPTIONS, "implementation", "workspace_bytes", "throttle_reasons")
+_CAUSES = (
+    "backend",
+    "precision",
+    "layout",
+    *OPTIONS,
+    "implementation",
+    "workspace_bytes",
+    "throttle_reasons",
+)
 _OF_DEVICE = ("model", "cores", "governor", "driver", "power_limit_w")
 _SYMPTOMS = {"noisy", "launch_bound"}
 
@@ -36,11 +44,12 @@ class Comparison:
     old: Results
     new: Results
     tolerance: float = TOLERANCE
+    match: Callable[[Iterable[Row], Iterable[Row]], list[Pair]] = matched
 
     @cached_property
     def pairs(self) -> list[Pair]:
         """Of the rows of `algorithm: all`, the fastest stands for the run."""
-        return matched(*(fastest(s.rows, *RUN_COLUMNS).values() for s in (self.old, self.new)))
+        return self.match(*(fastest(s.rows, *RUN_COLUMNS).values() for s in (self.old, self.new)))
 
     @cached_property
     def _pairs_of_kernels(self) -> list[Pair]:
@@ -87,9 +96,12 @@ class Comparison:
             return f"{row['old_status'] or 'absent'} -> {row['new_status'] or 'absent'}"
         return "; ".join(own)
 
-    def summary(self) -> list[str]:
+    def count_of_verdicts(self) -> str:
         verdicts = tally(row["verdict"] for row in self.rows)
-        lines = [f"Verdicts, at a tolerance of {spell(self.tolerance)}%: {verdicts}."]
+        return f"Verdicts, at a tolerance of {spell(self.tolerance)}%: {verdicts}."
+
+    def summary(self) -> list[str]:
+        lines = [self.count_of_verdicts()]
         if lost := sum(row["is_lost"] for row in self.rows):
             lines.append(f"{lost:,} of the missing had a time before, and now fail.")
         if shared := [both for pair in self.pairs if (both := pair.times)]:
@@ -117,7 +129,7 @@ class Comparison:
         ]
 
     def _row(self, pair: Pair) -> Row:
-        row = {name: pair.row[name] for name in (*_DESCRIBING, *OPTIONS)}
+        row = {name: pair.row[name] for name in (*_DESCRIBING, *OPTIONS, "contender")}
         for name, side in (("old", pair.old), ("new", pair.new)):
             row[f"{name}_us"] = side and side["median_us"]
             row[f"{name}_status"] = side["status"] if side else ""

@@ -6,13 +6,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from layermark.analysis.labels import SETUP, Setups, setup_word
-from layermark.analysis.matching import Pair, matched
+from layermark.analysis.matching import Pair, matched, matched_contenders
 from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.rows import Key, distinct, grouped, key_of, timed
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import Row
 
-AXES = ("results", "backend", "precision", "layout", "cache", "algorithm", "threads")
+AXES = ("results", "contender", "precision", "layout", "cache", "algorithm", "threads")
 _USUAL_REFERENCE = {"precision": "f32", "layout": "nchw", "cache": "cold", "algorithm": "fastest"}
 
 
@@ -91,10 +91,10 @@ def _by_setup(pairs: Sequence[Pair], axis: str, setups: Setups) -> Iterator[Cont
 def _pairs(old: Sequence[Row], new: Sequence[Row], axis: str) -> Iterator[Pair]:
     if axis == "results":
         yield from matched(old, new)
-    elif axis == "backend":  # two devices have no threads or cache in common
+    elif axis == "contender":  # two devices have no threads or cache in common
         before = grouped(old, "results")
         for folder, rows in grouped(new, "results").items():
-            yield from matched(before.get(folder, []), rows)
+            yield from matched_contenders(before.get(folder, []), rows)
     else:
         columns = ["params", "mode", *(column for column in SETUP if column != axis)]
         references = {key_of(row, *columns): row for row in old}

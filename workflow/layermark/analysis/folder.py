@@ -16,6 +16,7 @@ from layermark.analysis.table import (
     round_columns,
     sum_of_times,
     to_csv,
+    with_contender,
 )
 from layermark.analysis.usage import USAGE_COLUMNS
 from layermark.config.matrix import Matrix
@@ -25,7 +26,7 @@ from layermark.core.result import Result, Status
 from layermark.core.values import shorten
 from layermark.measure.counters_ncu import METRICS
 from layermark.store.cases import FORMAT, Store, read_versioned
-from layermark.store.records import Record, write_atomically
+from layermark.store.records import Record, from_contender, write_atomically
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.text import read_text
 
@@ -47,12 +48,13 @@ def _stacks(machine: Record, path: Path) -> list[Record]:
     stacks = machine.get("stacks")
     if not isinstance(stacks, list) or not all(set(stack) >= _STACK_KEYS for stack in stacks):
         raise BadInput("does not describe the machine as Layermark does", Place(str(path)))
-    return stacks
+    return [{"contender": stack["backend"]} | stack for stack in stacks]
 
 
 def _optional(path: Path, columns: Columns) -> list[Row]:
+    required = [name for name in RUN_COLUMNS if name != "contender"]
     text = read_text(path, _MOST_BYTES) if path.exists() else None
-    return read_sheet(text, str(path), columns, RUN_COLUMNS) if text else []
+    return read_sheet(text, str(path), columns, required, with_contender) if text else []
 
 
 def write_optional(path: Path, rows: Sequence[Row], columns: Columns) -> None:
@@ -96,9 +98,14 @@ class Results:
         return cls(
             rows,
             [
-                {"backend": backend, "asked_device": device, **stack}
-                for (backend, device), stack in stacks.items()
-                if (backend, device) in used
+                {
+                    **from_contender(contender),
+                    "contender": contender.name,
+                    "asked_device": device,
+                    **stack,
+                }
+                for (contender, device), stack in stacks.items()
+                if (contender, device) in used
             ],
         )
 
@@ -142,9 +149,9 @@ class Results:
         write_atomically(folder / "machine.json", json.dumps(machine, indent=2) + "\n")
 
     def stack_of(self, row: Row) -> Record | None:
-        placement = row["backend"], row["device"]
+        placement = row["contender"], row["device"]
         return next(
-            (s for s in self.stacks if (s["backend"], s["asked_device"]) == placement), None
+            (s for s in self.stacks if (s["contender"], s["asked_device"]) == placement), None
         )
 
     @property

@@ -9,7 +9,7 @@ from layermark.analysis.table import Row
 from layermark.core.values import spell
 
 TUNING = ("algorithm", "workspace_limit")
-SETUP = ("results", "backend", "precision", "layout", "device", "cache", "threads", *TUNING)
+SETUP = ("results", "contender", "precision", "layout", "device", "cache", "threads", *TUNING)
 _SELF_EXPLAINING = SETUP[:6]
 _LONGEST_NAME = 26
 _BATCH = re.compile(r"^(\w+) \w+=\d+| n=\d+")  # a layer's first key, whatever its name
@@ -65,17 +65,17 @@ class Setups:
     def __init__(self, rows: Sequence[Row]) -> None:
         everywhere = ("results", "precision", "layout")
         self._telling = {
-            backend: {
+            contender: {
                 column
                 for column in SETUP
                 if len({row.get(column) for row in (rows if column in everywhere else own)}) > 1
             }
-            | {"backend"}
-            for (backend,), own in grouped(map(with_kernel, rows), "backend").items()
+            | {"contender"}
+            for (contender,), own in grouped(map(with_kernel, rows), "contender").items()
         }
 
     def of(self, row: Row, without: Collection[str] = ()) -> str:
-        row, telling = with_kernel(row), self._telling[row["backend"]].difference(without)
-        shown = (name for name in SETUP if name in telling)
+        row, telling = with_kernel(row), self._telling[row["contender"]].difference(without)
+        shown = (n for n in SETUP if n in telling and f" {n}=" not in row["contender"])
         words = (setup_word(n, row[n]) for n in shown if row[n] not in (None, "", "fastest"))
         return " ".join(words)

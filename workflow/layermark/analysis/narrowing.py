@@ -13,7 +13,17 @@ from layermark.core.errors import BadInput
 from layermark.core.values import shorten, spell, suggestion
 
 FILTERS = (
-    *("workload", "name", "layer", "mode", "batch_size", "backend", "precision", "layout"),
+    *(
+        "workload",
+        "name",
+        "layer",
+        "mode",
+        "batch_size",
+        "backend",
+        "contender",
+        "precision",
+        "layout",
+    ),
     *("threads", "cache", "algorithm", "device"),
 )
 

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
@@ -10,7 +10,9 @@ from typing import Self
 import numpy as np
 
 from layermark.analysis.estimate import is_informative, pooled
-from layermark.analysis.table import Row, round_medians
+from layermark.analysis.paired import ratio_interval
+from layermark.analysis.table import Row, paired_rounds, round_medians
+from layermark.core.result import RACE_PREFIX
 from layermark.core.values import parse_key, real
 
 TOLERANCE = 5.0  # percent
@@ -47,13 +49,43 @@ class Speedup:
         return cls(ratio, min(low, ratio), max(high, ratio))
 
     @classmethod
+    def of_rows(cls, old: Row, new: Row) -> Self:
+        """From the ratios of their rounds if they took turns, and else from each side's rounds."""
+        if ratios := round_ratios(old, new):
+            return cls(*ratio_interval(ratios, is_race=_is_race(old)))
+        return cls.between(round_medians(old), round_medians(new))
+
+    @classmethod
     def mean_of(cls, pairs: Sequence[tuple[Row, Row]]) -> Self:
         """The geometric mean over pairs of an old row and a new one, all with times."""
-        old, new = (
-            pooled(list(map(round_medians, side)), statistics.geometric_mean)
-            for side in zip(*pairs, strict=True)
+        mean = statistics.geometric_mean
+        return cls._combined(pairs, mean, mean)
+
+    @classmethod
+    def of_sum(cls, pairs: Sequence[tuple[Row, Row]]) -> Self:
+        """Of the sum of the rows' times, each times its `count`."""
+        counts = [old["count"] for old, _ in pairs]
+        weights = [old["count"] * old["median_us"] for old, _ in pairs]
+        return cls._combined(
+            pairs,
+            lambda times: float(np.dot(counts, times)),
+            lambda ratios: statistics.harmonic_mean(ratios, weights),
         )
-        return cls.between(old, new)
+
+    @classmethod
+    def _combined(
+        cls,
+        pairs: Sequence[tuple[Row, Row]],
+        of_times: Callable[[Sequence[float]], float],
+        of_ratios: Callable[[Sequence[float]], float],
+    ) -> Self:
+        """Round by round, since the cases of a round share a process and a stretch of time."""
+        ratios = [round_ratios(*pair) for pair in pairs]
+        if all(ratios):
+            rounds = list(map(of_ratios, zip(*ratios, strict=False)))
+            return cls(*ratio_interval(rounds, is_race=any(_is_race(old) for old, _ in pairs)))
+        sides = zip(*pairs, strict=True)
+        return cls.between(*(pooled(list(map(round_medians, side)), of_times) for side in sides))
 
     def verdict(self, tolerance: float = TOLERANCE) -> Verdict:
         """The whole interval must lie beyond the tolerance, or within it."""
@@ -78,6 +110,18 @@ class Speedup:
         places = max(0, (3 if is_tight else 2) - math.floor(math.log10(self.ratio)))
         ends = " to ".join(f"{end:.{places}f}" for end in (self.low, self.high) if end)
         return f"{self.ratio:.{places}f}" + f" ({ends})" * self.has_informative_interval
+
+
+def round_ratios(old: Row, new: Row) -> list[float]:
+    """The old time over the new in each round in which the two rows took turns."""
+    if old["pairing"] and old["pairing"] == new["pairing"]:
+        before, after = paired_rounds(old), paired_rounds(new)
+        return [before[number] / after[number] for number in before if number in after]
+    return []
+
+
+def _is_race(row: Row) -> bool:
+    return bool(row["pairing"].startswith(RACE_PREFIX))
 
 
 def _by_ranks(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:

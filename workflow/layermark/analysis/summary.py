@@ -10,7 +10,7 @@ _MOST_LISTED = 5
 
 FLAG_MEANINGS = {
     "noisy": "the 95% interval reaches more than 10% from the median",
-    "contended": "other processes were on the card, or took the cores for over 5% of a round",
+    "contended": "other processes shared the card or the cores in over a quarter of the rounds",
     "launch_bound": "making the call is a large share of the time",
     "throttled": "the card lowered its clock; `throttle_reasons` says why",
     "no_graph": "the call could not be captured in a CUDA graph, so each sample is one launch",
@@ -18,6 +18,8 @@ FLAG_MEANINGS = {
     "reference_kernel": "the library fell back on a slow, untuned kernel",
     "faster_was_wrong": "a faster algorithm failed verification; the reason names it",
     "another_failed": "another algorithm raised an error; `algorithm: all` shows which",
+    "memory_limited": "the search left out an algorithm whose workspace did not fit in memory",
+    "measured_apart": "the contenders did not fit in memory together, so they did not take turns",
     "no_rng": "the dropout mask was given, so drawing random numbers is not timed",
     "no_running_statistics": "the library does not update the running mean and variance",
     "oversubscribed": "there were more threads than cores",
@@ -32,6 +34,8 @@ FLAG_REMEDIES = {
     "reference_kernel": "try another layout, precision or backend",
     "faster_was_wrong": "report it to the library's makers",
     "another_failed": "the time stands, but may not be the library's best",
+    "memory_limited": "free the device's memory, or use a smaller batch",
+    "measured_apart": "expect a wider interval on their speed-up",
     "no_rng": "expect a framework's dropout to take longer",
     "no_running_statistics": "expect a framework to do slightly more",
     "oversubscribed": "ask for fewer threads",
@@ -71,7 +75,7 @@ def peak_rate(ceiling: Row) -> float:
 
 def describe_ceiling(row: Row) -> str:
     threads = f", threads={row['threads']}" if row["threads"] else ""
-    what = f"{row['backend']} on {row['device']}{threads}, {row['name']}"
+    what = f"{row['contender']} on {row['device']}{threads}, {row['name']}"
     what += f" in {row['precision']}" if row["flops"] else ""
     if not row["median_us"]:
         return f"{what}: {row['status']}: {row['reason']}"
@@ -81,7 +85,7 @@ def describe_ceiling(row: Row) -> str:
 
 def failure_lines(failures: list[Row]) -> list[str]:
     absent = [row for row in failures if row["status"] == "unavailable"]
-    lines = list(dict.fromkeys(f"{r['backend']} is unavailable: {r['reason']}" for r in absent))
+    lines = list(dict.fromkeys(f"{r['contender']} is unavailable: {r['reason']}" for r in absent))
     failed = [row for row in failures if row["status"] != "unavailable"]
     for row in failed[:_MOST_LISTED]:
         lines += [f"{row['status']}: {row['name']}: {row['reason']}", f"    {row['repro']}"]

@@ -31,9 +31,10 @@ COLUMNS: Mapping[str, type] = {
     **{"sum_of_parts_us": float, "deterministic": bool, **dict.fromkeys(_READINGS, float)},
     **{"other_processes": int, "throttle_reasons": str},
     **{"round_medians_us": str, "relative_error": float, "min_over_median": str},
+    **{"contender": str, "pairing": str, "paired_us": str},
 }
 OPTIONS = tuple(option.name for option in fields(Options))
-RUN_COLUMNS = ("case", "backend", *OPTIONS)
+RUN_COLUMNS = ("case", "backend", "contender", *OPTIONS)
 
 _REQUIRED = list(COLUMNS)[: list(COLUMNS).index("implementation")]
 _NEVER_EMPTY = (
@@ -79,6 +80,7 @@ def make_row(run: Run, items: Sequence[SourceLayer], result: Result, device_name
         "source": joined(item.source for item in items),
         "device_name": device_name,
         "measured_at": result.measured_at,
+        "pairing": result.pairing,
         "deterministic": result.deterministic,
         "relative_error": rounded(result.relative_error, 3),
     }
@@ -116,7 +118,9 @@ def round_columns(rounds: Sequence[Sequence[float]]) -> Row:
 def _conditions(rounds: Sequence[Conditions]) -> Row:
     readings = {name: known_median(getattr(each, name) for each in rounds) for name in _READINGS}
     others = (each.other_processes for each in rounds if each.other_processes is not None)
+    paired = [f"{each.paired_us:.6g}" if each.paired_us else "" for each in rounds]
     return {name: rounded(value, 4) for name, value in readings.items()} | {
+        "paired_us": ";".join(paired).rstrip(";"),
         "other_processes": max(others, default=None),
         "throttle_reasons": joined(sorted(why for each in rounds for why in each.throttle_reasons)),
     }
@@ -148,12 +152,18 @@ def from_csv(text: str, source: str) -> list[Row]:
     seen = set()
 
     def checked_once(row: Row) -> Row:
+        row = with_contender(row)
         if (key := tuple(row[name] for name in (*RUN_COLUMNS, "implementation"))) in seen:
             raise BadInput("repeats an earlier row's run: keep each run's table apart")
         seen.add(key)
         return _checked(row)
 
     return read_sheet(text, source, COLUMNS, _REQUIRED, checked_once)
+
+
+def with_contender(row: Row) -> Row:
+    """Tables of formats 1 to 4 have backends only, each of which is a plain contender."""
+    return row | {"contender": row["contender"] or row["backend"]}
 
 
 def _checked(row: Row) -> Row:
@@ -166,6 +176,7 @@ def _checked(row: Row) -> Row:
         if row["status"] == "ok" or median is not None:
             raise BadInput("a row has a median_us if, and only if, its status is ok")
         return row
+    paired_rounds(row)  # refuses a cell that is no list of times
     witnesses = {
         "round_medians_us": statistics.median(round_medians(row)),
         "bytes over gb_per_s": row["gb_per_s"] and row["bytes"] / row["gb_per_s"] / 1e3,
@@ -192,6 +203,12 @@ def round_minima(row: Row) -> list[float]:
     return list(map(operator.mul, medians, shares)) if len(shares) == len(medians) else []
 
 
+def paired_rounds(row: Row) -> dict[int, float]:
+    """The row's time in each round in which it took turns, by the round's number."""
+    cells = enumerate(row["paired_us"].split(";"))
+    return {number: time for number, cell in cells for time in _listed("paired_us", cell)}
+
+
 @lru_cache(1 << 16)
 def _listed(column: str, cell: str) -> tuple[float, ...]:
     texts = filter(None, cell.replace(",", ".").split(";"))
@@ -199,4 +216,6 @@ def _listed(column: str, cell: str) -> tuple[float, ...]:
 
 
 def run_columns(run: Run) -> Row:
-    return {"case": run.case.id, "backend": run.backend} | asdict(run.options)
+    return {"case": run.case.id, "backend": run.backend, "contender": run.contender.name} | asdict(
+        run.options
+    )

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import ClassVar, Self
 
 from layermark.backends.kernel import Candidate, Kernel, Request
+from layermark.backends.releases import Releases
 from layermark.backends.search import choose
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
@@ -15,13 +16,20 @@ from layermark.devices.base import Device, Library
 
 
 class Backend(ABC):
-    """Building one loads its libraries, or raises `Unavailable`, but does no work on the device."""
+    """Building one loads its libraries, or raises `Unavailable`, but does no work on the device.
+
+    The class attributes are all that the rest of Layermark knows about a backend.
+    """
 
     device_type: ClassVar[type[Device]]  # where it runs unless another device is asked for
     is_tuned: ClassVar[bool] = True  # False for a baseline, which says little of the hardware
     has_halos: ClassVar[bool] = False
     weight_formats: ClassVar[Sequence[str]] = ()  # the weight-only formats that it has kernels for
     variables: ClassVar[Mapping[str, str]] = {}  # of its workers' environment
+    variable_prefixes: ClassVar[tuple[str, ...]] = ()  # of the user's variables that tune it
+    environment: ClassVar[str] = "cpu"  # the file in envs/ that its jobs use under --sdm conda
+    library_names: ClassVar[tuple[str, ...]] = ()  # keys of `libraries`; `library=` is the first
+    releases: ClassVar[Releases | None] = None  # what `version=` fetches
     device: Device
     libraries: dict[str, Library]
 

@@ -55,6 +55,8 @@ class Kernel:
     deterministic: bool = True  # False if the library says that equal calls may differ
     capturable: bool = True  # False if `run` allocates or waits, which a CUDA graph cannot hold
     allowance: Allowance | None = None  # from what the library says of it, never from a name
+    ranking: tuple[tuple[str, float], ...] = ()  # as in `Result`
+    failures: Mapping[str, str] = field(default_factory=dict)  # candidates that raised, and what
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """layermark bench"""
 
 import sys
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -9,49 +8,41 @@ import typer
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.table import to_csv
 from layermark.backends import NAMES
+from layermark.cli import _flags
 from layermark.cli._terminal import All, Axis, Dim, Sources, axis, dims_of, listed, tell
+from layermark.config.contenders import split_contenders
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import BadInput, Unavailable
 from layermark.core.result import Result, Status
 from layermark.core.schedule import Schedule
 from layermark.devices.base import MARKED_RANGE
 from layermark.measure.profiling import profile_runs
-from layermark.pipeline.direct import BenchRequest, measure_now, schedule_of
+from layermark.pipeline.direct import BenchRequest, schedule_of
 from layermark.pipeline.profiling import only_run
 from layermark.report.terminal import Summary
 
 _ROUNDS, _TIMEOUT = str(Schedule.rounds), str(Schedule.timeout)
 _MOST_ROWS = 40
+_BACKEND = f'auto (default), {", ".join(NAMES)}; perhaps with settings: "onednn version=3.13".'
 
 
 def bench(
     sources: Sources,
-    backend: Annotated[Axis, axis(f"auto (default), {', '.join(NAMES)}.")] = None,
-    mode: Annotated[
-        Axis, axis("inference, forward, backward_data, backward_weights or backward.")
-    ] = None,
-    precision: Annotated[Axis, axis("f32 (default), tf32, f16, bf16 or int8.")] = None,
-    layout: Annotated[Axis, axis("nchw (default), nhwc, nc1hwc0 or any.")] = None,
-    batch_size: Annotated[Axis, axis("Replaces the source's n.")] = None,
-    threads: Annotated[Axis, axis("For CPU backends; all cores by default.")] = None,
-    cache: Annotated[Axis, axis("hot (a CPU's default) or cold (a GPU's).")] = None,
-    algorithm: Annotated[
-        Axis, axis("For convolution: fastest (default), heuristic, all, dnnmark or a name.")
-    ] = None,
-    workspace_limit: Annotated[Axis, axis("For convolution: a size such as 256MiB.")] = None,
-    device: Annotated[Axis, axis("cpu, gpu or gpu:N; for torch also npu, xpu or mps.")] = None,
-    run_mode: Annotated[
-        str | None,
-        typer.Option(
-            help="composed also times a file's layers as one network; standalone does not."
-        ),
-    ] = None,
+    backend: Annotated[Axis, axis(_BACKEND)] = None,
+    mode: _flags.Mode = None,
+    precision: _flags.Precision = None,
+    layout: _flags.Layout = None,
+    batch_size: _flags.BatchSize = None,
+    threads: _flags.Threads = None,
+    cache: _flags.Cache = None,
+    algorithm: _flags.Algorithm = None,
+    workspace_limit: _flags.WorkspaceLimit = None,
+    device: _flags.Device = None,
+    run_mode: _flags.RunMode = None,
     dim: Dim = None,
-    conversions: Annotated[
-        bool, typer.Option("--conversions", help="Add rows for converting from nchw and back.")
-    ] = False,
+    conversions: _flags.Conversions = False,
     rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = _ROUNDS,
-    timeout: Annotated[str, typer.Option(help="Seconds for one round of one case.")] = _TIMEOUT,
+    timeout: _flags.Timeout = _TIMEOUT,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows of results.csv.")] = False,
     show_all: All = False,
     profile: Annotated[
@@ -63,7 +54,8 @@ def bench(
     ] = False,
 ) -> None:
     """Measure now, without Snakemake: forward and backward, unless --mode says otherwise."""
-    flags = listed(backend=backend, mode=mode, precision=precision, layout=layout)
+    flags = {"backend": [each for text in backend or () for each in split_contenders(text)]}
+    flags |= listed(mode=mode, precision=precision, layout=layout)
     flags |= listed(batch_size=batch_size, threads=threads, cache=cache, device=device)
     flags |= listed(algorithm=algorithm, workspace_limit=workspace_limit)
     schedule = schedule_of(rounds=rounds, timeout=timeout)
@@ -72,8 +64,9 @@ def bench(
     request = BenchRequest(sources, flags, run_mode, dims_of(dim), conversions)
     if profile:
         run = only_run(request.matrix(modes=("forward",)))
-        raise typer.Exit(1 if _profile(run, schedule.timeout).is_failure else 0)
-    results = replace(measure_now(request.matrix(), schedule, tell), usage=request.usage())
+        status = _profile(run, schedule.timeout, request.libraries([run]))
+        raise typer.Exit(1 if status.is_failure else 0)
+    results = request.measure(schedule, tell)
     summary = Summary(ResultSet({"bench": results}), sys.stderr if as_csv else None)
     if as_csv:
         print(to_csv(results.rows), end="", flush=True)
@@ -85,12 +78,12 @@ def bench(
     raise typer.Exit(1 if results.failures else 0)
 
 
-def _profile(run: Run, timeout: float) -> Status:
+def _profile(run: Run, timeout: float, variables: dict[str, str]) -> Status:
     try:
-        result = dict(profile_runs({run: None}, timeout, tell))[run]
+        result = dict(profile_runs({run: None}, timeout, tell, variables=variables))[run]
     except Unavailable as error:
         result = Result(Status.UNAVAILABLE, str(error))
-    print(f"{run.case.id} on {run.backend}")
+    print(f"{run.case.id} on {run.contender.name}")
     if result.implementation:
         print(f"implementation: {result.implementation}")
     verdict = "ok, verified" if result.status is Status.OK else result.status

@@ -12,6 +12,7 @@ from layermark.analysis.summary import describe_stack, failure_lines, tally
 from layermark.analysis.table import to_csv
 from layermark.backends import NAMES, backend_type
 from layermark.cli._terminal import print_table, tell
+from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place, Unavailable
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
@@ -40,7 +41,7 @@ def doctor(
     probe_once, working = cache(probe), []
     for name in NAMES:
         try:
-            stack = probe_once(name, backend_type(name).device_type.kind)
+            stack = probe_once(Contender(name), backend_type(name).device_type.kind)
         except Unavailable as error:
             print(f"{name}: unavailable. {error}")
             continue

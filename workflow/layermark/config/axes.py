@@ -2,14 +2,28 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from layermark.backends import NAMES, backend_type
+from layermark.config.contenders import AUTO, parse_contender
 from layermark.core.axes import parse_layout, parse_mode, parse_precision
+from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import Parser, byte_size, choice, parse_key, shorten, whole
 
 Axes = Mapping[str, tuple[Any, ...]]
+# Those that a contender may set for itself.
+_CONTENDER_AXES = (
+    "precision",
+    "layout",
+    "threads",
+    "cache",
+    "algorithm",
+    "workspace_limit",
+    "device",
+)
 
 
 def _or_auto(parser: Parser[Any], *words: str) -> Parser[Any]:
@@ -25,6 +39,10 @@ def _device(text: str) -> str:
     return f"{kind}:{int(number)}" if colon else kind
 
 
+def _contender(text: str, folder: Path = Path()) -> Contender:
+    return parse_contender(text, folder, {key: PARSERS[SPELLINGS[key]] for key in _CONTENDER_AXES})
+
+
 def _algorithm(text: str) -> str:
     if not re.fullmatch(r"\w[\w:+.#= -]{0,99}", text):
         raise BadInput(f"{shorten(text)} is not fastest, heuristic, all, dnnmark or a name")
@@ -32,7 +50,7 @@ def _algorithm(text: str) -> str:
 
 
 PARSERS: dict[str, Parser[Any]] = {
-    "backends": choice("auto", *NAMES),
+    "backends": _contender,
     "modes": parse_mode,
     "batch_sizes": whole(1),
     "precisions": parse_precision,
@@ -45,7 +63,7 @@ PARSERS: dict[str, Parser[Any]] = {
 }
 
 DEFAULTS: Axes = dict.fromkeys(PARSERS, (None,)) | {
-    "backends": ("auto",),
+    "backends": (AUTO,),
     "modes": ("forward", "backward"),
     "batch_sizes": (1,),
     "precisions": ("f32",),
@@ -64,6 +82,8 @@ SPELLINGS = {name: name for name in PARSERS} | {
 def parse_axis(name: str, texts: Iterable[tuple[str, Place]]) -> tuple[Any, ...]:
     values: dict[Any, None] = {}
     for text, place in texts:
+        beside_the_config = partial(_contender, folder=Path(place.source).parent)
         with reported_at(place):
-            values[parse_key(name, text, PARSERS[name])] = None
+            parser = beside_the_config if name == "backends" else PARSERS[name]
+            values[parse_key(name, text, parser)] = None
     return tuple(values)

@@ -4,6 +4,7 @@ from layermark.backends import backend_type
 from layermark.config.matrix import Matrix
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
+from layermark.core.contender import Contender
 from layermark.layers import parse_layer
 from layermark.workloads.source_layer import SourceLayer
 
@@ -16,16 +17,16 @@ MEMORY_COPY = "copy"
 
 
 def ceiling_matrix(matrix: Matrix, wanted: bool | None) -> Matrix:
-    """For each backend, device and thread count of `matrix`. By default, for no baseline."""
-    hot_bytes: dict[tuple[str, str, int | None, Precision], int] = {}  # of the largest hot run
+    """For each contender, device and thread count of `matrix`. By default, for no baseline."""
+    hot_bytes: dict[tuple[Contender, str, int | None, Precision], int] = {}  # the largest
     for run in matrix:
         use = (*run.placement, run.options.threads, run.case.precision)
         size = run.case.least_bytes if run.options.cache == "hot" else 0
         hot_bytes[use] = max(hot_bytes.get(use, 0), size)
     return {
-        Run(case, backend, Options(device, "hot", threads)): [SourceLayer(name, case.layer)]
-        for (backend, device, threads, precision), largest in hot_bytes.items()
-        if (backend_type(backend).is_tuned if wanted is None else wanted)
+        Run(case, contender, Options(device, "hot", threads)): [SourceLayer(name, case.layer)]
+        for (contender, device, threads, precision), largest in hot_bytes.items()
+        if (backend_type(contender.backend).is_tuned if wanted is None else wanted)
         for name, case in _cases(device, precision, largest).items()
     }
 

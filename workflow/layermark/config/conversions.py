@@ -24,4 +24,4 @@ def conversions_of(run: Run, name: str) -> Iterator[tuple[Run, SourceLayer]]:
                 layer = Bypass.from_keys(sizes | {"from_layout": source})
                 copy = Case(layer, Mode.INFERENCE, case.precision, target)
                 item = SourceLayer(f"{tensor} of {name} to {target}", layer, count=0)
-                yield Run(copy, run.backend, run.options.for_part(layer)), item
+                yield Run(copy, run.contender, run.options.for_part(layer)), item

@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from layermark.config.axes import PARSERS, SPELLINGS, Axes, parse_axis
+from layermark.config.contenders import contender_text
 from layermark.config.matrix import Entry, Reading, refuse_too_many
 from layermark.config.yaml_nodes import Node, refuse_unknown
 from layermark.core.errors import BadInput, Place, reported_at
@@ -60,10 +61,12 @@ def with_plain_spellings(mapping: Node) -> dict[str, Node]:
 def axes_in(nodes: Mapping[str, Node]) -> Axes:
     named = {name: node for name, node in nodes.items() if name in PARSERS}
     named |= {"batch_sizes": nodes["n"]} if "n" in nodes else {}
-    return {
-        name: parse_axis(name, ((item.text(), item.place) for item in node.items()))
-        for name, node in named.items()
-    }
+    return {name: _axis(name, node) for name, node in named.items()}
+
+
+def _axis(name: str, node: Node) -> tuple[object, ...]:
+    text_of = contender_text if name == "backends" else Node.text
+    return parse_axis(name, ((text_of(item), item.place) for item in node.items()))
 
 
 def _entries(entry: Node) -> Iterator[Entry]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from layermark.backends import NAMES
+from layermark.backends import NAMES, backend_type
 from layermark.config.axes import PARSERS, Axes
 from layermark.config.entries import axes_in, read_entries, with_plain_spellings
 from layermark.config.matrix import Entry
@@ -107,7 +107,6 @@ def _top_level(root: Node) -> dict[str, Node]:
 
 def _libraries(mapping: Node) -> dict[str, Path]:
     nodes = mapping.mapping()
-    refuse_unknown(
-        nodes, "libraries", ["onednn", "libxsmm", "cudnn", "cublas", "miopen", "rocblas"]
-    )
+    known = {library: None for name in NAMES for library in backend_type(name).library_names}
+    refuse_unknown(nodes, "libraries", list(known))
     return {name: Path(node.text()).expanduser().absolute() for name, node in nodes.items()}

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from layermark.backends.search import OPEN_CHOICES
 from layermark.config.axes import DEFAULTS, Axes
+from layermark.config.contenders import check_names
 from layermark.config.conversions import conversions_of
-from layermark.config.setups import Automatic, setups_of
+from layermark.config.setups import Automatic, check_devices, own_axes, setups_of
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
 from layermark.core.errors import BadInput, Place, warn
@@ -83,6 +84,7 @@ def expand(
                 matrix.setdefault(run, []).append(item)
     if not matrix:
         raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
+    check_names({run.contender for run in matrix})
     return dict(_with_parts(matrix))
 
 
@@ -91,16 +93,20 @@ def uses_of(
 ) -> Iterator[Use]:
     automatic = cache(automatic)
     for entry in entries:
-        chosen = {**DEFAULTS, **axes, **entry.axes}
-        setups = {
-            flag: setups_of(chosen, flag, automatic, cores, entry.place) for flag in (False, True)
-        }
-        for item, batch_sizes, case in cases_of(entry, chosen):
-            for backend, options in dict.fromkeys(
-                (backend, _tuned(options, backend, item, case.mode, entry))
-                for backend, options in setups[case.layer.has_algorithms]
-            ):
-                yield Use(entry, item, batch_sizes, Run(case, backend, options))
+        check_devices(shared := {**DEFAULTS, **axes, **entry.axes}, automatic, entry.place)
+        for own in own_axes(shared):  # a contender's own options beat even the entry's
+            yield from _uses(replace(entry, axes={**entry.axes, **own}), axes, automatic, cores)
+
+
+def _uses(entry: Entry, axes: Axes, automatic: Automatic, cores: int | None) -> Iterator[Use]:
+    chosen = {**DEFAULTS, **axes, **entry.axes}
+    setups = {flag: setups_of(chosen, flag, automatic, cores) for flag in (False, True)}
+    for item, batch_sizes, case in cases_of(entry, chosen):
+        for contender, options in dict.fromkeys(
+            (contender, _tuned(options, contender.backend, item, case.mode, entry))
+            for contender, options in setups[case.layer.has_algorithms]
+        ):
+            yield Use(entry, item, batch_sizes, Run(case, contender, options))
 
 
 def _with_parts(matrix: Matrix) -> Iterator[tuple[Run, list[SourceLayer]]]:

@@ -56,19 +56,20 @@ class Node:
             raise BadInput(f"{self.key} is an empty list", self.place)
         return [type(self)(item, self._place_of(item), self.key) for item in self.raw.value]
 
-    def mapping(self, depth: int = 0) -> dict[str, Self]:
-        """Keys in lower case, with `<<` merged in."""
+    def mapping(self, depth: int = 0, *, keeps_case: bool = False) -> dict[str, Self]:
+        """Keys in lower case unless `keeps_case`, with `<<` merged in."""
         if not isinstance(self.raw, yaml.MappingNode) or depth > 8:
             raise BadInput(f"{self.key} must be made of `key: value` pairs", self.place)
         own: dict[str, Self] = {}
         for raw_key, raw_value in self.raw.value:
             place = self._place_of(raw_key)
-            key = Node(raw_key, place, "a key").text().lower()
+            key = Node(raw_key, place, "a key").text()
+            key = key if keeps_case else key.lower()
             if key in own:
                 raise BadInput(f"{shorten(key)} is given twice", place)
             own[key] = type(self)(raw_value, place, key)
         for base in own.pop("<<").items() if "<<" in own else ():
-            own = base.mapping(depth + 1) | own
+            own = base.mapping(depth + 1, keeps_case=keeps_case) | own
         return own
 
     def _place_of(self, raw: yaml.Node) -> Place:

@@ -1,24 +1,25 @@
 """What is measured (a case), and where and how (a run)."""
 
-import hashlib
 import shlex
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.contender import Contender
 from layermark.core.errors import Unsupported
 from layermark.core.layer import Definition, Layer
 from layermark.core.tensors import Input, Output, Role, Spec
+from layermark.core.values import digest
 
-Placement = tuple[str, str]  # a backend and a device
+Placement = tuple[Contender, str]  # with a device
 
 
 def kind_of(device: str) -> str:
     return device.partition(":")[0]
 
 
-def digest(*parts: object, length: int = 8) -> str:
-    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:length]
+def ordinal_of(device: str) -> int:
+    return int(device.partition(":")[2] or 0)
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,10 @@ class Options:
 
 
 @cache
-def _setup_digest(backend: str, options: Options) -> str:
-    return digest(backend, *sorted(f"{name}={value}" for name, value in options.stated().items()))
+def _setup_digest(contender_id: str, options: Options) -> str:
+    return digest(
+        contender_id, *sorted(f"{name}={value}" for name, value in options.stated().items())
+    )
 
 
 @dataclass(frozen=True)
@@ -120,26 +123,30 @@ class Run:
     """One row of the results."""
 
     case: Case
-    backend: str
+    contender: Contender
     options: Options
 
     @cached_property
     def id(self) -> str:
-        return f"{self.case.id}-{_setup_digest(self.backend, self.options)}"
+        return f"{self.case.id}-{_setup_digest(self.contender.id, self.options)}"
 
     def __hash__(self) -> int:
         return hash(self.id)  # which a string keeps, where the fields' would be worked out anew
 
     @property
+    def backend(self) -> str:
+        return self.contender.backend
+
+    @property
     def placement(self) -> Placement:
-        return self.backend, self.options.device
+        return self.contender, self.options.device
 
     @property
     def parts(self) -> list["Run"]:
         """Those whose times add up to the same work: unfused, or a network's layers alone."""
         case = self.case
         return [
-            Run(replace(case, layer=layer, mode=mode), self.backend, self.options.for_part(layer))
+            Run(replace(case, layer=layer, mode=mode), self.contender, self.options.for_part(layer))
             for layer, mode in case.layer.parts(case.mode)
         ]
 
@@ -150,7 +157,7 @@ class Run:
     def repro(self) -> str:
         case = self.case
         axes = {"mode": case.mode, "precision": case.precision, "layout": case.layout}
-        words = ["layermark", "bench", str(case.layer), "--backend", self.backend]
+        words = ["layermark", "bench", str(case.layer), "--backend", self.contender.text]
         for name, value in (axes | self.options.stated()).items():
             words += [f"--{name.replace('_', '-')}", str(value)]
         return shlex.join(words)

@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 STEP_SEPARATOR = " | "  # between the kernels in a network's `implementation`
+RACE_PREFIX = "race-"  # of a `pairing` whose number of rounds depended on what they showed
+SEARCH_FLAGS = frozenset({"faster_was_wrong", "another_failed", "memory_limited"})
+_MOST_DISTURBED = 0.25  # of a row's rounds. Its median shrugs off that many
 
 
 def now() -> str:
@@ -45,6 +48,8 @@ class Conditions:
     energy_uj: float | None = None
     other_processes: int | None = None
     throttle_reasons: tuple[str, ...] = ()
+    is_disturbed: bool = False  # other work was on the device
+    paired_us: float | None = None  # if it took turns: its time, with the machine's drift taken out
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,9 @@ class Result:
     conditions: tuple[Conditions, ...] = ()
     deterministic: bool | None = None  # the library does not deny it, and no two calls differed
     relative_error: float | None = None  # the largest of any output, in L2
+    pairing: str = ""  # equal for results that took turns together
+    # Each kernel of the search, with its time over the best one's: 1 for those that are level.
+    ranking: tuple[tuple[str, float], ...] = ()
 
     def __post_init__(self) -> None:
         if bool(self.rounds) != (self.status is Status.OK):
@@ -75,13 +83,20 @@ class Result:
             return later
         # A later round whose outputs are known ones is not verified again, and reports no error.
         error = self.relative_error
+        # Format 1 kept no conditions, and they must line up with the rounds.
+        unrecorded = (Conditions(),) * (len(self.rounds) - len(self.conditions))
+        conditions = unrecorded + self.conditions + later.conditions
+        flags, disturbed = {*self.flags, *later.flags}, sum(c.is_disturbed for c in conditions)
+        if 0 < disturbed <= _MOST_DISTURBED * len(conditions):
+            flags.discard("contended")
         return replace(
             self,
             rounds=self.rounds + later.rounds,
-            flags=tuple(sorted({*self.flags, *later.flags})),
+            flags=tuple(sorted(flags)),
             error_ratio=max(self.error_ratio or 0.0, later.error_ratio or 0.0),
             relative_error=None if error is None else max(error, later.relative_error or 0.0),
             measured_at=later.measured_at,
-            conditions=self.conditions + later.conditions,
+            conditions=conditions,
+            pairing=self.pairing or later.pairing,
             deterministic=self.deterministic and later.deterministic,
         )

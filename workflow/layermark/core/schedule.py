@@ -1,5 +1,6 @@
 """How thoroughly, and for how long, runs are measured."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -8,4 +9,4 @@ class Schedule:
     rounds: int = 5
     timeout: float = 600  # seconds for one round of one run, verification included
     timed: bool = True  # False checks the outputs only, and keeps one rough sample
-    deadline: float | None = None  # by time.monotonic(); no run is begun after it
+    deadline: float = math.inf  # by time.monotonic(); a round that is under way then is dropped

@@ -1,5 +1,6 @@
 """Parsers for the values that users type. Configs, files and flags all come through here."""
 
+import hashlib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -93,6 +94,10 @@ def byte_size(text: str) -> int | None:
     number, prefix, binary = match.groups("")
     base = 1000 if text[-1] in "bB" and not binary else 1024
     return int(Decimal(number) * base ** " kmgt".index(prefix.lower() or " "))
+
+
+def digest(*parts: object, length: int = 8) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:length]
 
 
 def spell(value: object) -> str:

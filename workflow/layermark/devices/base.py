@@ -1,6 +1,5 @@
 """What runs kernels, times them, and computes their references."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -73,19 +72,19 @@ class Budget(NamedTuple):
     most_sampling: float
 
 
-class RaceRules(NamedTuple):
-    trial_seconds: float
-    cuts: tuple[float, ...]  # after each heat, how many times the best a candidate may have taken
-    favourites_cut: float = 1  # until the last heat, the library's favourite may have taken this
-    least_heats: float = math.inf  # after these it ends once the first is level with the best
-    first_call_cut: float | None = None  # where a call returns only when it is done
+class SearchRules(NamedTuple):
+    """How a candidate kernel takes turns with the fastest one so far."""
+
+    turn_seconds: float
+    margin: float  # how many times faster it must be to take the lead
+    decisive_leads: tuple[float, ...]  # after each lap, the ratio of times that ends the contest
 
 
 class Device(ABC):
     kind: ClassVar[str]
     budget: ClassVar[Budget]
     default_cache: ClassVar[str]
-    race_rules: ClassVar[RaceRules]
+    search_rules: ClassVar[SearchRules]
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

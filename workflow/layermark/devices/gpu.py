@@ -18,8 +18,8 @@ from layermark.devices.base import (
     Device,
     Launch,
     Library,
-    RaceRules,
     Sampler,
+    SearchRules,
 )
 from layermark.devices.gpu_platforms import CUDA, ROCM, Platform
 from layermark.devices.gpu_timing import Launched, Queue
@@ -33,7 +33,7 @@ class Gpu(Device):
     kind = "gpu"
     budget = Budget(warm_up=0.15, least_sampling=0.02, most_sampling=0.25)
     default_cache = "cold"
-    race_rules = RaceRules(trial_seconds=0.005, cuts=(2, 1.1, 1.03, 1.005))
+    search_rules = SearchRules(turn_seconds=0.005, margin=1.005, decisive_leads=(2, 1.1, 1.03, 1))
 
     def __init__(self, ordinal: int, needed: Platform | None = None) -> None:
         try:

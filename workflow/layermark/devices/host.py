@@ -15,7 +15,7 @@ import numpy as np
 
 from layermark.core.tensors import Array
 from layermark.devices import cgroups, topology
-from layermark.devices.base import Budget, Device, Launch, RaceRules, Sample, Sampler, do_nothing
+from layermark.devices.base import Budget, Device, Launch, Sample, Sampler, SearchRules, do_nothing
 from layermark.devices.topology import read_kernel_file
 
 CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
@@ -104,10 +104,9 @@ class Host(Device):
     # Times settle within 20 ms. Rounds differ far more than samples do, so each is kept short.
     budget = Budget(warm_up=0.02, least_sampling=0.06, most_sampling=0.08)
     default_cache = "hot"
-    # A busy machine can slow one trial severalfold. A later candidate must win clearly, and stay
-    # ahead for several heats, or noise would pick another one each run.
-    race_rules = RaceRules(
-        0.005, (1.3, 1.1, 1.03, 1.03, 1.03), favourites_cut=4, least_heats=2, first_call_cut=1.3
+    # A later candidate must win clearly, or noise would pick another one each run.
+    search_rules = SearchRules(
+        turn_seconds=0.002, margin=1.03, decisive_leads=(2, 1.15, 1.03, 1, 1)
     )
 
     def describe(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, Unavailable
@@ -22,24 +23,24 @@ def profile_runs(
     timeout: float,
     tell: Callable[[str], None],
     store: Store | None = None,
+    variables: Mapping[str, str] = MappingProxyType({}),
 ) -> Iterator[tuple[Run, Result]]:
-    """`runs` share a backend, a device and threads. A result pins its run's implementation.
+    """`runs` share a contender, a device and threads. A result pins its run's implementation.
 
     Raises `Unavailable`, or `BadInput` if `store` was measured on another stack.
     """
     first = next(iter(runs))
-    backend, device = first.placement
-    scout = Worker(backend, device)
+    scout = Worker(*first.placement, None, variables)
+    stack = scout.stack()
     scout.finish(_ENDING_SECONDS)
     if store:
-        store.check(backend, device, scout.stack)
-    with take_device(first.placement, scout.stack, tell) as card:
+        store.check(*first.placement, stack)
+    with take_device(first.placement, stack, tell) as card:
         worker = None
         try:
             for run, earlier in runs.items():
-                worker = worker or Worker(backend, card, first.options.threads)
-                result = worker.measure(run, earlier, timeout, timed=False, profiled=True)
-                assert isinstance(result, Result)
+                worker = worker or Worker(first.contender, card, first.options.threads, variables)
+                result = worker.profile(run, earlier, timeout)
                 if result.status is not Status.OK:  # it is dead, or its state is not to be trusted
                     worker.finish(0 if result.status is Status.TIMEOUT else _ENDING_SECONDS)
                     worker = None
@@ -56,12 +57,15 @@ def main(plan_file: str, cache: str, outcome_file: str) -> None:
     runs = {run: result for run, result in timed.items() if run.options.cache == cache}
     tell, store = partial(print, file=sys.stderr), Store(Path(plan["folder"]))
     outcome: Record = {"failures": {}, "refusal": None}
-    try:
-        for run, result in profile_runs(runs, plan["timeout"], tell, store):
-            if result.status is not Status.OK:
-                outcome["failures"][run.id] = f"{result.status} under the profiler: {result.reason}"
-    except Unavailable as error:
-        outcome["refusal"] = f"{next(iter(runs)).backend} is unavailable: {error}"
-    except BadInput as error:
-        outcome["refusal"] = str(error)
+    for contender in dict.fromkeys(run.contender for run in runs):
+        own = {run: result for run, result in runs.items() if run.contender == contender}
+        try:
+            for run, result in profile_runs(own, plan["timeout"], tell, store):
+                if result.status is not Status.OK:
+                    failure = f"{result.status} under the profiler: {result.reason}"
+                    outcome["failures"][run.id] = failure
+        except Unavailable as error:
+            outcome["refusal"] = f"{contender.name} is unavailable: {error}"
+        except BadInput as error:
+            outcome["refusal"] = str(error)
     Path(outcome_file).write_text(json.dumps(outcome))

@@ -1,6 +1,6 @@
 """A worker's answer to a run: one round or, for `algorithm: all`, a list of its kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import TypeVar
@@ -25,8 +25,14 @@ def measure_round(
     backend: Backend, run: Run, earlier: Result | None = None, *, timed: bool = True
 ) -> Result:
     """`earlier` holds the rounds so far: its implementation is timed again."""
-    timer = time_once if not timed else time_kernel if earlier else with_energy
-    return measure_with(timer, backend, run, earlier)
+    return measure_with(
+        timer_for(time_kernel, earlier) if timed else time_once, backend, run, earlier
+    )
+
+
+def timer_for(timer: Timer, earlier: Result | None) -> Timer:
+    """Energy takes over a second to measure, so only a kernel's first round has it."""
+    return timer if earlier and earlier.verified else partial(with_energy, timer=timer)
 
 
 def profile_round(backend: Backend, run: Run, earlier: Result | None = None) -> Result:
@@ -41,13 +47,16 @@ def measure_with(
     run: Run,
     earlier: Result | None,
     if_correct: Callable[[Launch], None] = lambda _: None,
+    failed: Mapping[str, str] | None = None,
 ) -> Result:
+    """`failed` has the kernels that must be left out, each with the error that it caused."""
+
     def measure(cleanup: ExitStack) -> Result:
         if isinstance(run.case.layer, Network):
             return measure_network(backend, run, earlier, timer, cleanup, if_correct)
         pinned, verified = (earlier.implementation, earlier.verified) if earlier else (None, ())
         request = _request(backend, run, cleanup, pinned)
-        result, kernel = first_correct(backend, request, timer, set(verified))
+        result, kernel = first_correct(backend, request, timer, set(verified), failed or {})
         if kernel:
             if_correct(kernel.run)
         return result

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable, warn
 from layermark.store.records import Record
 
@@ -38,20 +39,20 @@ def gpu_backend() -> str | None:
     return "cudnn" if has_nvidia_gpu() else "miopen" if _has_amd_gpu() else None
 
 
-def automatic_backend(probe: Callable[[str, str], Record], device_kind: str | None) -> str:
+def automatic_backend(probe: Callable[[Contender, str], Record], device_kind: str | None) -> str:
     if device_kind not in (None, "cpu", "gpu"):
         return "torch"  # the only way to any other kind
     if device_kind == "gpu":
         return gpu_backend() or "cudnn"
     if device_kind is None and (backend := gpu_backend()):
         try:
-            probe(backend, "gpu")
+            probe(Contender(backend), "gpu")
             return backend
         except Unavailable as error:
             found = f"there is an {_VENDORS[backend]} GPU"
             warn(f"{found}, but the CPU will be measured instead. {error}")
     try:
-        probe("onednn", "cpu")
+        probe(Contender("onednn"), "cpu")
         return "onednn"
     except Unavailable as error:
         warn(f"oneDNN cannot be loaded, so the plain NumPy baseline will be measured. {error}")

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from layermark.core.case import Run
-from layermark.core.errors import BadInput, Unavailable, show_notes
+from layermark.core.errors import BadInput, show_notes
 from layermark.core.schedule import Schedule
 from layermark.devices.host import usable_cores
 from layermark.measure.supervisor import supervise
@@ -58,10 +58,4 @@ def _measure(plan_file: Path, token: str, retry_token: str, receipt: Path) -> No
         raise BadInput(f"{plan_file} is damaged; run again, which writes it anew") from None
     tell = partial(print, flush=True)  # standard error is the job's log
     show_notes(sys.stdout)
-    unavailable = None
-    try:
-        supervise(runs, store, schedule, tell)
-    except Unavailable as error:
-        # Not stored: it says nothing about the cases, and must not replace their results.
-        unavailable = str(error)
-    write_receipt(receipt, store, runs, unavailable)
+    write_receipt(receipt, store, runs, supervise(runs, store, schedule, tell))

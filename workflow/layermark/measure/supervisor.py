@@ -1,45 +1,53 @@
 """Takes a device, and brings runs to their full number of rounds, whatever the workers do."""
 
 import random
+import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
 
 from layermark.core.case import Placement, Run, kind_of
-from layermark.core.result import Result, Status, now
+from layermark.core.errors import Unavailable
+from layermark.core.result import RACE_PREFIX, Result, Status, now
 from layermark.core.schedule import Schedule
-from layermark.measure.process import MOST_KILLS, Worker, probe
+from layermark.measure.crew import Crew, seats_of
+from layermark.measure.pairing import heats
+from layermark.measure.process import OutOfTime, Worker
+from layermark.measure.protocol import Answer
 from layermark.store import locks
 from layermark.store.cases import Store
 from layermark.store.records import Record
 
 _PROGRESS_SECONDS = 5
+# A disturbed round is taken again, but a machine that stays busy must not triple the run's time.
+_MOST_REPEATS = 2  # of one round of one case
+_FREE_REPEATS, _REPEATED_SHARE = 6, 0.3  # of all rounds
+
+Heat = dict[Run, Result | None]  # runs that take turns, each with its rounds so far
 
 
 def supervise(
-    runs: Sequence[Run], store: Store, schedule: Schedule, tell: Callable[[str], None]
-) -> None:
-    """All of `runs` have one backend and one device. Raises `Unavailable` if it cannot load."""
-    backend, device = runs[0].placement
-    stack = probe(backend, device)
-    store.check(backend, device, stack)  # also with nothing to do, or old rows would pass for its
-    if not unfinished(runs, store, schedule.rounds):
-        store.claim(backend, device, stack)  # in case its record was deleted
-        return
-    with take_device(runs[0].placement, stack, tell) as card:
-        sweep = _Sweep(store, schedule, card, tell)
-        try:
-            # The first time, `algorithm: all` only learns what it stands for.
-            for number in (0, *range(schedule.rounds)):
-                sweep.measure_round(runs, number)
-        finally:
-            sweep.dismiss()
+    runs: Sequence[Run],
+    store: Store,
+    schedule: Schedule,
+    tell: Callable[[str], None],
+    variables: Mapping[str, str] | None = None,
+    undecided: Callable[[], Sequence[Run]] | None = None,
+) -> dict[Placement, str]:
+    """Measures runs that share a device. Returns why each contender that cannot load does not.
+
+    A race passes `undecided`, which is asked before each round for the runs that still need one.
+    """
+    supervisor = _Supervisor(store, schedule, tell, variables or {})
+    with suppress(OutOfTime):
+        supervisor.measure(runs, undecided)
+    return supervisor.unavailable
 
 
-def unfinished(runs: Sequence[Run], store: Store, rounds: int) -> dict[Run, Result | None]:
+def unfinished(runs: Sequence[Run], store: Store, rounds: int) -> Heat:
     stored = {variant: store.load(variant) for run in runs for variant in store.variants(run)}
     return {run: r for run, r in stored.items() if not (r and r.is_complete(rounds))}
 
@@ -47,8 +55,8 @@ def unfinished(runs: Sequence[Run], store: Store, rounds: int) -> dict[Run, Resu
 @contextmanager
 def take_device(placement: Placement, stack: Record, tell: Callable[[str], None]) -> Iterator[str]:
     """Gives the one that was free, such as gpu:1."""
-    backend, device = placement
-    on_wait = partial(tell, f"{backend}: waiting for the {device}")
+    contender, device = placement
+    on_wait = partial(tell, f"{contender.name}: waiting for the {device}")
     if device == "cpu":
         with locks.host(alone=True, on_wait=on_wait):
             yield device
@@ -60,60 +68,108 @@ def take_device(placement: Placement, stack: Record, tell: Callable[[str], None]
 
 
 @dataclass
-class _Sweep:
+class _Supervisor:
     store: Store
     schedule: Schedule
-    card: str
     tell: Callable[[str], None]
-    _worker: Worker | None = None
+    variables: Mapping[str, str]
+    unavailable: dict[Placement, str] = field(default_factory=dict)
     _told_at: float = -_PROGRESS_SECONDS
+    _spare_repeats: float = _FREE_REPEATS
 
-    def measure_round(self, runs: Sequence[Run], number: int) -> None:
-        """In a fresh process and a fresh order, so that neither favours one run."""
-        results = unfinished(runs, self.store, number + 1)
-        due = list(results)
-        random.Random(number).shuffle(due)
-        due.sort(key=lambda run: run.options.threads or 0)  # fixed when a library loads
-        for _, group in groupby(enumerate(due), lambda pair: pair[1].options.threads):
-            for position, run in group:
-                if self.schedule.deadline and time.monotonic() > self.schedule.deadline:
-                    return
-                if time.monotonic() - self._told_at >= _PROGRESS_SECONDS:
-                    self._told_at = time.monotonic()
-                    step = (
-                        f"round {number + 1}/{self.schedule.rounds}, case {position + 1}/{len(due)}"
-                    )
-                    self.tell(f"{run.backend}: {step}")
-                self._measure(run, results[run])
-            self.dismiss()
-
-    def _ask(self, run: Run, earlier: Result | None) -> Result | list[str]:
-        """A worker that somebody killed says nothing of its case, unless that keeps happening."""
-        for _ in range(MOST_KILLS):
-            if not self._worker:
-                self._worker = Worker(run.backend, self.card, run.options.threads)
-                self.store.claim(*run.placement, self._worker.stack)
-            answer = self._worker.measure(run, earlier, self.schedule.timeout, self.schedule.timed)
-            has_died = isinstance(answer, Result) and answer.status is Status.CRASHED
-            if not (has_died and self._worker.was_killed):
-                break
-            self.tell(f"{run.backend}: the worker was killed during {run.case.id}")
-            self.dismiss()
-        return answer
-
-    def _measure(self, run: Run, earlier: Result | None) -> None:
-        latest = self._ask(run, earlier)
-        if not isinstance(latest, Result):
-            self.store.save(run, latest)
+    def measure(self, runs: Sequence[Run], undecided: Callable[[], Sequence[Run]] | None) -> None:
+        stacks = self._probe(dict.fromkeys(run.placement for run in runs))
+        if not unfinished(self._available(runs), self.store, self.schedule.rounds):
+            for placement, stack in stacks.items():
+                self.store.claim(*placement, stack)  # in case its record was deleted
             return
-        latest = replace(latest, measured_at=now())
-        result = earlier.then(latest) if earlier else latest
-        self.store.save(run, result)
-        if result.status not in (Status.OK, Status.UNSUPPORTED):
-            self.tell(f"{run.backend}: {run.case.id} is {result.status}: {result.reason}")
-            self.dismiss()  # it is dead, or its state is not to be trusted
+        with take_device(*next(iter(stacks.items())), self.tell) as card:
+            crew = Crew(card, self.store, self.schedule, self.variables, self.tell)
+            try:
+                # The first time, `algorithm: all` only learns what it stands for.
+                for number in (0, *range(self.schedule.rounds)):
+                    if number and undecided and not (runs := undecided()):
+                        break
+                    self._round(crew, self._available(runs), number, is_race=bool(undecided))
+                    crew.dismiss()
+            finally:
+                crew.dismiss()
 
-    def dismiss(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = None
+    def _probe(self, placements: Collection[Placement]) -> dict[Placement, Record]:
+        stacks = {}
+        with ExitStack() as cleanup:
+            workers = {}
+            for placement in placements:
+                with self._noting_if_unavailable(placement):
+                    worker = Worker(*placement, None, self.variables, (), self.schedule.deadline)
+                    workers[placement] = cleanup.enter_context(closing(worker))
+            for placement, worker in workers.items():
+                with self._noting_if_unavailable(placement):
+                    stacks[placement] = worker.stack()
+                    # Also with nothing to do, or old rows would pass for this machine's.
+                    self.store.check(*placement, stacks[placement])
+        return stacks
+
+    @contextmanager
+    def _noting_if_unavailable(self, placement: Placement) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable as error:
+            self.unavailable[placement] = str(error)
+
+    def _available(self, runs: Sequence[Run]) -> list[Run]:
+        return [run for run in runs if run.placement not in self.unavailable]
+
+    def _round(self, crew: Crew, runs: Sequence[Run], number: int, is_race: bool) -> None:
+        """In fresh processes and a fresh order, so that neither favours one run."""
+        due = unfinished(runs, self.store, number + 1)
+        order = heats(due)
+        random.Random(number).shuffle(order)
+        order.sort(key=lambda heat: sorted(map(repr, seats_of(heat).values())))  # fewer restarts
+        queue, done = deque((heat, 0) for heat in order), 0
+        while queue:
+            if time.monotonic() > self.schedule.deadline:
+                raise OutOfTime
+            members, repeats = queue.popleft()
+            if not (heat := {run: due[run] for run in self._available(members)}):
+                continue
+            of = "" if is_race else f"/{self.schedule.rounds}"
+            self._show_progress(heat, f"round {number + 1}{of}, case {done + 1}/{len(order)}")
+            answers = crew.measure(heat)
+            self._save(heat, answers, is_race)
+            if repeats < _MOST_REPEATS and self._spare_repeats >= 1 and _is_disturbed(answers):
+                self._spare_repeats -= 1
+                queue.append((members, repeats + 1))  # later, when the other work may have ended
+            else:
+                self._spare_repeats += _REPEATED_SHARE
+                done += 1
+
+    def _show_progress(self, heat: Heat, step: str) -> None:
+        if time.monotonic() - self._told_at >= _PROGRESS_SECONDS:
+            self._told_at = time.monotonic()
+            self.tell(f"{', '.join(dict.fromkeys(run.contender.name for run in heat))}: {step}")
+
+    def _save(self, heat: Heat, answers: Mapping[Run, Answer], is_race: bool) -> None:
+        earlier_pairings = (result.pairing for result in heat.values() if result and result.pairing)
+        pairing = next(earlier_pairings, RACE_PREFIX * is_race + secrets.token_hex(4))
+        for run, answer in answers.items():
+            if not isinstance(answer, Result):
+                self.store.save(run, answer)
+            elif answer.status is Status.UNAVAILABLE:
+                # Not stored: it says nothing about the case, and must not replace its result.
+                self.unavailable[run.placement] = answer.reason
+            else:
+                took_turns = any(each.paired_us for each in answer.conditions)
+                latest = replace(answer, measured_at=now(), pairing=pairing * took_turns)
+                self.store.save(run, earlier.then(latest) if (earlier := heat[run]) else latest)
+                if answer.status not in (Status.OK, Status.UNSUPPORTED):
+                    what = f"{run.case.id} is {answer.status}: {answer.reason}"
+                    self.tell(f"{run.contender.name}: {what}")
+
+
+def _is_disturbed(answers: Mapping[Run, Answer]) -> bool:
+    """A round with a failure is never repeated: the second try could hide it."""
+    results = [answer for answer in answers.values() if isinstance(answer, Result)]
+    if any(result.status not in (Status.OK, Status.UNSUPPORTED) for result in results):
+        return False
+    return any("contended" in r.flags and "oversubscribed" not in r.flags for r in results)

@@ -8,10 +8,15 @@ from dataclasses import dataclass, replace
 
 from layermark.core.result import Conditions, known_median
 from layermark.devices.base import Budget, Device, Sample, Sampler
+from layermark.measure.protocol import Turn
 
 _LEAST_SAMPLES = 10
 _MOST_SAMPLES = 1000
 _LONG_US = 250_000  # a call that takes longer is its own warm-up
+_TURN_SECONDS = 0.002
+_MOST_TURN_SAMPLES = 25
+_REWARM_SECONDS = 0.0005
+_SELF_WARMING_SECONDS = 0.02  # beside a call this long, refilling the caches takes no time
 _TIGHT = 0.005  # half the width of the median's 95% interval, relative to the median
 _CONTENDED = 0.05  # of the time, spent waiting for a core that another process holds
 _SHORT_US = 10  # below this, making the call or the events is a large share of the time
@@ -34,29 +39,84 @@ def time_once(device: Device, sampler: Sampler) -> Timing:
 
 def time_kernel(device: Device, sampler: Sampler) -> Timing:
     others = device.other_processes()
-    started, displaced = time.perf_counter(), device.seconds_displaced()
-    samples = sampler.take(1)
+    with _Watch(device) as watch:
+        samples = sampler.take(1)
     if samples[0].microseconds < _LONG_US:
-        calls = 1
-        while (spent := time.perf_counter() - started) < device.budget.warm_up:
-            calls += len(sampler.take(_next_batch(calls, spent, device.budget.warm_up)))
-        started, displaced = time.perf_counter(), device.seconds_displaced()
-        samples = _sample(sampler, device.budget)
-    displaced = (device.seconds_displaced() - displaced) / (time.perf_counter() - started)
-    conditions = _conditions(sampler, samples, others or device.other_processes())
+        _warm_up(sampler, device.budget.warm_up - watch.seconds)
+        with _Watch(device) as watch:
+            samples = _sample(sampler, device.budget)
+    return _timing(sampler, samples, watch, others or device.other_processes())
+
+
+def time_in_turns(
+    device: Device, sampler: Sampler, next_turn: Callable[[Turn], bool], partners: int
+) -> Timing:
+    """`next_turn` reports on a turn, and waits while the partners have theirs."""
+    call_seconds = _warm_up(sampler, device.budget.warm_up / 2)
+    wanted_seconds = (device.budget.least_sampling + device.budget.most_sampling) / 2
+    count = min(math.ceil(_TURN_SECONDS / call_seconds), _MOST_TURN_SAMPLES)
+    # The partners have had the caches, and our threads have slept.
+    untimed = min(math.ceil(_REWARM_SECONDS / call_seconds), 4 * _MOST_TURN_SAMPLES)
+    samples: list[Sample] = []
+    watch, turn = _Watch(device), Turn()
+    while next_turn(turn):
+        sampler.take(untimed if call_seconds < _SELF_WARMING_SECONDS else 0)
+        with watch:
+            own = sampler.take(count)
+        samples += own
+        median = statistics.median(sample.microseconds for sample in own)
+        turn = Turn(
+            median, max(watch.seconds, _TURN_SECONDS * len(samples) / count) / wanted_seconds
+        )
+    others = device.other_processes()
+    return _timing(sampler, samples, watch, others and max(0, others - partners))
+
+
+@dataclass
+class _Watch:
+    """Adds up the time within its `with` blocks, and how long other work held the device then."""
+
+    device: Device
+    seconds: float = 0.0
+    displaced_seconds: float = 0.0
+
+    def __enter__(self) -> "_Watch":
+        self.displaced_seconds -= self.device.seconds_displaced()
+        self.seconds -= time.perf_counter()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds += time.perf_counter()
+        self.displaced_seconds += self.device.seconds_displaced()
+
+
+def _warm_up(sampler: Sampler, seconds: float) -> float:
+    """Makes at least one call. Returns the seconds that one took in the last batch."""
+    started, calls, batch = time.perf_counter(), 0, 1
+    while True:
+        batch_started = time.perf_counter()
+        calls += len(sampler.take(batch))
+        if (spent := time.perf_counter() - started) >= seconds:
+            return (time.perf_counter() - batch_started) / batch
+        batch = _next_batch(calls, spent, seconds)
+
+
+def _timing(sampler: Sampler, samples: list[Sample], watch: _Watch, others: int | None) -> Timing:
+    is_disturbed = bool(watch.displaced_seconds > _CONTENDED * watch.seconds or others)
+    conditions = replace(_conditions(sampler, samples, others), is_disturbed=is_disturbed)
     median = statistics.median(sample.microseconds for sample in samples)
     waited = sum(sample.waited_for_host for sample in samples) > len(samples) / 2
     flags = {
         "launch_bound": waited or median < max(_SHORT_US, conditions.launch_us or 0),
-        "contended": displaced > _CONTENDED or conditions.other_processes,
+        "contended": is_disturbed,
         "throttled": conditions.throttle_reasons,
     }
     raised = (flag for flag, holds in flags.items() if holds)
     return Timing(_times(samples), (*raised, *sampler.flags), conditions)
 
 
-def with_energy(device: Device, sampler: Sampler) -> Timing:
-    timing = time_kernel(device, sampler)
+def with_energy(device: Device, sampler: Sampler, timer: Timer = time_kernel) -> Timing:
+    timing = timer(device, sampler)
     return replace(timing, conditions=replace(timing.conditions, energy_uj=sampler.energy_uj()))
 
 

@@ -2,9 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from layermark.backends.kernel import Kernel, Request
 from layermark.core.axes import Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
-from layermark.core.result import Result, Status
+from layermark.core.result import SEARCH_FLAGS, Result, Status
 from layermark.core.tensors import Arrays, Role
 from layermark.devices.base import Device
 from layermark.devices.host import Host, usable_cores
@@ -41,32 +42,49 @@ def check_memory(backend: Backend, case: Case) -> None:
 
 
 def first_correct(
-    backend: Backend, request: Request, timer: Timer, verified: Set[str]
+    backend: Backend,
+    request: Request,
+    timer: Timer,
+    verified: Set[str],
+    failed: Mapping[str, str] = MappingProxyType({}),
 ) -> tuple[Result, Kernel | None]:
     """A search may find a fast kernel that is wrong. It cannot win, and the next one is tried.
 
-    The kernel that passed lives until the request's `cleanup`.
+    The kernel that passed lives until the request's `cleanup`. Those in `failed` are left out.
     """
     # What is shared comes through its buffer alone, so that a kernel that reads another fails.
     told = request.inputs | {name: np.zeros_like(request.inputs[name]) for name in request.shared}
     wrong: dict[str, Result] = {}
+    first: Kernel | None = None  # the search's winner, which has the ranking of the others
     while True:
+        ranked = sorted(first.ranking if first else (), key=lambda entry: entry[1])
+        runner_up = next((name for name, _ in ranked if name not in wrong), request.pinned)
         with ExitStack() as cleanup:
-            attempt = replace(request, cleanup=cleanup, rejected=frozenset(wrong))
+            rejected = frozenset({*wrong, *failed})
+            attempt = replace(request, cleanup=cleanup, rejected=rejected, pinned=runner_up)
             try:
                 kernel = backend.prepare(replace(attempt, inputs=told))
                 result = _trial(backend.device, attempt, kernel, timer, verified)
             except (Unsupported, MemoryError):
-                if not wrong:
+                if not (wrong or failed):
                     raise
-                return next(iter(wrong.values())), None
+                return next(
+                    iter(wrong.values()), Result(Status.ERROR, "; ".join(failed.values()))
+                ), None
+            first = first or kernel
             if result.status is Status.OK:
                 request.cleanup.push(cleanup.pop_all())
                 break
         wrong[kernel.implementation] = result
-    passed_over = "; ".join(f"{name} was wrong: {r.reason}" for name, r in wrong.items())
-    flags = (*result.flags, *(["faster_was_wrong"] if wrong else []))
-    return replace(result, reason=passed_over, flags=tuple(sorted(flags))), kernel
+    reasons = [f"{name} was wrong: {each.reason}" for name, each in wrong.items()]
+    reasons += [*failed.values(), *(f"{name} failed: {e}" for name, e in first.failures.items())]
+    flags = {*result.flags, *SEARCH_FLAGS.intersection(first.flags)}
+    flags |= {
+        flag for flag, own in (("faster_was_wrong", wrong), ("another_failed", failed)) if own
+    }
+    ranking = tuple(entry for entry in first.ranking if entry[0] not in wrong)
+    reason = "; ".join(reasons)
+    return replace(result, reason=reason, flags=tuple(sorted(flags)), ranking=ranking), kernel
 
 
 @dataclass(frozen=True)

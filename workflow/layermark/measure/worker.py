@@ -1,22 +1,29 @@
-"""The process that loads a library and runs kernels. It answers one line of JSON with another."""
+"""The process that loads a library and runs kernels. `protocol.py` has what it is told."""
 
 import faulthandler
 import json
 import os
+import platform
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from layermark import __version__
 from layermark.backends import backend_type
 from layermark.backends.base import Backend
-from layermark.core.case import kind_of
+from layermark.backends.search import DeviceLost
+from layermark.core.case import kind_of, ordinal_of
 from layermark.core.errors import Unavailable
 from layermark.core.result import Result, Status
-from layermark.measure.process import ordinal_of
-from layermark.measure.round import list_implementations, measure_round, profile_round
-from layermark.store import stack
-from layermark.store.records import Record, from_result, to_result, to_run
+from layermark.measure.protocol import Answer, Task, Turn, from_reply
+from layermark.measure.round import list_implementations, measure_with, profile_round, timer_for
+from layermark.measure.timer import time_in_turns, time_kernel, time_once
+from layermark.store.records import Record
 
 
 def main(name: str, device: str) -> None:
@@ -26,26 +33,49 @@ def main(name: str, device: str) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # libraries print their diagnostics
 
+    def send(record: Record) -> None:
+        replies.write(json.dumps(record) + "\n")
+
+    def next_turn(last: Turn) -> bool:
+        send(from_reply(last))
+        return bool(json.loads(sys.stdin.readline())["turn"])
+
     try:
         backend = backend_type(name).on(kind_of(device), ordinal_of(device))
     except (Unavailable, AttributeError) as error:  # the latter is a missing symbol
-        print(json.dumps({"unavailable": str(error)}), file=replies)
+        send({"unavailable": str(error)})
         return
-    print(json.dumps({"stack": stack.describe(backend)}), file=replies)
+    send({"stack": describe(backend)})
     for line in sys.stdin:
-        answer = _answer(backend, json.loads(line))
-        reply = from_result(answer) if isinstance(answer, Result) else {"implementations": answer}
-        print(json.dumps(reply), file=replies)
+        send(from_reply(_answer(backend, json.loads(line), next_turn)))
 
 
-def _answer(backend: Backend, task: Record) -> Result | list[str]:
-    earlier = to_result(task["earlier"]) if task["earlier"] else None
+def describe(backend: Backend) -> Record:
+    """Its stack: the device, the libraries and the interpreter."""
+    return {
+        "device": backend.device.describe(),
+        "libraries": {name: library._asdict() for name, library in backend.libraries.items()},
+        "system": platform.platform(),
+        "python": {"version": platform.python_version(), "path": sys.executable},
+        "numpy": np.__version__,
+        "layermark": __version__,
+    }
+
+
+def _answer(backend: Backend, record: Record, next_turn: Callable[[Turn], bool]) -> Answer:
     try:
-        if (run := to_run(task["run"])).options.algorithm == "all":
-            return list_implementations(backend, run)
-        if task["profiled"]:
-            return profile_round(backend, run, earlier)
-        return measure_round(backend, run, earlier, timed=task["timed"])
+        task = Task.from_record(record)
+        if task.run.options.algorithm == "all":
+            return list_implementations(backend, task.run)
+        if task.timing == "profile":
+            return profile_round(backend, task.run, task.earlier)
+        in_turns = partial(time_in_turns, next_turn=next_turn, partners=task.partners)
+        timer = timer_for(in_turns if task.partners else time_kernel, task.earlier)
+        timer = time_once if task.timing == "once" else timer
+        return measure_with(timer, backend, task.run, task.earlier, failed=task.failed)
+    except DeviceLost as error:
+        traceback.print_exc()
+        return Result(Status.ERROR, str(error), implementation=error.culprit)
     except Exception as error:
         traceback.print_exc()
         return Result(Status.ERROR, f"{type(error).__name__}: {error}")

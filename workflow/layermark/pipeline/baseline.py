@@ -8,9 +8,8 @@ from layermark.analysis.comparison import COMPARISON_COLUMNS, Comparison
 from layermark.analysis.folder import Results, write_optional
 from layermark.analysis.table import to_csv
 from layermark.config.yaml_nodes import Node
-from layermark.core.case import digest
 from layermark.core.errors import BadInput
-from layermark.core.values import shorten
+from layermark.core.values import digest, shorten
 from layermark.workloads.text import find_file
 
 

@@ -1,24 +1,30 @@
 """Measuring now, without Snakemake and without keeping a store."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from layermark.analysis.folder import Results
 from layermark.analysis.table import Row
 from layermark.analysis.usage import usage_rows
 from layermark.config.axes import SPELLINGS, parse_axis
+from layermark.config.contenders import numbered
 from layermark.config.entries import as_workload, named_apart
 from layermark.config.keys import SETTINGS
 from layermark.config.matrix import Entry, Matrix, expand, uses_of
-from layermark.core.case import Placement, Run
-from layermark.core.errors import Place, Unavailable
+from layermark.core.case import Placement, Run, kind_of
+from layermark.core.contender import Contender
+from layermark.core.errors import Place
 from layermark.core.schedule import Schedule
 from layermark.core.values import parse_key, spell
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
 from layermark.measure.supervisor import supervise
+from layermark.pipeline.fetch import current_release, fetch_versions
 from layermark.store.cases import Store
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.sources import Dims, read_workloads
@@ -35,20 +41,49 @@ class BenchRequest:
         run_mode: str | None = None,
         dims: Dims | None = None,
         conversions: bool = False,
+        rivals: Sequence[str] = (),
     ) -> None:
+        """`rivals` are the contenders of a race, in which one may also meet itself."""
         self._axes = {}
         for flag, texts in flags.items():
             place, name = Place(f"--{flag.replace('_', '-')}"), SPELLINGS[flag]
             if texts:
                 self._axes[name] = parse_axis(name, ((text, place) for text in texts))
         run_mode = run_mode and parse_key("run_mode", run_mode, RUN_MODE)
-        self._automatic = cache(partial(automatic_backend, probe))
+        self._automatic = cache(self._choose_backend)
+        self._chosen: list[str] = []
+        if rivals:
+            self._axes["backends"] = numbered(map(self._rival, rivals))
         workloads = [each for source in sources for each in read_workloads(source, dims=dims)]
         self.note = note_ignored_dims(dims or {}, workloads)
         self.entries = named_apart(
             as_workload(Entry(items, self._axes, conversions=conversions), each, {}, self.note)
             for each in workloads
             for items in [with_network(each.items, run_mode)]
+        )
+
+    def _choose_backend(self, device_kind: str | None) -> str:
+        self._chosen.append(automatic_backend(probe, device_kind))
+        return self._chosen[-1]
+
+    def _rival(self, text: str) -> Contender:
+        (contender,) = parse_axis("backends", [(text, Place("--with"))])
+        kind = next((kind_of(device) for device in self._axes.get("device", ()) if device), None)
+        backend = self._automatic(kind) if contender.backend == "auto" else contender.backend
+        return cast(Contender, replace(contender, backend=backend))
+
+    def contender_names(self) -> list[str]:
+        return [contender.name for contender in self._axes.get("backends", ())]
+
+    def libraries(self, runs: Iterable[Run]) -> dict[str, str]:
+        """Fetches the releases that `runs` need. Returns the variables that make `auto` current."""
+        fetch_versions(run.contender for run in runs)
+        return {k: v for backend in self._chosen for k, v in current_release(backend).items()}
+
+    def measure(self, schedule: Schedule, tell: Callable[[str], None]) -> Results:
+        matrix = self.matrix()
+        return replace(
+            measure_now(matrix, schedule, tell, self.libraries(matrix)), usage=self.usage()
         )
 
     def matrix(self, **defaults: tuple[str, ...]) -> Matrix:
@@ -63,21 +98,50 @@ def schedule_of(**settings: object) -> Schedule:
     return Schedule(**{k: parse_key(k, spell(value), SETTINGS[k]) for k, value in settings.items()})
 
 
-def by_placement(runs: Iterable[Run]) -> dict[Placement, list[Run]]:
-    groups: dict[Placement, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(run.placement, []).append(run)
-    return groups
+@dataclass
+class Measurement:
+    """A matrix on its way to rows."""
+
+    matrix: Matrix
+    store: Store
+    variables: Mapping[str, str]
+    _unavailable: dict[Placement, str] = field(default_factory=dict)
+
+    def take(
+        self,
+        schedule: Schedule,
+        tell: Callable[[str], None],
+        undecided: Callable[[], Sequence[Run]] | None = None,
+    ) -> None:
+        for device in dict.fromkeys(run.options.device for run in self.matrix):
+            runs = [run for run in self.matrix if run.options.device == device]
+            self._unavailable |= supervise(
+                runs, self.store, schedule, tell, self.variables, undecided
+            )
+
+    def results(self, rounds: int = 1) -> Results:
+        """A run that a deadline kept from starting has no row."""
+        reached = {
+            run: items
+            for run, items in self.matrix.items()
+            if run.placement in self._unavailable
+            or any(map(self.store.load, self.store.variants(run)))
+        }
+        return Results.collect(reached, self.store, rounds, self._unavailable)
 
 
-def measure_now(matrix: Matrix, schedule: Schedule, tell: Callable[[str], None]) -> Results:
+@contextmanager
+def measuring(matrix: Matrix, variables: Mapping[str, str]) -> Iterator[Measurement]:
     with TemporaryDirectory(prefix="layermark-") as folder:
-        store, unavailable = Store(Path(folder)), {}
-        for placement, runs in by_placement(matrix).items():
-            try:
-                supervise(runs, store, schedule, tell)
-            except Unavailable as error:
-                unavailable[placement] = str(error)
-        if schedule.deadline:
-            matrix = {run: items for run, items in matrix.items() if store.load(run)}
-        return Results.collect(matrix, store, schedule.rounds, unavailable)
+        yield Measurement(matrix, Store(Path(folder)), variables)
+
+
+def measure_now(
+    matrix: Matrix,
+    schedule: Schedule,
+    tell: Callable[[str], None],
+    variables: Mapping[str, str] | None = None,
+) -> Results:
+    with measuring(matrix, variables or {}) as measurement:
+        measurement.take(schedule, tell)
+        return measurement.results(schedule.rounds)

@@ -3,23 +3,13 @@
 import re
 from pathlib import Path
 
+from layermark.backends import backend_type
 from layermark.config.yaml_nodes import Node
-from layermark.core.case import digest
 from layermark.core.errors import BadInput
-from layermark.core.values import shorten
+from layermark.core.values import digest, shorten
 from layermark.pipeline import BUNDLE
 from layermark.workloads.text import find_file, read_utf8
 
-DEFAULTS = {
-    "cudnn": "cuda13",
-    "cudnn_graph": "cuda13",
-    "cupy": "cuda13",
-    "libxsmm": "cpu",
-    "miopen": "rocm",
-    "numpy": "cpu",
-    "onednn": "cpu",
-    "torch": "torch",
-}
 _SUFFIXES = (".yaml", ".yml")  # by which Snakemake knows a file from a name
 _MOST_BYTES = 1 << 20
 
@@ -28,7 +18,7 @@ def environment_of(backend: str, chosen: Node | None) -> str:
     """As a `conda:` directive takes it: a file, or an existing environment's folder or name."""
     bundled = {path.stem: str(path) for path in BUNDLE.glob("envs/*.yaml")}
     if not chosen:
-        return bundled[DEFAULTS[backend]]
+        return bundled[backend_type(backend).environment]
     text = chosen.text()
     if text in bundled:
         return bundled[text]

@@ -63,7 +63,7 @@ def job_seconds(runs: Sequence[Run], rounds: int) -> float:
 
 
 def _job_seconds(runs: Sequence[Run], rounds: int, needs: Sequence[tuple[int, int]]) -> float:
-    starts = 1 + rounds * len({run.options.threads for run in runs})
+    starts = 1 + rounds * len({(run.contender, run.options.threads) for run in runs})
     each = (_run_seconds(run, rounds, own) for run, (own, _) in zip(runs, needs, strict=True))
     return starts * _pace(runs[0]).start_seconds + sum(each)
 

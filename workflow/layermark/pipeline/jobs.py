@@ -37,7 +37,7 @@ class Jobs:
         return self._study.shards[wildcards.shard]
 
     def environment(self, wildcards: Wildcards) -> str:
-        return self._site.environment(self._shard(wildcards).placement[0])
+        return self._site.environment(self._shard(wildcards).runs[0].backend)
 
     def threads(self, wildcards: Wildcards, cores: int | None, *, alone: bool = False) -> int:
         """The cores to claim, so that Snakemake starts no more jobs than this host has devices."""

@@ -11,8 +11,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from layermark.core.case import digest
 from layermark.core.errors import BadInput, warn
+from layermark.core.values import digest
 from layermark.store import receipt
 from layermark.store.cases import TOKENS, Store
 from layermark.store.records import write_atomically

@@ -26,7 +26,7 @@ def print_summary(study: Study) -> None:
     results = Results.read(study.folder)
     fresh = sum(row["measured_at"] >= study.started for row in results.rows)
     kept = sum("" < row["measured_at"] < study.started for row in results.rows)
-    absent = [f"{b} is unavailable: {reason}" for (b, _), reason in study.unavailable.items()]
+    absent = [f"{c.name} is unavailable: {reason}" for (c, _), reason in study.unavailable.items()]
     lines = list(dict.fromkeys(absent))
     # A probe sees by itself that a backend has become available.
     if any(row["status"] != "unavailable" or not study.site.can_probe for row in results.failures):
@@ -55,14 +55,14 @@ def print_forecast(study: Study, renewed: Collection[str]) -> None:
     """`renewed` names the tokens' files that the run would write anew."""
     store, cores, rounds = study.ledger.store(renewed), study.cores(), study.schedule.rounds
     due = (each for name, each in study.shards.items() if renewed or name in study.ledger.due)
-    shards = (each for each in due if each.placement not in study.unavailable)
+    shards = ([r for r in each.runs if r.placement not in study.unavailable] for each in due)
     try:
-        jobs = [list(unfinished(with_cores(each.runs, cores), store, rounds)) for each in shards]
+        jobs = [list(unfinished(with_cores(runs, cores), store, rounds)) for runs in shards]
     except BadInput as error:
         warn(f"no estimate: {error}")
         return
     ceilings = sum(len(shard.runs) for shard in study.shards.values()) - len(study.matrix)
     lines = [f"Cases: {len(study.matrix)}{f', and {ceilings} for the ceilings' * bool(ceilings)}."]
     lines += describe(list(filter(None, jobs)), rounds)
-    lines += [f"{b} is unavailable: {reason}" for (b, _), reason in study.unavailable.items()]
+    lines += [f"{c.name} is unavailable: {reason}" for (c, _), reason in study.unavailable.items()]
     print("", *lines, sep="\n")

@@ -1,17 +1,22 @@
 """Where jobs run, and how much of that this process can know."""
 
 import logging
-from functools import cache, partial
+from functools import cache
 
+from layermark.backends import NAMES, backend_type
 from layermark.config.keys import Config
-from layermark.core.case import Placement, digest, kind_of
+from layermark.core.case import Placement, kind_of, ordinal_of
+from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, warn
+from layermark.core.values import digest
 from layermark.devices.host import usable_cores
 from layermark.devices.native import override_variable
-from layermark.measure.process import ordinal_of, probe
+from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend, gpu_backend, nvidia_listing
 from layermark.pipeline.environments import environment_of, fingerprint
+from layermark.pipeline.fetch import current_release, release_in_use
 from layermark.store.cases import Store
+from layermark.store.records import Record
 
 # Runs in a job. A cluster has many devices to fill, and a host saves on starting workers.
 _MOST_ON_CLUSTER, _MOST_ON_HOST = 64, 250
@@ -25,7 +30,8 @@ class Site:
         self.can_probe = not (on_cluster or under_conda)
         self.cores = None if on_cluster else usable_cores()
         self.variables = {override_variable(k): str(v) for k, v in config.libraries.items()}
-        self._probe = cache(partial(probe, variables=self.variables))
+        self._probe = cache(self._probe_anew)
+        self._chosen: set[str] = set()  # the backends that `auto` has stood for
         self.automatic = cache(self._automatic)
         self.environment = cache(lambda name: environment_of(name, config.environments.get(name)))
         if config.environments and not under_conda:
@@ -37,9 +43,32 @@ class Site:
                     problem = f"a cluster gives each job one card, so write {kind_of(device)}"
                     raise BadInput(f"device {device}: {problem}", entry.place)
 
+    def _probe_anew(self, contender: Contender, device: str) -> Record:
+        return probe(contender, device, self.variables)
+
+    def choose_releases(self, store: Store) -> None:
+        """A folder goes on with the release that it began on. In a new one, `auto` is current."""
+        begun = {c.backend: stack for (c, _), stack in store.stacks().items() if c.id == c.backend}
+        for name in {*self._chosen, *begun} & {*NAMES} if self.can_probe else ():
+            backend = backend_type(name)
+            if (
+                not backend.releases
+                or override_variable(backend.library_names[0]) in self.variables
+            ):
+                continue
+            library = begun[name]["libraries"][backend.library_names[0]] if name in begun else None
+            if (
+                chosen := release_in_use(name, library["path"])
+                if library
+                else current_release(name)
+            ):
+                self.variables |= chosen
+                self._probe.cache_clear()
+
     def _automatic(self, device_kind: str | None) -> str:
         if self.can_probe or device_kind not in (None, "cpu", "gpu"):  # which need no probe
-            return automatic_backend(self._probe, device_kind)
+            self._chosen.add(backend := automatic_backend(self._probe, device_kind))
+            return backend
         found = None if self.on_cluster or device_kind == "cpu" else gpu_backend()
         backend = found or ("cudnn" if device_kind == "gpu" else "onednn")
         why = (
@@ -58,10 +87,10 @@ class Site:
 
     def peers(self, placement: Placement, store: Store) -> int:
         """How many of its jobs this host can run side by side. Raises `Unavailable`."""
-        backend, device = placement
+        device = placement[1]
         if self.can_probe:
-            stack = self._probe(backend, device)
-            store.check(backend, device, stack)
+            stack = self._probe(*placement)
+            store.check(*placement, stack)
             return len(stack["device"]["twins"]) if device != "cpu" else 1
         return 1 if self.on_cluster or kind_of(device) != "gpu" else _listed_gpus()
 

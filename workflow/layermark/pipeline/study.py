@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,13 @@ from layermark.analysis.usage import usage_rows
 from layermark.config.ceilings import ceiling_matrix
 from layermark.config.keys import Config, load_config
 from layermark.config.matrix import expand, uses_of
-from layermark.core.case import digest
 from layermark.core.errors import BadInput, ending_on_bad_input
 from layermark.core.result import now
 from layermark.core.schedule import Schedule
+from layermark.core.values import digest
 from layermark.pipeline import DEFAULT_CONFIG
 from layermark.pipeline.baseline import Baseline, write_comparison
+from layermark.pipeline.fetch import fetch_versions
 from layermark.pipeline.ledger import Ledger
 from layermark.pipeline.shards import shards_of
 from layermark.pipeline.site import Site
@@ -43,6 +44,8 @@ class Study:
         self.matrix = expand(config.entries, config.axes, site.automatic, site.cores)
         self.baseline = config.baseline and Baseline.named(config.baseline, self.folder)
         runs = self.matrix | ceiling_matrix(self.matrix, config.ceilings)
+        fetch_versions(run.contender for run in runs)
+        site.choose_releases(Store(self.folder))
         self.shards, self.unavailable = shards_of(runs, config.rounds, site, Store(self.folder))
         uses = [
             (r.id, i.name, i.source, i.count) for r, items in self.matrix.items() for i in items
@@ -60,14 +63,20 @@ class Study:
 
     def write_plan(self, shard: str, path: str) -> None:
         runs = list(map(from_run, self.shards[shard].runs))
-        plan = {"folder": str(self.folder), "schedule": asdict(self.schedule), "runs": runs}
+        plan = {
+            "folder": str(self.folder),
+            "schedule": {"rounds": self.schedule.rounds, "timeout": self.schedule.timeout},
+            "runs": runs,
+        }
         write_atomically(Path(path), json.dumps(plan | {"variables": self.site.variables}))
 
     def tabulate(self) -> None:
         unavailable = {
-            shard.placement: reason
+            run.placement: reasons[run.contender.id]
             for name, shard in self.shards.items()
-            if (reason := json.loads(self.ledger.receipt(name).read_bytes())["unavailable"])
+            if (reasons := json.loads(self.ledger.receipt(name).read_bytes())["unavailable"])
+            for run in shard.runs
+            if run.contender.id in reasons
         }
         store = self.ledger.store()
         asked = (self._config.entries, self._config.axes, self.site.automatic, self.cores())

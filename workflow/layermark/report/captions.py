@@ -40,9 +40,11 @@ def _estimator(rows: Sequence[Row]) -> str:
 
 def _machines(result_set: ResultSet, rows: Sequence[Row]) -> str:
     machines = []
-    for (folder, backend, _), (row, *_) in grouped(rows, "results", "backend", "device").items():
+    for (folder, contender, _), (row, *_) in grouped(
+        rows, "results", "contender", "device"
+    ).items():
         stack = result_set.stack_of(row)
-        machine = f"{backend} on {describe_stack(stack) if stack else row['device_name']}"
+        machine = f"{contender} on {describe_stack(stack) if stack else row['device_name']}"
         machines.append(f"{folder} is {machine}" if len(result_set.folders) > 1 else machine)
     return "; ".join(machines)
 

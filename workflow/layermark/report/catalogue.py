@@ -28,7 +28,7 @@ REPORT_ITEMS: dict[str, Callable[[ResultSet, FigureOptions], ReportItem | None]]
     "time_by_layer": time_by_layer.draw,
     "speedups": speedups.draw,
     "speedup_by_machine": partial(speedup.draw, "results"),
-    "speedup_by_backend": partial(speedup.draw, "backend"),
+    "speedup_by_backend": partial(speedup.draw, "contender"),
     "speedup_by_precision": partial(speedup.draw, "precision"),
     "speedup_by_layout": partial(speedup.draw, "layout"),
     "batch_scaling": batch_scaling.draw,

@@ -53,9 +53,9 @@ def slowest_that_fit(
 
 
 def setup_looks(rows: Sequence[Row], most: int) -> dict[str, Look]:
-    """Every backend is shown before any has a second setup. One without times comes last."""
+    """Every contender is shown before any has a second setup. One without times comes last."""
     ranks: dict[str, int] = {}
-    for setups in grouped([*_ok(rows), *rows], "backend").values():
+    for setups in grouped([*_ok(rows), *rows], "contender").values():
         ranks |= {setup: rank for rank, setup in enumerate(distinct(setups, "setup"))}
     chosen = sorted(distinct([*_ok(rows), *rows], "setup"), key=ranks.__getitem__)[:most]
     return backend_looks({row["setup"]: row["backend"] for row in rows if row["setup"] in chosen})

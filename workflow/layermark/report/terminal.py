@@ -46,7 +46,7 @@ class Summary:
         """
         rows = self._results.rows
         machines = (
-            f"{stack['backend']} on {describe_stack(stack)}."
+            f"{stack['contender']} on {describe_stack(stack)}."
             for results in self._results.folders.values()
             for stack in results.stacks
         )

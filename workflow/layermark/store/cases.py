@@ -8,20 +8,25 @@ damaged file counts as absent.
 import json
 import math
 import os
+import statistics
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from layermark.core.case import Placement, Run
+from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place, warn
 from layermark.core.result import Result, Status
+from layermark.core.values import digest
 from layermark.store.records import (
     DAMAGE,
     Record,
+    from_contender,
     from_result,
     from_run,
+    to_contender,
     to_result,
     to_run,
     write_atomically,
@@ -29,7 +34,7 @@ from layermark.store.records import (
 )
 from layermark.store.stack import identity, software
 
-FORMAT = 4
+FORMAT = 5
 TOKENS = ("token", "retry_token")
 
 _warn_once = cache(warn)
@@ -58,6 +63,8 @@ class Store:
     folder: Path
     token: str = ""  # renewed to measure everything again
     retry_token: str = ""  # renewed to measure the failures again
+    # What this process wrote, since a long race would spend its time reading that back.
+    _saved: dict[Run, Result | list[str]] = field(default_factory=dict, init=False, compare=False)
 
     def _path(self, backend: str, run_id: str) -> str:
         return f"{self.folder}/cases/{backend}/{run_id}.json"  # a Path takes longer than a stat
@@ -71,6 +78,8 @@ class Store:
         return status.st_size, status.st_mtime_ns
 
     def _answer(self, run: Run) -> Result | list[str] | None:
+        if run in self._saved:
+            return self._saved[run]
         if not os.access(path := self._path(run.backend, run.id), os.F_OK):
             return None
         try:
@@ -110,21 +119,24 @@ class Store:
             else {"implementations": answer}
         )
         path = Path(self._path(run.backend, run.id))
-        write_atomically(path, json.dumps(record, allow_nan=False))
+        write_atomically(
+            path, json.dumps(record | {"checksum": _checksum(record)}, allow_nan=False)
+        )
+        self._saved[run] = answer
 
     def stacks(self) -> dict[Placement, Record]:
-        """What each backend and device that has stored a result was, at the time."""
+        """What each contender and device that has stored a result was, at the time."""
         records = map(self._read_stack, sorted(self.folder.glob("stacks/*.json")))
-        return {(record["backend"], record["device"]): record["stack"] for record in records}
+        return {(to_contender(record), record["device"]): record["stack"] for record in records}
 
-    def has_stack(self, backend: str) -> bool:
-        return any(self.folder.glob(f"stacks/{backend}.*.json"))
+    def has_stack(self, contender_id: str) -> bool:
+        return any(self.folder.glob(f"stacks/{contender_id}.*.json"))
 
     def _read_stack(self, path: Path) -> Record:
         """A damaged one is mended from a copy. To guess it could mix two machines' numbers."""
         for position, record in enumerate(self._copies(path)):
             with suppress(*DAMAGE):
-                names = _stack_files(record["backend"], record["device"])
+                names = _stack_files(to_contender(record), record["device"])
                 if path.name in names and identity(record["stack"]):
                     if position:
                         write_atomically(path, json.dumps(record, indent=1))
@@ -144,46 +156,55 @@ class Store:
                 yield {}
         with suppress(BadInput, *DAMAGE):
             for stack in read_versioned(self.folder / "machine.json")["stacks"]:
-                placement = {"backend": stack.pop("backend"), "device": stack.pop("asked_device")}
+                placement = {key: stack.pop(key) for key in ("backend", "settings") if key in stack}
+                placement["device"] = stack.pop("asked_device")
+                stack.pop("contender", None)
                 yield {"format": FORMAT, **placement, "stack": stack}
 
-    def check(self, backend: str, device: str, stack: Record) -> None:
+    def check(self, contender: Contender, device: str, stack: Record) -> None:
         """Refuse to put numbers from `stack` beside those of another device or library version."""
-        for (stored_backend, stored_device), stored in self.stacks().items():
-            if stored_backend == backend:
+        for (other, stored_device), stored in self.stacks().items():
+            if other == contender:
                 compared = identity if stored_device == device else software
-                self._refuse_changes(backend, compared(stored), compared(stack))
+                self._refuse_changes(contender, compared(stored), compared(stack))
             elif stored_device == device:
-                self._refuse_changes(stored_backend, _hardware(stored), _hardware(stack))
+                self._refuse_changes(other, _hardware(stored), _hardware(stack))
 
-    def claim(self, backend: str, device: str, stack: Record) -> None:
+    def claim(self, contender: Contender, device: str, stack: Record) -> None:
         """Of first jobs that race on unlike nodes one wins, and the others leave no trace."""
-        self.check(backend, device, stack)
-        record = {"format": FORMAT, "backend": backend, "device": device, "stack": stack}
+        self.check(contender, device, stack)
+        record = {"format": FORMAT, **from_contender(contender), "device": device, "stack": stack}
         for file, compared in zip(
-            _stack_files(backend, device), (_hardware, identity), strict=True
+            _stack_files(contender, device), (_hardware, identity), strict=True
         ):
             if not (path := self.folder / "stacks" / file).exists():
                 write_once(path, json.dumps(record, indent=1))
             first = self._read_stack(path)  # by name: a network file system's listing can be stale
-            self._refuse_changes(first["backend"], compared(first["stack"]), compared(stack))
-        self.check(backend, device, stack)
+            self._refuse_changes(to_contender(first), compared(first["stack"]), compared(stack))
+        self.check(contender, device, stack)
 
-    def _refuse_changes(self, backend: str, old: Record, new: Record) -> None:
+    def _refuse_changes(self, contender: Contender, old: Record, new: Record) -> None:
         if changes := [
             f"{key} was {old.get(key, 'unset')} and is {new.get(key, 'unset')}"
             for key in old | new
             if old.get(key) != new.get(key)
         ]:
             raise BadInput(
-                f"{self.folder} holds {backend} results from another device or library: "
+                f"{self.folder} holds {contender.name} results from another device or library: "
                 f"{'; '.join(changes)}. Nothing was measured or deleted. To measure this one, "
                 "give it a label of its own, such as --config label=second"
             )
 
 
+def _checksum(record: Record) -> str:
+    """Of what was measured, so that an edited or decayed digit does not pass for a time."""
+    return digest(json.dumps(record.get("result") or record["implementations"]), length=16)
+
+
 def _checked_answer(record: Record, run: Run) -> Result | list[str]:
     """Raises one of `DAMAGE` unless the record is this run's, and its values make a row."""
+    if (record["format"] >= 5 or "checksum" in record) and record["checksum"] != _checksum(record):
+        raise ValueError
     with suppress(BadInput):  # of a layer that does not parse
         if record["run"] == from_run(run) or to_run(record["run"]) == run:
             if "result" in record:
@@ -195,6 +216,7 @@ def _checked_answer(record: Record, run: Run) -> Result | list[str]:
 
 def _checked_result(result: Result) -> Result:
     texts = (result.reason, result.implementation, result.measured_at, *result.flags)
+    texts += (result.pairing,)
     numbers = [result.relative_error]
     for each in result.conditions:
         texts += each.throttle_reasons
@@ -205,15 +227,16 @@ def _checked_result(result: Result) -> Result:
         and isinstance(result.deterministic, bool | None)
         and all(number is None or math.isfinite(number) for number in numbers)
         and all(min(times) >= 0 and math.isfinite(sum(times)) for times in result.rounds)
+        and all(map(statistics.median, result.rounds))
     ):
         raise ValueError
     return result
 
 
-def _stack_files(backend: str, device: str) -> tuple[str, str]:
-    """The claim on the device, and the backend's own record."""
+def _stack_files(contender: Contender, device: str) -> tuple[str, str]:
+    """The claim on the device, and the contender's own record."""
     name = device.replace(":", "")
-    return f"{name}.claim", f"{backend}.{name}.json"
+    return f"{name}.claim", f"{contender.id}.{name}.json"
 
 
 def _hardware(stack: Record) -> Record:

@@ -1,18 +1,24 @@
 """What a finished job leaves, so that a later run can trust its cases without reading them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from layermark.core.case import Run, digest
+from layermark.core.case import Placement, Run
+from layermark.core.values import digest
 from layermark.store.cases import Store
 from layermark.store.records import DAMAGE, Record, write_atomically
 
 
-def write_receipt(path: Path, store: Store, runs: Sequence[Run], unavailable: str | None) -> None:
-    ids = dict.fromkeys(each.id for run in runs for each in (run, *store.variants(run)))
-    receipt = {"unavailable": unavailable, "backend": runs[0].backend, "runs": list(ids)}
+def write_receipt(
+    path: Path, store: Store, runs: Sequence[Run], unavailable: Mapping[Placement, str]
+) -> None:
+    receipt = {
+        "unavailable": {contender.id: reason for (contender, _), reason in unavailable.items()},
+        "contenders": list(dict.fromkeys(run.contender.id for run in runs)),
+        "runs": {each.id: each.backend for run in runs for each in (run, *store.variants(run))},
+    }
     write_atomically(path, json.dumps(receipt | {"seal": _seal(path, store, receipt)}))
 
 
@@ -25,7 +31,7 @@ def is_valid(path: Path, store: Store) -> bool:
 
 
 def _seal(path: Path, store: Store, receipt: Record) -> str:
-    files = [store.signature(receipt["backend"], each) for each in receipt["runs"]]
+    files = [store.signature(backend, run_id) for run_id, backend in receipt["runs"].items()]
     tokens = store.token, store.retry_token
-    outcome = receipt["unavailable"] or store.has_stack(receipt["backend"])
+    outcome = [receipt["unavailable"].get(c) or store.has_stack(c) for c in receipt["contenders"]]
     return digest(path.name, outcome, *tokens, files, length=16)

@@ -4,11 +4,13 @@ import errno
 import math
 import os
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
+from layermark.core.contender import Contender
 from layermark.core.result import Conditions, Result, Status
 from layermark.layers import parse_layer
 
@@ -18,13 +20,26 @@ Record = dict[str, Any]
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
+def from_contender(contender: Contender) -> Record:
+    """A plain backend is stored as its name alone, as in every format."""
+    own = {f.name: value for f in fields(contender)[1:] if (value := getattr(contender, f.name))}
+    lists = {key: list(map(list, value)) for key, value in own.items() if isinstance(value, tuple)}
+    return {"backend": contender.backend} | ({"settings": own | lists} if own else {})
+
+
+def to_contender(record: Record) -> Contender:
+    own = record.get("settings", {})
+    pairs = {key: tuple(map(tuple, value)) for key, value in own.items() if isinstance(value, list)}
+    return Contender(record["backend"], **own | pairs)
+
+
 def from_run(run: Run) -> Record:
     case = run.case
     axes = {"mode": case.mode, "precision": case.precision, "layout": case.layout}
     return {
         "layer": str(case.layer),
         **axes,
-        "backend": run.backend,
+        **from_contender(run.contender),
         "options": dict(vars(run.options)),
     }
 
@@ -32,7 +47,7 @@ def from_run(run: Run) -> Record:
 def to_run(record: Record) -> Run:
     axes = Mode(record["mode"]), Precision(record["precision"]), Layout(record["layout"])
     case = Case(parse_layer(record["layer"]), *axes)
-    return Run(case, record["backend"], Options(**record["options"]))
+    return Run(case, to_contender(record), Options(**record["options"]))
 
 
 def from_result(result: Result) -> Record:
@@ -49,6 +64,7 @@ def to_result(record: Record) -> Result:
         "status": Status(record["status"]),
         "rounds": tuple(map(tuple, record["rounds"])),
         "flags": tuple(record["flags"]),
+        "ranking": tuple(map(tuple, record.get("ranking", ()))),
         "verified": tuple(record["verified"]),
         "error_ratio": None if ratio is None else float(ratio),
         "conditions": tuple(

@@ -4,6 +4,7 @@ import ctypes
 import os
 from pathlib import Path
 
+from layermark.backends.releases import Releases
 from layermark.core.axes import Precision
 from layermark.core.case import Case
 from layermark.core.errors import Unavailable, Unsupported
@@ -12,6 +13,7 @@ from layermark.devices.gpu import Gpu
 from layermark.devices.gpu_platforms import CUDA
 from layermark.devices.native import OUT, Api, NativeLibrary, load
 
+CUDNN_RELEASES = Releases("cudnn", "lib/libcudnn.so.9")
 NVRTC = Api("nvrtcResult nvrtcVersion(int *, int *);", "nvrtcResult", {"nvrtcResult": {}})
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from layermark.backends._shared.nvidia import check_card, check_case
+from layermark.backends._shared.nvidia import CUDNN_RELEASES, check_card, check_case
 from layermark.backends.base import Backend
 from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.cudnn._libraries import CudnnLibraries
@@ -15,6 +15,10 @@ from layermark.devices.gpu_platforms import CUDA
 
 class CuDnn(Backend):
     device_type = Gpu
+    variable_prefixes = ("CUDNN_", "CUBLAS_", "NVIDIA_TF32_OVERRIDE")
+    environment = "cuda13"
+    library_names = ("cudnn", "cublas")
+    releases = CUDNN_RELEASES
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:

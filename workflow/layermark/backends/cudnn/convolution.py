@@ -1,10 +1,10 @@
 """Convolution: each of cuDNN's algorithms is a candidate, in the order of its heuristic."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,8 @@ class _Pass:
     """One of cuDNN's three convolution calls. Each reads two operands and writes a third."""
 
     bench: CudnnBench
-    descriptor: int
+    # By arithmetic. Kernels take turns in a search, so none may change the one that another uses.
+    descriptor: Callable[[str], int]
     window: tuple[int, ...]
     name: str
     direction: str
@@ -57,8 +58,7 @@ class _Pass:
         return (_STRICT,) if self.bench.precision is Precision.F32 else (_DEFAULT, _TENSOR_OP)
 
     def _described(self, math: str) -> tuple[int, ...]:
-        self.bench.cudnn("cudnnSetConvolutionMathType", self.descriptor, math)
-        return self.first[0], self.second[0], self.descriptor, self.result[0]
+        return self.first[0], self.second[0], self.descriptor(math), self.result[0]
 
     def _workspace_bytes(self, choice: _Choice) -> int:
         constant = algorithm_constant(self.direction, choice.algorithm)
@@ -99,13 +99,13 @@ class _Pass:
         return found
 
     def _build(self, choice: _Choice, cleanup: ExitStack) -> Kernel:
-        bench, size = self.bench, self._workspace_bytes(choice)  # which also sets the arithmetic
+        bench, size = self.bench, self._workspace_bytes(choice)
         has_large_tiles = choice.algorithm == "winograd_nonfused"
         if has_large_tiles and self.window == (5, 5):
             check_winograd_13x13(bench.precision)
         alpha = ctypes.pointer(ctypes.c_float(_scale(bench)))
         arguments = (
-            *(alpha, *self.first, *self.second, self.descriptor),
+            *(alpha, *self.first, *self.second, self.descriptor(choice.math)),
             algorithm_constant(self.direction, choice.algorithm),
             *(bench.gpu.allocate(size, cleanup), size, ZERO, *self.fused, *self.result),
         )
@@ -129,7 +129,7 @@ def candidates(
 ) -> list[Candidate]:
     if bench.precision is Precision.INT8:
         _check_int8(layer, tensors["x"].layout)
-    descriptor = _describe(layer, bench)
+    descriptor = cache(partial(_describe, layer, bench))
     weights = bench.filter(tensors["dw" if bench.mode is Mode.BACKWARD_WEIGHTS else "w"])
     upper = bench.operand(tensors["dx" if bench.mode is Mode.BACKWARD_DATA else "x"])
     lower = bench.operand(tensors["dy" if bench.mode.is_backward else "y"])
@@ -139,7 +139,7 @@ def candidates(
     expected = layer.input_shape if layer.is_transposed else layer.output_shape
     shape = (ctypes.c_int * len(expected))()
     query = "cudnnGetConvolutionNdForwardOutputDim"
-    bench.cudnn(query, descriptor, x[0], weights[0], len(shape), shape)
+    bench.cudnn(query, descriptor(_DEFAULT), x[0], weights[0], len(shape), shape)
     if tuple(shape) != expected:
         raise Unsupported("cuDNN pads both ends alike, which gives another output size")
 
@@ -191,7 +191,7 @@ def _fused_operands(
     return (*bench.operand(addend), *bench.operand(bias), bench.activation(function))
 
 
-def _describe(layer: Convolution, bench: CudnnBench) -> int:
+def _describe(layer: Convolution, bench: CudnnBench, math: str) -> int:
     axes, descriptor = layer.axes, bench.descriptor("Convolution")
     if any(axis.span > axis.size + 2 * axis.pad for axis in axes):
         raise Unsupported("cuDNN pads both ends alike, which leaves no room for the kernel")
@@ -206,4 +206,5 @@ def _describe(layer: Convolution, bench: CudnnBench) -> int:
         "CUDNN_DATA_INT32" if bench.precision is Precision.INT8 else "CUDNN_DATA_FLOAT",
     )
     bench.cudnn("cudnnSetConvolutionGroupCount", descriptor, layer.groups)
+    bench.cudnn("cudnnSetConvolutionMathType", descriptor, math)
     return descriptor

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from layermark.backends._shared.nvidia import check_case
+from layermark.backends._shared.nvidia import CUDNN_RELEASES, check_case
 from layermark.backends.base import Backend
 from layermark.backends.cudnn_graph._bench import GraphBench
 from layermark.backends.cudnn_graph._frontend import Frontend
@@ -13,6 +13,9 @@ from layermark.devices.gpu_platforms import CUDA
 
 class CuDnnGraph(Backend):
     device_type = Gpu
+    environment = "cuda13"
+    library_names = ("cudnn",)
+    releases = CUDNN_RELEASES
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:

@@ -10,6 +10,7 @@ from layermark.devices.gpu import Gpu
 
 class CuPy(Backend):
     device_type = Gpu
+    environment = "cuda13"
     is_tuned = False
     device: Gpu
 

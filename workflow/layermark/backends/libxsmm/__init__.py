@@ -8,6 +8,7 @@ from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.libxsmm._handle import Handle
 from layermark.backends.libxsmm._library import Xsmm
 from layermark.backends.libxsmm._plan import HandlePlan
+from layermark.backends.releases import Releases
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Library
@@ -16,6 +17,9 @@ from layermark.devices.host import KEPT_HEAP, Host
 
 class Libxsmm(Backend):
     device_type = Host
+    variable_prefixes = ("LIBXSMM_",)
+    library_names = ("libxsmm",)
+    releases = Releases("libxsmm", "lib/libxsmm.so.1")
     variables = KEPT_HEAP
     has_halos = True
 

@@ -14,6 +14,9 @@ from layermark.devices.gpu_platforms import ROCM
 
 class MiOpen(Backend):
     device_type = Gpu
+    variable_prefixes = ("MIOPEN_", "ROCBLAS_", "HIPBLASLT_", "HSA_OVERRIDE_GFX_VERSION")
+    environment = "rocm"
+    library_names = ("miopen", "rocblas")
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:

@@ -4,6 +4,7 @@ from layermark.backends.base import Backend
 from layermark.backends.kernel import Candidate, Request
 from layermark.backends.onednn._candidates import candidates_of
 from layermark.backends.onednn._engine import Engine
+from layermark.backends.releases import Releases
 from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Library
@@ -12,6 +13,15 @@ from layermark.devices.host import KEPT_HEAP, Host
 
 class OneDnn(Backend):
     device_type = Host
+    variable_prefixes = ("ONEDNN_", "DNNL_")
+    library_names = ("onednn",)
+    releases = Releases(
+        "onednn",
+        "lib/libdnnl.so.3",
+        "omp*",
+        current="3.13",
+        wheels=dict.fromkeys(("3.2", "3.2.0"), "onednn-cpu-gomp==2023.2.0"),
+    )
     variables = KEPT_HEAP
 
     def __init__(self, ordinal: int = 0) -> None:

@@ -30,6 +30,7 @@ def _load() -> ModuleType:
 
 class Torch(Backend):
     device_type = Cpu
+    environment = "torch"
 
     def __init__(self, ordinal: int = 0, kind: str = "cpu") -> None:
         torch = _load()

@@ -53,7 +53,7 @@ class Card(Target):
 
     budget = Gpu.budget
     default_cache = Gpu.default_cache
-    race_rules = Gpu.race_rules
+    search_rules = Gpu.search_rules
     module_name: ClassVar[str]
     plug_in: ClassVar[str | None] = None
     cores_key: ClassVar[str]

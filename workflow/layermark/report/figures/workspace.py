@@ -32,7 +32,7 @@ _RING: Look = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "color
 
 def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     cases = grouped(
-        single_layers(result_set.rows), "results", "case", "backend", "device", "cache", "threads"
+        single_layers(result_set.rows), "results", "case", "contender", "device", "cache", "threads"
     )
     every = [own for own in cases.values() if len(distinct(timed(own), "implementation")) > 1]
     if not every:

@@ -68,7 +68,7 @@ def render_page(
         flags=Counter(flags_of(result_set.rows)),
         meanings=FLAG_MEANINGS,
         remedies=FLAG_REMEDIES,
-        unavailable=grouped(absent, "results", "backend", "reason"),
+        unavailable=grouped(absent, "results", "contender", "reason"),
         failures=[row for row in result_set.failures if row["status"] != "unavailable"],
         coverage=Coverage(result_set),
         report_items=report_items,

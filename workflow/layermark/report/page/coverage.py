@@ -12,7 +12,7 @@ class Coverage:
         def side(folder: str, backend: str) -> str:
             return f"{folder}: {backend}" if len(result_set.folders) > 1 else backend
 
-        rows = [row | {"side": side(row["results"], row["backend"])} for row in result_set.rows]
+        rows = [row | {"side": side(row["results"], row["contender"])} for row in result_set.rows]
         self.layers, self.sides = distinct(rows, "layer"), distinct(rows, "side")
         self.modes = distinct(in_mode_order(rows), "mode")
         self.cells = {

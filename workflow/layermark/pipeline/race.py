@@ -1,0 +1,95 @@
+"""Running a race: rounds in turns, until every case is decided or the time is up."""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from layermark.analysis.comparison import COMPARISON_COLUMNS
+from layermark.analysis.paired import MOST_ROUNDS
+from layermark.analysis.race import Race
+from layermark.analysis.rows import key_of
+from layermark.analysis.table import RUN_COLUMNS, run_columns, to_csv
+from layermark.config.matrix import Matrix
+from layermark.core.case import Run
+from layermark.core.errors import BadInput, Place, writing_to
+from layermark.core.schedule import Schedule
+from layermark.core.values import real
+from layermark.pipeline.direct import BenchRequest, measuring
+from layermark.store.records import write_atomically
+
+MAX_TIME = 120.0  # seconds
+parse_max_time = real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800)
+_VERDICTS = "race.csv"
+
+
+def run_race(
+    request: BenchRequest,
+    schedule: Schedule,
+    tolerance: float,
+    max_time: float,
+    tell: Callable[[str], None],
+    out: Path | None = None,
+) -> Race:
+    """The first contender is the baseline. No case takes more than `schedule.rounds`."""
+    if len(names := request.contender_names()) < 2:
+        raise BadInput("a race needs two contenders or more, as in --with onednn --with torch")
+    _check_runs(matrix := request.matrix())
+    if out:
+        _check_folder(out)
+    runs = {key_of(run_columns(run), *RUN_COLUMNS): run for run in matrix}
+    with measuring(matrix, request.libraries(matrix)) as measurement:
+        # The clock starts once the libraries are on this machine.
+        rounds, deadline = min(schedule.rounds, MOST_ROUNDS), time.monotonic() + max_time
+
+        def standings() -> Race:
+            return Race.of(measurement.results(), tolerance, names)
+
+        def undecided() -> list[Run]:
+            pairs = (pair for duel in standings().duels for pair in duel.undecided())
+            rows = (row for pair in pairs for row in pair.times or ())
+            return list(dict.fromkeys(runs[key_of(row, *RUN_COLUMNS)] for row in rows))
+
+        measurement.take(replace(schedule, rounds=rounds, deadline=deadline), tell, undecided)
+        results = replace(measurement.results(), usage=request.usage())
+        unreached = len(matrix) - len(results.rows)
+        late = (
+            f"Incomplete: the time ran out with {unreached:,} of {len(matrix):,} rows unmeasured."
+        )
+        race = Race.of(results, tolerance, names, [late] * bool(unreached))
+        if out:
+            _save(race, measurement.store.folder, out)
+    return race
+
+
+def _check_runs(matrix: Matrix) -> None:
+    if len(devices := sorted({run.options.device for run in matrix})) > 1:
+        raise BadInput(
+            f"contenders take turns on one device, and these would run on {' and '.join(devices)}. "
+            "Name one with --device, or compare devices with `layermark bench`"
+        )
+    if any(run.options.algorithm == "all" for run in matrix):
+        raise BadInput(
+            "a race takes one algorithm for each contender, not all: write, say, "
+            '--with cudnn --with "cudnn algorithm=winograd"'
+        )
+
+
+def _check_folder(out: Path) -> None:
+    """Before the race, so that no time is spent on results that could not be kept."""
+    with writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+    holds_results = any((out / name).exists() for name in ("results.csv", "cases", "stacks"))
+    if holds_results and not (out / _VERDICTS).exists():
+        raise BadInput("holds results that are not a race's; name another folder", Place(str(out)))
+
+
+def _save(race: Race, store: Path, out: Path) -> None:
+    """An ordinary results folder, with the verdicts beside it. It replaces an earlier race's."""
+    with writing_to(out):
+        write_atomically(out / _VERDICTS, to_csv(race.rows, COMPARISON_COLUMNS))
+        for name in ("cases", "stacks"):
+            shutil.rmtree(out / name, ignore_errors=True)
+        shutil.copytree(store, out, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        race.results.write(out)
