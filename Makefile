@@ -4,13 +4,14 @@ VENV ?= .venv
 # cuda13 or cuda12 where there is an NVIDIA GPU, by the newest CUDA that its driver can run.
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version: *(12|1[3-9]).*/\1/p' \
                 | sed -E 's/1[3-9]/13/; s/^/cuda/')
-INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint envs/constraints.txt
+INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check \
+          --constraint envs/constraints.txt
 PINS = pyproject.toml envs/constraints.txt
 
 .PHONY: run test test-rocm lint setup
 
 run: setup
-	$(VENV)/bin/layermark run $(ARGS)
+	@$(VENV)/bin/layermark run $(ARGS)
 
 test: $(VENV)/.test
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
@@ -31,11 +32,12 @@ setup: $(VENV)/.run$(CUDA)
 $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 	  "Layermark needs Python 3.11 or newer: name one, as in make run PYTHON=python3.12")'
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.run$(CUDA): $(PINS) | $(VENV)/bin/pip
-	$(INSTALL) --editable '.[onnx$(CUDA:%=,%)]'
-	touch $@
+	@echo "Installing Layermark$(CUDA:%= and its % libraries) into $(VENV), which takes a minute or two."
+	@$(INSTALL) --editable '.[onnx$(CUDA:%=,%)]'
+	@touch $@
 
 $(VENV)/.test: $(VENV)/.run$(CUDA)
 	$(INSTALL) --editable '.[test]'

@@ -1,9 +1,8 @@
-"""`layermark run` in a fork of a process that has imported Snakemake and matplotlib already.
+"""`layermark` in a fork of a process that has imported it, Snakemake and matplotlib already.
 
 Those imports are half of a small study's time. The tests of installs and of Slurm start afresh.
 """
 
-import atexit
 import multiprocessing
 import os
 import runpy
@@ -12,12 +11,7 @@ import sys
 from tempfile import NamedTemporaryFile
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        *("pytest", "snakemake.cli", "numpy", "typer", "rich.table", "jinja2", "matplotlib.figure"),
-        *(f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf", "svg")),
-    ]
-)
+_CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
 def _main(arguments, folder, environment, files):
@@ -30,10 +24,7 @@ def _main(arguments, folder, environment, files):
         os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), stream)
     sys.path[:0] = environment["PYTHONPATH"].split(os.pathsep)
     sys.argv[1:], sys.dont_write_bytecode = arguments, False
-    try:
-        runpy.run_module("layermark", run_name="__main__")
-    finally:
-        atexit._run_exitfuncs()
+    runpy.run_module("layermark", run_name="__main__")
 
 
 class Forked:

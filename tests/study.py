@@ -13,7 +13,9 @@ import yaml
 from tests.forked import Forked
 
 CHECKOUT = Path(__file__).parents[1]
+_PLANTED = CHECKOUT / "tests/workflow/planted"  # which changes only the workers
 _LAYERMARK = (sys.executable, "-m", "layermark")
+_READ_AT_START = ("PYTHON", "LC_", "LANG", "LD_PRELOAD")
 
 
 class StudyFolder:
@@ -23,7 +25,7 @@ class StudyFolder:
         self.environment = dict(os.environ)
         self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # a study starts many interpreters
         self.command = list(_LAYERMARK)
-        self.add_variables(PYTHONPATH=f"{CHECKOUT}/tests/workflow/planted:{CHECKOUT}/workflow")
+        self.add_variables(PYTHONPATH=f"{_PLANTED}:{CHECKOUT}/workflow")
         self.plant({})
 
     def add_variables(self, **variables):
@@ -48,8 +50,17 @@ class StudyFolder:
     def plant(self, faults):
         (self.folder / "faults.json").write_text(json.dumps(faults))
 
-    def start(self, *arguments):
-        if (*self.command, *arguments[:1]) == (*_LAYERMARK, "run"):
+    def _can_fork(self):
+        """Not with a variable or a `sitecustomize` that counts only as a process starts."""
+        changed = {name for name, _ in self.environment.items() - os.environ.items()}
+        at_start = any(name.startswith(_READ_AT_START) for name in changed - {"PYTHONPATH"})
+        folders = map(Path, self.environment.get("PYTHONPATH", "").split(os.pathsep))
+        hooks = {folder for folder in folders if (folder / "sitecustomize.py").exists()}
+        return tuple(self.command) == _LAYERMARK and not at_start and hooks == {_PLANTED}
+
+    def start(self, *arguments, with_pipes=True):
+        """A fork has no pipes to read while it runs. `run` is forked wherever it can be."""
+        if self._can_fork() and (arguments[:1] == ("run",) or not with_pipes):
             return Forked(list(map(str, arguments)), self.folder, self.environment)
         return subprocess.Popen(
             [*self.command, *map(str, arguments)],
@@ -64,7 +75,7 @@ class StudyFolder:
     def layermark(self, *arguments, status=0):
         """Standard output and standard error."""
         (self.folder / "events.jsonl").unlink(missing_ok=True)
-        process = self.start(*arguments)
+        process = self.start(*arguments, with_pipes=False)
         output, errors = process.communicate(timeout=280)
         assert process.returncode == status, output + errors
         assert "Traceback" not in errors or "planted" in errors, errors

@@ -1,11 +1,15 @@
 """The commands, each in a process of its own."""
 
 import json
+import re
 import shlex
 
 import pytest
 import yaml
 
+from layermark.cli import doctor
+from layermark.core.errors import Unavailable
+from layermark.devices.gpu_platforms import CUDA, ROCM
 from layermark.layers import KINDS
 from tests.study import CHECKOUT, rows_of
 
@@ -88,9 +92,29 @@ def test_init_writes_a_config_and_never_replaces_one(study):
     shipped = yaml.safe_load((CHECKOUT / "config/config.yaml").read_text())
     del shipped["figures"]  # of results that only a clone has
     assert yaml.safe_load(path.read_text()) == shipped
+    settings = "\n".join(line for line in path.read_text().splitlines() if "# - {" not in line)
+    assert re.findall(r"[\w/]+\.(?:md|yaml|py)\b", settings) == []  # it cites no other file
     path.write_text("mine")
     study.layermark("init", "new", status=2)
     assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize("card", [None, "cudnn", "miopen"])
+def test_doctor_advises_on_a_vendors_libraries_only_where_it_has_a_card(card, monkeypatch, capsys):
+    advice = {"cudnn": CUDA.advice, "miopen": ROCM.advice}
+
+    def probe(contender, kind):
+        if kind == "gpu":
+            raise Unavailable(f"no CuPy. {advice.get(contender.name, '. '.join(advice.values()))}")
+        return {"device": {"name": "a CPU"}, "libraries": {}}
+
+    monkeypatch.setattr(doctor, "probe", probe)
+    monkeypatch.setattr(doctor, "gpu_backend", lambda: card)
+    doctor.doctor()
+    output = capsys.readouterr().out
+    assert [name for name, text in advice.items() if text in output] == [card] * bool(card)
+    assert output.rindex("ready on") < output.index("unavailable")
+    assert ("No GPU is listed" in output) == (not card)
 
 
 WITH_ONE_EXAMPLE_OF_EACH_LAYER = """
@@ -111,6 +135,7 @@ def test_doctor_says_what_does_not_work_survives_a_crash_and_saves_its_findings(
     study.command[1:] = ["-c", WITH_ONE_EXAMPLE_OF_EACH_LAYER]
     study.plant({"1000": "crashed"})
     output, _ = study.layermark("doctor", "--full", status=1)
+    assert output.startswith("numpy: ready on")
     assert "onednn: unavailable. absent.so" in output
     rows = rows_of((study.folder / "results/doctor/conformance.csv").read_text())
     assert {row["layer"] for row in rows if row["status"] == "ok"} == {*KINDS, "network"}

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -10,7 +11,8 @@ def test_every_task_has_ended_when_it_returns(tmp_path):
     def leave(number):
         (tmp_path / str(number)).write_text(str(os.getpid()))
 
-    run_in_forks(partial(leave, number) for number in range(7))
+    with ThreadPoolExecutor() as pool:  # as under Snakemake
+        pool.submit(run_in_forks, (partial(leave, number) for number in range(7))).result()
     assert len({path.read_text() for path in tmp_path.iterdir()}) == 7
 
 

@@ -73,7 +73,8 @@ def test_a_named_config_that_snakemake_cannot_read_is_refused_with_the_cause(
 ):
     if content is not None:
         (study.folder / "other.yaml").write_bytes(content)
-    assert message in study.run("-c1", "--configfile", "other.yaml", "--config", "a=1", status=2)
+    arguments = ("-c1", "--configfile", "other.yaml", "--config", "rounds=1")
+    assert message in study.run(*arguments, status=2)
 
 
 def test_a_config_that_is_not_yaml_is_refused_with_its_line(study):

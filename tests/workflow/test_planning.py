@@ -1,5 +1,6 @@
 """Jobs, their requests and their environments, as they are planned without a device."""
 
+import os
 import re
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 from layermark.backends import NAMES
 from layermark.config.keys import load_config
 from layermark.core.errors import BadInput
-from layermark.pipeline import DEFAULT_CONFIG
+from layermark.pipeline import DEFAULT_CONFIG, allocation
 from layermark.pipeline.environments import environment_of
 from layermark.pipeline.jobs import Jobs
 from layermark.pipeline.site import Site
@@ -41,17 +42,55 @@ def test_a_large_sweep_fills_many_gpus_and_a_new_case_disturbs_one_job(plan):
         assert len(before.keys() - plan(channels).shards.keys()) == 1
 
 
+def only_job(study):
+    (name,) = study.shards
+    return Jobs(study), SimpleNamespace(shard=name)
+
+
 def test_requests_follow_from_the_cases(plan):
     def requests(*channels, **keys):
-        study = plan(*channels, **keys)
-        (name,) = study.shards
-        jobs, job = Jobs(study), SimpleNamespace(shard=name)
-        return jobs.runtime(job, 1), jobs.mem_mb(job)
+        jobs, job = only_job(plan(*channels, **keys))
+        return jobs.runtime(job, 1), jobs.mem_mb(job, 1)
 
     minutes, megabytes = requests([2])
     many_minutes, same_megabytes = requests(range(2, 60), rounds=20)
     assert (many_minutes > minutes, same_megabytes) == (True, megabytes)
     assert requests([2**30])[1] > megabytes + 2 * 4 * 2**30 / 1e6  # x and y
+    hot, cold = (requests(range(2, 60), backends="numpy", cache=c)[0] for c in ("hot", "cold"))
+    assert cold > hot
+
+
+def test_a_retry_asks_for_more_time_and_more_memory(plan):
+    jobs, job = only_job(plan())
+    assert jobs.runtime(job, 2) > jobs.runtime(job, 1)
+    assert jobs.mem_mb(job, 2) > jobs.mem_mb(job, 1)
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"),
+    [
+        ("cpu", (0, "", "--exclusive")),
+        ("gpu", (1, "", "")),
+        ("xpu", (1, "", "")),
+        ("npu", (0, "npu:1", "")),
+    ],
+)
+def test_a_job_asks_for_its_kind_of_device(plan, device, expected):
+    jobs, job = only_job(plan(backends="torch", device=device))
+    assert (jobs.gpu(job), jobs.gres(job), jobs.slurm_extra(job)) == expected
+
+
+def test_a_bound_job_takes_its_allocation_and_never_another_jobs_cpus(monkeypatch):
+    monkeypatch.setattr(allocation, "_reachable_cpus", lambda: {0, 1, 2, 3})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+    monkeypatch.delenv("SLURM_STEP_ID", raising=False)
+    assert allocation.unbinding_prefix() == ""
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert allocation.unbinding_prefix() == "taskset --cpu-list 0,1,2,3 "
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
+    with pytest.raises(BadInput, match="2 CPUs of a shared node, and bound it to 1"):
+        allocation.unbinding_prefix()
 
 
 def test_a_numbered_card_is_refused_on_a_cluster(plan):

@@ -49,4 +49,4 @@ rule counters:
         STUDY.state / "logs/counters.log",
     run:
         if problem := plainly(COUNTERS.tabulate, input.receipts):
-            raise WorkflowError(problem)
+            fail(problem)

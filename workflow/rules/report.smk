@@ -52,4 +52,4 @@ rule check:
         STUDY.state / "logs/check.log",
     run:
         if plainly(STUDY.has_failures):
-            raise WorkflowError("Some cases failed: see the summary at the end.")
+            raise WorkflowError(console.EXPLAINED)

@@ -1,6 +1,7 @@
 """layermark doctor"""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -14,11 +15,13 @@ from layermark.backends import NAMES, backend_type
 from layermark.cli._terminal import print_table, tell
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place, Unavailable
+from layermark.devices.gpu_platforms import CUDA, ROCM
 from layermark.measure.process import probe
-from layermark.measure.selection import automatic_backend
+from layermark.measure.selection import automatic_backend, gpu_backend
 from layermark.pipeline.conformance import check_conformance
 from layermark.store.records import write_atomically
 
+_PLATFORMS = {"cudnn": CUDA, "miopen": ROCM}
 _FINDINGS = (
     *("case", "layer", "params", "mode", "backend", "precision", "layout", "status", "reason"),
     *("implementation", "workspace_bytes", "error_ratio", "repro"),
@@ -27,29 +30,18 @@ _FINDINGS = (
 
 def doctor(
     full: Annotated[bool, typer.Option("--full", help="Also verify every layer.")] = False,
-    out: Annotated[Path, typer.Option(help="Where --full saves its findings.")] = Path(
-        "results/doctor"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where --full saves its findings.")
+    ] = Path("results/doctor"),
     minutes: Annotated[
-        int, typer.Option(min=1, max=1440, help="The most that --full may take.")
+        int, typer.Option(metavar="N", min=1, max=1440, help="The longest that --full may take.")
     ] = 5,
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="As --full, with each precision in each layout.")
     ] = False,
 ) -> None:
     """Say which backends work on this machine, and why the others do not."""
-    probe_once, working = cache(probe), []
-    for name in NAMES:
-        try:
-            stack = probe_once(Contender(name), backend_type(name).device_type.kind)
-        except Unavailable as error:
-            print(f"{name}: unavailable. {error}")
-            continue
-        working.append(name)
-        print(f"{name}: ready on {describe_stack(stack)}")
-        for path in filter(None, (library["path"] for library in stack["libraries"].values())):
-            print(f"    {path}")
-    print(f"auto means {automatic_backend(probe_once, None)}")
+    working = _show_backends()
     if not (full or exhaustive):
         return
     try:
@@ -64,6 +56,40 @@ def doctor(
     print("", *failure_lines(results.failures), sep="\n")
     print(f"Cases: {tally(row['status'] for row in results.rows)}. Saved in {out}")
     raise typer.Exit(1 if results.failures else 0)
+
+
+def _show_backends() -> list[str]:
+    """Prints those that work and then the others, and returns the former."""
+    probe_once, working, reasons = cache(probe), [], {}
+    for name in NAMES:
+        try:
+            stack = probe_once(Contender(name), backend_type(name).device_type.kind)
+        except Unavailable as error:
+            reasons[name] = str(error)
+            continue
+        working.append(name)
+        print(f"{name}: ready on {describe_stack(stack)}")
+        for path in filter(None, (library["path"] for library in stack["libraries"].values())):
+            print(f"    {path}")
+    print(f"auto means {automatic_backend(probe_once, None)}", flush=True)
+    if reasons:
+        print("", *_unavailable_lines(reasons, working), sep="\n")
+    return working
+
+
+def _unavailable_lines(reasons: dict[str, str], working: list[str]) -> Iterator[str]:
+    """Nobody is told to install the libraries of a GPU that the machine does not have."""
+    on_gpu = {name for name in NAMES if backend_type(name).device_type.kind == "gpu"}
+    card = gpu_backend()
+    idle = [] if card or on_gpu & {*working} else [name for name in reasons if name in on_gpu]
+    useless = [each.advice for name, each in _PLATFORMS.items() if name not in (card, *working)]
+    for name, reason in reasons.items():
+        for advice in useless:
+            reason = reason.replace(f". {advice}", "")
+        if name not in idle:
+            yield f"{name}: unavailable. {reason}"
+    if idle:
+        yield f"{', '.join(idle)}: unavailable. No GPU is listed by nvidia-smi or by AMD's driver."
 
 
 def _show_support(results: Results, backends: list[str]) -> None:

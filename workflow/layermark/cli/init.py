@@ -8,6 +8,8 @@ import typer
 from layermark.core.errors import BadInput, Place, writing_to
 from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
 
+_CLONE_ONLY = " config/README.md describes all the keys."
+
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The study's folder.")] = Path(),
@@ -18,6 +20,7 @@ def init(
         raise BadInput("exists already, and was left as it is", Place(str(path)))
     # Those figures are of the results that come with a clone.
     text, _, _ = (BUNDLE / DEFAULT_CONFIG).read_text(encoding="utf-8").partition("\nfigures:")
+    text = text.replace(_CLONE_ONLY, "")
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

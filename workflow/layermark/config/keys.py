@@ -13,13 +13,12 @@ from layermark.backends import NAMES, backend_type
 from layermark.config.axes import PARSERS, Axes
 from layermark.config.entries import axes_in, read_entries, with_plain_spellings
 from layermark.config.matrix import Entry
-from layermark.config.yaml_nodes import Node, refuse_unknown
+from layermark.config.yaml_nodes import MOST_CONFIG_BYTES, Node, refuse_unknown
 from layermark.core.errors import BadInput, Place
 from layermark.core.schedule import Schedule
 from layermark.core.values import Parser, real, shorten, switch, whole
 from layermark.workloads.text import read_utf8
 
-_MOST_BYTES = 2 << 20
 _MODULE = "the module's config"
 
 
@@ -95,8 +94,17 @@ def merged_keys(
     return {key: node for source in sources for key, node in source.items()}
 
 
+def as_typed(parsed: Mapping[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
+    """Snakemake reads `--config label=3.10` as the number 3.1. This puts the user's text back."""
+    typed = {key: text for key, _, text in (each.partition("=") for each in arguments)}
+    return {
+        key: typed[key].strip("'\"") if key in typed and isinstance(value, int | float) else value
+        for key, value in parsed.items()
+    }
+
+
 def read_keys(path: Path) -> dict[str, Node]:
-    return _top_level(Node.parse(read_utf8(path, _MOST_BYTES), str(path)))
+    return _top_level(Node.parse(read_utf8(path, MOST_CONFIG_BYTES), str(path)))
 
 
 def _top_level(root: Node) -> dict[str, Node]:

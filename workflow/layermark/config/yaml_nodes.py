@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self, TypeVar
 
 import yaml
@@ -10,6 +11,8 @@ from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import Parser, parse_key, shorten, suggestion
 
 T = TypeVar("T")
+
+MOST_CONFIG_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Node:
         text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         try:
             documents = list(yaml.compose_all(text, yaml.BaseLoader))
+            for document in documents:
+                _expanded_size(document, {}, place)
         except yaml.MarkedYAMLError as error:
             raise _syntax_error(error, source) from None
         except (yaml.YAMLError, RecursionError) as error:
@@ -56,9 +61,9 @@ class Node:
             raise BadInput(f"{self.key} is an empty list", self.place)
         return [type(self)(item, self._place_of(item), self.key) for item in self.raw.value]
 
-    def mapping(self, depth: int = 0, *, keeps_case: bool = False) -> dict[str, Self]:
+    def mapping(self, *, keeps_case: bool = False) -> dict[str, Self]:
         """Keys in lower case unless `keeps_case`, with `<<` merged in."""
-        if not isinstance(self.raw, yaml.MappingNode) or depth > 8:
+        if not isinstance(self.raw, yaml.MappingNode):
             raise BadInput(f"{self.key} must be made of `key: value` pairs", self.place)
         own: dict[str, Self] = {}
         for raw_key, raw_value in self.raw.value:
@@ -69,7 +74,7 @@ class Node:
                 raise BadInput(f"{shorten(key)} is given twice", place)
             own[key] = type(self)(raw_value, place, key)
         for base in own.pop("<<").items() if "<<" in own else ():
-            own = base.mapping(depth + 1, keeps_case=keeps_case) | own
+            own = base.mapping(keeps_case=keeps_case) | own
         return own
 
     def _place_of(self, raw: yaml.Node) -> Place:
@@ -81,6 +86,24 @@ def refuse_unknown(nodes: Mapping[str, Node], holder: str, valid: Sequence[str])
         if key not in valid:
             hint = "put a space after the colon" if ":" in key else suggestion(key, valid)
             raise BadInput(f"{holder} has no key {shorten(key)}; {hint}", node.place)
+
+
+def _expanded_size(node: yaml.Node, sizes: dict[yaml.Node, int | None], place: Place) -> int:
+    """About its length with every alias written out. Refuses it if a file could not be so long."""
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    place = Place(place.source, place.line and node.start_mark.line + 1)
+    if node not in sizes:
+        sizes[node], total = None, 2
+        for part in chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value:
+            total += _expanded_size(part, sizes, place)
+        sizes[node] = total
+    if (size := sizes[node]) is None:
+        raise BadInput("an alias stands inside the value that it names", place)
+    if size > MOST_CONFIG_BYTES:
+        limit = f"the limit of {MOST_CONFIG_BYTES >> 20} MiB"
+        raise BadInput(f"with its aliases written out, this is past {limit}", place)
+    return size
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, source: str) -> BadInput:

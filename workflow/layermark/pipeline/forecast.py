@@ -32,6 +32,7 @@ _PACES = {
 _HANDLING_BYTES = 3e8  # a second: making inputs, and reading and hashing outputs
 _CALLS = 3  # of a slow kernel in a round
 _RACED_CALLS = 12
+_EVICTION_SECONDS = 0.2  # before each cold call: a two-socket server reads 1 to 2 GB
 _ALL_ALGORITHMS = 6  # rows that `algorithm: all` typically stands for
 
 
@@ -59,7 +60,10 @@ def _run_seconds(run: Run, rounds: int, moved: int) -> float:
 
 
 def job_seconds(runs: Sequence[Run], rounds: int) -> float:
-    return _job_seconds(runs, rounds, _needs(runs))
+    """For a scheduler, whose node may be a large one that takes long to empty its caches."""
+    cold = sum(_kind(run) == "cpu" and run.options.cache == "cold" for run in runs)
+    evictions = cold * (rounds * _CALLS + _RACED_CALLS)
+    return _job_seconds(runs, rounds, _needs(runs)) + evictions * _EVICTION_SECONDS
 
 
 def _job_seconds(runs: Sequence[Run], rounds: int, needs: Sequence[tuple[int, int]]) -> float:

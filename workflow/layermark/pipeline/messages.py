@@ -1,7 +1,8 @@
-"""What the workflow says last: after a run, and after a dry run."""
+"""What the workflow says before a run, after it, and after a dry run."""
 
+import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from layermark.analysis.folder import Results
 from layermark.analysis.result_set import ResultSet
@@ -16,6 +17,11 @@ _UNFINISHED = (
     "The table is not up to date. What was measured is kept: to go on from there, "
     "run again, without --forceall or -R."
 )
+
+
+def print_start(study: Study, logs: Sequence[str]) -> None:
+    where = "".join(f" Snakemake's log is {os.path.relpath(log)}" for log in logs[:1])
+    print(f"Cases: {len(study.matrix)}, for {study.folder}.{where}", file=sys.stderr)
 
 
 def print_summary(study: Study) -> None:
