@@ -36,7 +36,7 @@ LAYERS = Path(__file__).parent / "shapes/options.txt"
 MOST_SLOWDOWN = 3
 _PRECISIONS = (Precision.F32, Precision.BF16, Precision.INT8)
 _LEAST_TURNS, _MOST_TURNS = 3, 10
-_SLOW_CALL_US = 20_000  # a disturbance cannot explain a call of this length, so it is not repeated
+_SLOW_CALL_US = 20_000  # a disturbance cannot explain a call of this length
 
 
 class Row(NamedTuple):
@@ -83,8 +83,8 @@ def compare(case: Case, backends: Sequence[Backend]) -> Row | None:
         for turn in range(1, _MOST_TURNS + 1):
             turns.append((_cpu_us(ours.run), _cpu_us(theirs.run)))
             row = Row(case, ours.implementation, *map(min, zip(*turns, strict=True)))
-            is_clear = row.slowdown < MOST_SLOWDOWN / 2 or row.ours_us > _SLOW_CALL_US
-            if turn >= _LEAST_TURNS and is_clear:
+            is_clear = turn >= _LEAST_TURNS and row.slowdown < MOST_SLOWDOWN / 2
+            if is_clear or (turn > 1 and row.ours_us > _SLOW_CALL_US):
                 break
         return row
 

@@ -12,6 +12,7 @@ from tests.headers import compile_errors
 from tests.in_process import measure
 
 CONVOLUTION = "convolution n=2 c=32 h=14 w=14 num_output=32 kernel_size=3 pad=1"
+HEADERS = ["dnnl.h", "oneapi/dnnl/dnnl_graph.h"]
 PASSES = ["forward", "backward_data", "backward_weights"]
 
 
@@ -22,8 +23,8 @@ def headers_of(wheel):
     return next(file for file in files(wheel) if file.match("include/dnnl.h")).locate().parent
 
 
-def test_the_table_agrees_with_the_later_header_that_pytorch_ships():
-    assert compile_errors(DNNL, ["dnnl.h"], [headers_of("torch")]) == ""
+def test_the_table_agrees_with_the_current_header(current_onednn):
+    assert compile_errors(DNNL, HEADERS, [current_onednn / "include"]) == ""
 
 
 def test_but_for_what_came_later_the_table_agrees_with_the_oldest_header():
@@ -38,7 +39,7 @@ def test_but_for_what_came_later_the_table_agrees_with_the_oldest_header():
             for enum, members in DNNL.enums.items()
         },
     )
-    assert compile_errors(old, ["dnnl.h"], [headers_of("onednn-devel-cpu-gomp")]) == ""
+    assert compile_errors(old, HEADERS, [headers_of("onednn-devel-cpu-gomp")]) == ""
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc", "any"])

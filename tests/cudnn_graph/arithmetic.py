@@ -121,12 +121,18 @@ def _attention(node, given, _):
     q, scale = given["Q"], _number(node["attn_scale_value"])
     # The frontend may describe the keys as transposed, which leaves their memory as it is.
     k, v = (a.swapaxes(2, 3) if a.strides[3] > a.strides[2] else a for a in map(given.get, "KV"))
-    batch, kv_heads, length, size = k.shape
+    batch, kv_heads, length, _ = k.shape
     k, v = (each.repeat(q.shape[1] // kv_heads, axis=1) for each in (k, v))
-    scores = scale * q @ k.swapaxes(2, 3)
+    scores = scale * q @ k.swapaxes(2, 3) + given.get("Bias", 0)
+    diagonal = {"TOP_LEFT": 0, "BOTTOM_RIGHT": length - q.shape[2]}[node["diagonal_alignment"]]
     if node["right_bound"] is not None:
-        assert node["diagonal_alignment"] == "TOP_LEFT"
-        scores = np.where(np.tri(q.shape[2], length, node["right_bound"]), scores, -np.inf)
+        scores = np.where(
+            np.tri(q.shape[2], length, diagonal + node["right_bound"]), scores, -np.inf
+        )
+    if node["left_bound"] is not None:
+        scores = np.where(
+            np.tri(q.shape[2], length, diagonal - node["left_bound"]), -np.inf, scores
+        )
     stats = given.get("Stats", logsumexp(scores, axis=3, keepdims=True))
     shares = np.exp(scores - stats)
     if "dO" not in given:
@@ -134,7 +140,7 @@ def _attention(node, given, _):
     dy = given["dO"]
     by_score = scale * shares * (dy @ v.swapaxes(2, 3) - (dy * given["O"]).sum(3, keepdims=True))
     dk, dv = (
-        each.reshape(batch, kv_heads, -1, length, size).sum(axis=2)
+        each.reshape(batch, kv_heads, -1, *each.shape[2:]).sum(axis=2)
         for each in (by_score.swapaxes(2, 3) @ q, shares.swapaxes(2, 3) @ dy)
     )
     return {"dQ": by_score @ k, "dK": dk, "dV": dv}

@@ -224,12 +224,22 @@ def test_a_planted_mistake_comes_out_wrong(doubled, monkeypatch, layer, mistake)
     assert measure(doubled, layer, **case).status is Status.WRONG
 
 
-@pytest.mark.parametrize("mistake", [{"use_causal_mask": False}, {"attn_scale": 1.0}])
-def test_a_planted_mistake_in_attention_comes_out_wrong(doubled, monkeypatch, mistake):
+@pytest.mark.parametrize(
+    ("keys", "mistake"),
+    [
+        ("causal=true", {"diagonal_band_right_bound": None}),
+        ("causal=true", {"attn_scale": 1.0}),
+        ("causal=true window=4", {"diagonal_band_left_bound": 5}),
+        (
+            "causal=bottom_right kv_length=12",
+            {"diagonal_alignment": Member("diagonal_alignment", "TOP_LEFT")},
+        ),
+        ("mask=true", {"bias": None}),
+    ],
+)
+def test_a_planted_mistake_in_attention_comes_out_wrong(doubled, monkeypatch, keys, mistake):
     monkeypatch.setattr(*setting(attention, **mistake))
-    assert (
-        measure(doubled, "attention n=2 h=9 w=16 causal=true", "forward", "f16").status == "wrong"
-    )
+    assert measure(doubled, f"attention n=2 h=9 w=16 {keys}", "forward", "f16").status == "wrong"
 
 
 @pytest.mark.parametrize("layer", ["attention n=2 h=9 w=16", "layernorm n=3 c=16"])

@@ -230,7 +230,14 @@ def cross_entropy(layer, t, training):
 
 def attention(layer, t, training):
     qkv = t["x"], t["k"], t["v"]
-    return F.scaled_dot_product_attention(*qkv, is_causal=layer.causal, enable_gqa=True)
+    if layer.causal != "bottom_right" and not (layer.window or layer.mask):
+        return F.scaled_dot_product_attention(*qkv, is_causal=layer.causal, enable_gqa=True)
+    diagonal = layer.kv_length - layer.query_length if layer.causal == "bottom_right" else 0
+    is_seen = torch.ones(layer.query_length, layer.kv_length, dtype=torch.bool)
+    is_seen = is_seen.tril(diagonal) if layer.causal else is_seen
+    is_seen = is_seen.triu(diagonal - layer.window + 1) if layer.window else is_seen
+    mask = t["mask"].detach().masked_fill(~is_seen, -torch.inf) if layer.mask else is_seen
+    return F.scaled_dot_product_attention(*qkv, mask, enable_gqa=True)
 
 
 @pytest.mark.parametrize(

@@ -184,6 +184,10 @@ class Layer(ABC):
         check_sizes(layer.input_shape, layer.output_shape)
         return layer
 
+    def warnings(self) -> list[str]:
+        """What to tell a user whose keys are valid, but probably not what was meant."""
+        return []
+
     def settled(self) -> Self:
         """The one spelling of this layer, so that equal layers are equal. Refuses nonsense."""
         return self

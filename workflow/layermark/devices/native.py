@@ -21,6 +21,7 @@ OUT = object()  # stands for an argument that the function fills in; the call re
 SCALARS: dict[str, Any] = {
     "void": None,
     "bool": ctypes.c_bool,
+    "uint8_t": ctypes.c_uint8,
     "int": ctypes.c_int,
     "unsigned": ctypes.c_uint,
     "int64_t": ctypes.c_int64,

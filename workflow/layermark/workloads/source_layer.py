@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from layermark.core.axes import Layout, Mode, Precision
-from layermark.core.errors import BadInput, BadKey, Place
+from layermark.core.errors import BadInput, BadKey, Place, warn
 from layermark.core.layer import Layer, shorthand
 from layermark.core.values import parse_key, switch
 
@@ -66,6 +66,8 @@ def make_source_layer(
         raise BadInput(error.problem, at_key or place) from None
     except BadInput as error:
         raise BadInput(error.problem, place) from None
+    for message in layer.warnings():
+        warn(message, place)
     name = keys.get("name") or kind.kind
     states_batch = "n" in keys or kind.dimensions().get("n") in keys
     return SourceLayer(name, layer, source, states_batch=states_batch, propagation=propagation)

@@ -5,7 +5,7 @@ import numpy as np
 from ._machine import machine
 
 _KERNEL_US = 15
-_BINARY = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "mod")
+_BINARY = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "mod", "floordiv")
 _OPERATORS = (
     *_BINARY,
     *(f"r{name}" for name in _BINARY),

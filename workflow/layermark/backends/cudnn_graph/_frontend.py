@@ -76,7 +76,7 @@ class Frontend:
         def argument(given: Any) -> Any:
             if isinstance(given, Member):
                 return getattr(getattr(self.cudnn._compiled_module, given.enum), given.name)
-            return given
+            return made[given] if isinstance(given, View) else given
 
         for view in graph.inputs:
             made[view] = described(lowered.tensor(view.shape, view.strides), view)

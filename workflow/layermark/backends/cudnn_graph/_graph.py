@@ -92,7 +92,10 @@ class Graph(NamedTuple):
 
     @property
     def inputs(self) -> list[View]:
-        return self._operands(View)
+        named = (
+            v for each in self.operations for v in each.settings.values() if isinstance(v, View)
+        )
+        return list(dict.fromkeys([*self._operands(View), *named]))
 
     @property
     def scalars(self) -> list[float]:

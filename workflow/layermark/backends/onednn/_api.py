@@ -20,6 +20,18 @@ class Argument(ctypes.Structure):
     _fields_ = (("arg", ctypes.c_int), ("memory", ctypes.c_void_p))
 
 
+class LogicalTensor(ctypes.Structure):
+    _fields_ = (
+        ("id", ctypes.c_size_t),
+        ("ndims", ctypes.c_int),
+        ("dims", ctypes.c_int64 * 12),
+        ("data_type", ctypes.c_int),
+        ("property", ctypes.c_int),
+        ("layout_type", ctypes.c_int),
+        ("layout", ctypes.c_int64 * 12),
+    )
+
+
 _MEMORY = "dnnl_memory_desc_t"
 _TWO, _THREE, _FOUR = (", ".join([_MEMORY] * count) for count in (2, 3, 4))
 _PASS, _KIND = "dnnl_prop_kind_t", "dnnl_alg_kind_t"
@@ -62,6 +74,7 @@ _PRIMITIVES = {
 
 # The version that brought what 3.2 lacks. A function is looked up only when it is called.
 SINCE = {"dnnl_group_normalization": (3, 3), "dnnl_rms_norm": (3, 9)}
+SINCE |= dict.fromkeys(("get_scratchpad_logical_tensor", "execute_v2"), (3, 13))
 
 _CREATORS = "".join(
     f"""dnnl_status_t dnnl_{name}_primitive_desc_create(
@@ -78,8 +91,42 @@ _DESTROYERS = "".join(
         "post_ops",
         "primitive_desc",
         "primitive",
+        *("graph_op", "graph_graph", "graph_partition", "graph_compiled_partition", "graph_tensor"),
     )
 )
+
+_LOGICAL, _COMPILED = "dnnl_graph_logical_tensor_t *", "dnnl_graph_compiled_partition_t"
+_GRAPH_API = f"""
+    dnnl_status_t dnnl_graph_logical_tensor_init_with_dims({_LOGICAL}, size_t, dnnl_data_type_t,
+        int, int64_t *, dnnl_graph_layout_type_t, dnnl_graph_tensor_property_t);
+    dnnl_status_t dnnl_graph_logical_tensor_get_mem_size({_LOGICAL}, size_t *);
+    dnnl_status_t dnnl_graph_tensor_create(
+        dnnl_graph_tensor_t *, {_LOGICAL}, dnnl_engine_t, void *);
+    dnnl_status_t dnnl_graph_op_create(dnnl_graph_op_t *, size_t, dnnl_graph_op_kind_t, char *);
+    dnnl_status_t dnnl_graph_op_add_input(dnnl_graph_op_t, {_LOGICAL});
+    dnnl_status_t dnnl_graph_op_add_output(dnnl_graph_op_t, {_LOGICAL});
+    dnnl_status_t dnnl_graph_op_set_attr_bool(
+        dnnl_graph_op_t, dnnl_graph_op_attr_t, uint8_t *, size_t);
+    dnnl_status_t dnnl_graph_op_set_attr_s64(
+        dnnl_graph_op_t, dnnl_graph_op_attr_t, int64_t *, size_t);
+    dnnl_status_t dnnl_graph_graph_create_with_fpmath_mode(
+        dnnl_graph_graph_t *, dnnl_engine_kind_t, dnnl_fpmath_mode_t);
+    dnnl_status_t dnnl_graph_add_op(dnnl_graph_graph_t, dnnl_graph_op_t);
+    dnnl_status_t dnnl_graph_graph_finalize(dnnl_graph_graph_t);
+    dnnl_status_t dnnl_graph_graph_filter(dnnl_graph_graph_t, dnnl_graph_partition_policy_t);
+    dnnl_status_t dnnl_graph_graph_get_partition_num(dnnl_graph_graph_t, size_t *);
+    dnnl_status_t dnnl_graph_graph_get_partitions(
+        dnnl_graph_graph_t, size_t, dnnl_graph_partition_t *);
+    dnnl_status_t dnnl_graph_partition_is_supported(dnnl_graph_partition_t, uint8_t *);
+    dnnl_status_t dnnl_graph_partition_compile(dnnl_graph_partition_t, {_COMPILED},
+        size_t, {_LOGICAL} *, size_t, {_LOGICAL} *, dnnl_engine_t);
+    dnnl_status_t dnnl_graph_set_compiled_partition_cache_capacity(int);
+    dnnl_status_t dnnl_graph_compiled_partition_create({_COMPILED} *, dnnl_graph_partition_t);
+    dnnl_status_t dnnl_graph_compiled_partition_get_scratchpad_logical_tensor(
+        {_COMPILED}, {_LOGICAL});
+    dnnl_status_t dnnl_graph_compiled_partition_execute_v2({_COMPILED}, dnnl_stream_t,
+        size_t, dnnl_graph_tensor_t *, size_t, dnnl_graph_tensor_t *, dnnl_graph_tensor_t);
+"""
 
 DNNL = Api(
     declarations=f"""
@@ -121,6 +168,7 @@ DNNL = Api(
     {_MEMORY} dnnl_primitive_desc_query_md(dnnl_primitive_desc_t, dnnl_query_t, int);
     dnnl_status_t dnnl_primitive_create(dnnl_primitive_t *, dnnl_primitive_desc_t);
     dnnl_status_t dnnl_primitive_execute(dnnl_primitive_t, dnnl_stream_t, int, dnnl_exec_arg_t *);
+    {_GRAPH_API}
     {_DESTROYERS}
     """,
     status="dnnl_status_t",
@@ -151,6 +199,7 @@ DNNL = Api(
             "dnnl_abcde": 6,
             "dnnl_abcdef": 7,
             "dnnl_acb": 15,
+            "dnnl_abdc": 20,
             "dnnl_nchw": 5,
             "dnnl_nhwc": 22,
             "dnnl_nChw16c": 78,
@@ -222,8 +271,25 @@ DNNL = Api(
             "dnnl_softmax_accurate": 0x30000,
             "dnnl_softmax_log": 0x30001,
         },
+        "dnnl_graph_layout_type_t": {"dnnl_graph_layout_type_strided": 2},
+        "dnnl_graph_tensor_property_t": {"dnnl_graph_tensor_property_variable": 1},
+        "dnnl_graph_partition_policy_t": {"dnnl_graph_partition_policy_fusion": 1},
+        "dnnl_graph_op_kind_t": {
+            "dnnl_graph_op_add": 2,
+            "dnnl_graph_op_matmul": 39,
+            "dnnl_graph_op_multiply": 46,
+            "dnnl_graph_op_softmax": 64,
+        },
+        "dnnl_graph_op_attr_t": {
+            "dnnl_graph_op_attr_axis": 0x30,
+            "dnnl_graph_op_attr_transpose_b": 0x66,
+        },
     },
-    structs={"dnnl_version_t": Version, "dnnl_exec_arg_t": Argument},
+    structs={
+        "dnnl_version_t": Version,
+        "dnnl_exec_arg_t": Argument,
+        "dnnl_graph_logical_tensor_t": LogicalTensor,
+    },
     macros={
         "DNNL_RUNTIME_SEQ": 1,
         "DNNL_RUNTIME_OMP": 2,

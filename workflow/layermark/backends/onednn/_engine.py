@@ -49,9 +49,12 @@ class Engine:
         if self._runtime != DNNL.macros["DNNL_RUNTIME_OMP"] and threads != fixed:
             raise Unsupported(f"this build of oneDNN runs only with threads={fixed}")
 
+    def has(self, symbol: str) -> bool:
+        return self.release >= SINCE[symbol]
+
     def require(self, symbol: str, feature: str) -> None:
-        if self.release < (needed := SINCE[symbol]):
-            version = ".".join(map(str, needed))
+        if not self.has(symbol):
+            version = ".".join(map(str, SINCE[symbol]))
             raise Unsupported(f"{feature} needs oneDNN {version}, and this is {self.version}")
 
     def create(self, kind: str, function: str, *arguments: object, cleanup: ExitStack) -> int:
@@ -82,9 +85,11 @@ class Engine:
         compiled = self.create("primitive", "dnnl_primitive_create", primitive, cleanup=cleanup)
         pairs = [Argument(argument_number(role), at) for role, at in memories.items()]
         arguments = (Argument * len(pairs))(*pairs)
-        execute = self.dnnl.bind(
-            "dnnl_primitive_execute", compiled, self._stream, len(pairs), arguments
-        )
+        return self.on_stream("dnnl_primitive_execute", compiled, len(pairs), arguments)
+
+    def on_stream(self, function: str, kernel: int, *arguments: object) -> Launch:
+        """A call that runs a primitive or a compiled partition, and waits for it."""
+        execute = self.dnnl.bind(function, kernel, self._stream, *arguments)
         if self._runtime == DNNL.macros["DNNL_RUNTIME_OMP"]:
             return execute  # which returns only when it is done
         return in_turn(execute, self.dnnl.bind("dnnl_stream_wait", self._stream))

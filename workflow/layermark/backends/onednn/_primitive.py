@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from layermark.backends.onednn._api import DNNL
 from layermark.backends.onednn._engine import Engine, argument_number
 from layermark.backends.onednn._plan import Plan, Unary
 from layermark.core.errors import Unsupported
+from layermark.devices.base import Launch
 
 _MOST_POST_OPS = 32
 
@@ -43,7 +45,7 @@ class Primitive:
     """A plan with one of the library's implementations chosen: at first, its favourite."""
 
     def __init__(self, engine: Engine, plan: Plan, cleanup: ExitStack) -> None:
-        self._engine, self.plan = engine, plan
+        self._engine, self._cleanup, self.plan = engine, cleanup, plan
         self._of_attributes: dict[str, Operand] = {}
         self.forward = Primitive(engine, plan.forward, cleanup) if plan.forward else None
         hint = [self.forward.handle] if self.forward else []
@@ -108,6 +110,10 @@ class Primitive:
         # Not by size, which the library gives as zero for a window on a larger tensor.
         used = {role: each for role, each in every.items() if self._engine.shape(each.descriptor)}
         return used | self._of_attributes
+
+    def launcher(self, memories: Mapping[str, int]) -> Launch:
+        """Its call, on the memories of `operands`, by role."""
+        return self._engine.launcher(self.handle, memories, self._cleanup)
 
     def _descriptor(self, role: str) -> int:
         query = ("dnnl_query_exec_arg_md", argument_number(role))

@@ -7,6 +7,7 @@ from typing import cast
 
 from layermark.backends.kernel import Kernel, Request
 from layermark.backends.onednn._engine import Engine
+from layermark.backends.onednn._graph import GraphPlan, Partition
 from layermark.backends.onednn._memory import Memory, OutputMemory, unchanged
 from layermark.backends.onednn._plan import Plan, Steps
 from layermark.backends.onednn._primitive import Primitive
@@ -23,7 +24,12 @@ class Program:
     ) -> None:
         self._engine, self._request, self._cleanup = engine, request, cleanup
         self._steps = planned if isinstance(planned, Steps) else Steps([planned])
-        self._timed = [Primitive(engine, plan, cleanup) for plan in self._steps.timed]
+        self._timed = [
+            Partition(engine, plan, cleanup)
+            if isinstance(plan, GraphPlan)
+            else Primitive(engine, plan, cleanup)
+            for plan in self._steps.timed
+        ]
 
     def advance(self) -> None:
         """Choose the first primitive's next implementation; raises `Unsupported` after the last."""
@@ -42,6 +48,12 @@ class Program:
         return any(each.is_reference for each in self._timed)
 
     @property
+    def tensors(self) -> dict[str, int]:
+        """How each tensor that it reads or writes is stored, by name."""
+        wanted = dict(operand for each in self._timed for operand in each.operands.values())
+        return wanted | dict(self._steps.stored)
+
+    @property
     def workspace_bytes(self) -> int:
         """The library's own, and what one primitive leaves for another."""
         case, stored = self._request.case, self._steps.stored
@@ -56,9 +68,7 @@ class Program:
 
     def kernel(self, label: str, tag: str) -> Kernel:
         request, case, last = self._request, self._request.case, self._steps.timed[-1]
-        wanted = dict(operand for each in self._timed for operand in each.operands.values())
-        wanted |= self._steps.stored
-        memories: dict[str, Memory] = {}
+        wanted, memories = self.tensors, dict[str, Memory]()
         reorders: list[Launch] = []
         for name in wanted.keys() & request.shared.keys():
             earlier = cast(OutputMemory, request.shared[name])
@@ -82,7 +92,7 @@ class Program:
         flags = ("reference_kernel",) * self.is_reference + ("reorders",) * len(reorders)
         return Kernel(in_turn(*reorders, *launches), outputs, label, self.workspace_bytes, flags)
 
-    def _load(self, primitive: Primitive, memories: dict[str, Memory]) -> Launch:
+    def _load(self, primitive: Primitive | Partition, memories: dict[str, Memory]) -> Launch:
         """Its call. The tensors that `memories` lacks are added to it."""
         engine, cleanup, operands = self._engine, self._cleanup, primitive.operands
         memories.pop("scratchpad", None)  # each primitive has its own
@@ -93,10 +103,10 @@ class Program:
                 memories[name] = Memory(engine, self._steps.stored.get(name, descriptor), cleanup)
                 self._fill(memories[name], name, primitive.plan)
             handles[role] = memories[name].seen_as(descriptor, cleanup).handle
-        return engine.launcher(primitive.handle, handles, cleanup)
+        return primitive.launcher(handles)
 
     def _left_by_forward(
-        self, primitive: Primitive, present: Mapping[str, Memory]
+        self, primitive: Primitive | Partition, present: Mapping[str, Memory]
     ) -> dict[str, Memory]:
         lacking = {r: name for r, (name, _) in primitive.operands.items() if name not in present}
         if not (primitive.forward and (needed := _LEFT_BY_FORWARD & lacking.keys())):

@@ -21,7 +21,9 @@ def tags(layer: BatchNorm) -> tuple[str, ...]:
 def plan(layer: BatchNorm, planner: Planner) -> Plan:
     if planner.mode.is_backward and not layer.save_intermediates:
         raise Unsupported("oneDNN's backward pass needs the statistics that forward saved")
-    if layer.is_spatial:
+    # As images of one element, oneDNN 3.2 would take the features of a batch one at a time.
+    is_flat = layer.input_shape[2:] == layer.unit_image and not planner.pads(layer.c)
+    if layer.is_spatial and not is_flat:
         data, views = planner.memory(layer.input_shape), {}
     else:
         data = planner.rows(layer.input_shape)

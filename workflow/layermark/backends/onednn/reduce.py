@@ -1,8 +1,14 @@
 """Reduce: oneDNN's reduction."""
 
+import math
+from itertools import groupby
+
+from layermark.backends.onednn._memory import BLOCKS
 from layermark.backends.onednn._plan import Plan
 from layermark.backends.onednn._planner import WORTH_TRYING, Planner
+from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
+from layermark.core.tensors import Shape
 from layermark.layers.reduce import Reduce
 
 # The algorithm, and the power to which it raises each magnitude.
@@ -26,5 +32,24 @@ def plan(layer: Reduce, planner: Planner) -> Plan:
     if layer.terms == 1:
         raise Unsupported("oneDNN refuses a reduction whose axes all have a size of one")
     name, power = _REDUCTIONS[layer.reduce_mode]
-    x, y = planner.memory(layer.input_shape), planner.memory(layer.output_shape)
-    return Plan("reduction", (planner.engine, f"dnnl_reduction_{name}", x, y, power, 0))
+    if planner.tag in BLOCKS:
+        (x, y), views = map(planner.memory, (layer.input_shape, layer.output_shape)), {}
+    else:
+        x, y = (planner.memory(shape, "plain") for shape in _merged(layer, Layout(planner.tag)))
+        views = planner.as_rows()
+    arguments = (planner.engine, f"dnnl_reduction_{name}", x, y, power, 0)
+    return Plan("reduction", arguments, views=views)
+
+
+def _merged(layer: Reduce, layout: Layout) -> tuple[Shape, Shape]:
+    """The shapes of x and y in memory order, with neighbouring axes that fare alike made one.
+
+    oneDNN's tuned kernel reduces only the last axes of a row-major tensor. It passes over a tensor
+    in nhwc, or with trailing axes of size one, although the same bytes would do.
+    """
+    axes = (axis for axis in layout.order(len(layer.input_shape)) if layer.input_shape[axis] > 1)
+    runs = [
+        (math.prod(layer.input_shape[axis] for axis in run), is_reduced)
+        for is_reduced, run in groupby(axes, lambda axis: axis in layer.reduced_axes)
+    ]
+    return tuple(size for size, _ in runs), tuple(1 if gone else size for size, gone in runs)
