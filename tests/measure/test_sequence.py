@@ -78,7 +78,9 @@ def test_a_later_round_runs_the_same_kernels(onednn, mode):
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])
 @pytest.mark.parametrize("mode", MODES)
 def test_onednn_converts_nothing_where_one_layout_is_asked_for(onednn, mode, layout):
-    assert "reorders" not in measure(onednn, network_examples()[0], mode, layout=layout).flags
+    # Without its LRN, which in nchw has only a reference kernel and so is reordered by itself.
+    network = str(network_examples()[0]).replace(" | lrn local_size=3", "")
+    assert "reorders" not in measure(onednn, network, mode, layout=layout).flags
 
 
 def test_onednn_converts_between_layouts_inside_the_timed_sequence(onednn):

@@ -29,7 +29,9 @@ class ReorderedProgram(Program):
         case, used = request.case, self.tensors
         self._asked = TAGS[case.stored_layout]
         specs = (case.inputs | case.outputs).items()
-        self._data = {name: s for name, s in specs if s.role is Role.DATA and name in used}
+        self._data = {
+            n: s for n, s in specs if s.role is Role.DATA and not s.fixed_layout and n in used
+        }
 
     @property
     def name(self) -> str:
