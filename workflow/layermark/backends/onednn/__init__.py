@@ -9,6 +9,7 @@ from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Library
 from layermark.devices.host import KEPT_HEAP, Host
+from layermark.layers._stored_weights import WEIGHT_FORMATS
 
 
 class OneDnn(Backend):
@@ -22,6 +23,7 @@ class OneDnn(Backend):
         current="3.13",
         wheels=dict.fromkeys(("3.2", "3.2.0"), "onednn-cpu-gomp==2023.2.0"),
     )
+    weight_formats = WEIGHT_FORMATS
     variables = KEPT_HEAP
 
     def __init__(self, ordinal: int = 0) -> None:

@@ -75,6 +75,8 @@ _PRIMITIVES = {
 # The version that brought what 3.2 lacks. A function is looked up only when it is called.
 SINCE = {"dnnl_group_normalization": (3, 3), "dnnl_rms_norm": (3, 9)}
 SINCE |= dict.fromkeys(("get_scratchpad_logical_tensor", "execute_v2"), (3, 13))
+SINCE |= dict.fromkeys(("dnnl_f8_", "fpmath_mode_v2", "attr_set_scales("), (3, 4))
+SINCE |= {"dnnl_s4": (3, 5)}
 
 _CREATORS = "".join(
     f"""dnnl_status_t dnnl_{name}_primitive_desc_create(
@@ -151,6 +153,10 @@ DNNL = Api(
 
     dnnl_status_t dnnl_primitive_attr_create(dnnl_primitive_attr_t *);
     dnnl_status_t dnnl_primitive_attr_set_fpmath_mode(dnnl_primitive_attr_t, dnnl_fpmath_mode_t);
+    dnnl_status_t dnnl_primitive_attr_set_fpmath_mode_v2(
+        dnnl_primitive_attr_t, dnnl_fpmath_mode_t, int);
+    dnnl_status_t dnnl_primitive_attr_set_scales(
+        dnnl_primitive_attr_t, int, int, int, int64_t *, dnnl_data_type_t);
     dnnl_status_t dnnl_primitive_attr_set_scratchpad_mode(
         dnnl_primitive_attr_t, dnnl_scratchpad_mode_t);
     dnnl_status_t dnnl_primitive_attr_set_post_ops(dnnl_primitive_attr_t, dnnl_post_ops_t);
@@ -189,6 +195,9 @@ DNNL = Api(
             "dnnl_s32": 4,
             "dnnl_s8": 5,
             "dnnl_u8": 6,
+            "dnnl_f8_e5m2": 9,
+            "dnnl_f8_e4m3": 10,
+            "dnnl_s4": 11,
         },
         "dnnl_format_tag_t": {
             "dnnl_format_tag_any": 1,
@@ -198,6 +207,7 @@ DNNL = Api(
             "dnnl_abcd": 5,
             "dnnl_abcde": 6,
             "dnnl_abcdef": 7,
+            "dnnl_ba": 14,
             "dnnl_acb": 15,
             "dnnl_abdc": 20,
             "dnnl_nchw": 5,
@@ -215,7 +225,11 @@ DNNL = Api(
             "dnnl_query_ndims_s32": 256,
             "dnnl_query_dims": 257,
         },
-        "dnnl_fpmath_mode_t": {"dnnl_fpmath_mode_strict": 0},
+        "dnnl_fpmath_mode_t": {
+            "dnnl_fpmath_mode_strict": 0,
+            "dnnl_fpmath_mode_bf16": 1,
+            "dnnl_fpmath_mode_f16": 2,
+        },
         "dnnl_scratchpad_mode_t": {"dnnl_scratchpad_mode_user": 1},
         "dnnl_prop_kind_t": {
             "dnnl_forward_training": 64,

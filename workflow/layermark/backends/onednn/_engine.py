@@ -23,6 +23,9 @@ _DATA_TYPES = {
     "uint8": "u8",
     "int8": "s8",
     "int32": "s32",
+    "int4": "s4",
+    "float8_e4m3fn": "f8_e4m3",
+    "float8_e5m2": "f8_e5m2",
 }
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from layermark.backends.onednn._memory import View
 from layermark.core.tensors import Array
@@ -36,6 +38,8 @@ class Quantizer(NamedTuple):
     operand: str
     descriptor: int
     mask: int = 0  # a bit for each of the tensor's axes along which they vary
+    groups: tuple[int, ...] = ()  # along the last two axes, how many elements share a scale
+    dtype: np.dtype[Any] | None = None  # of the scales of weights that are decompressed
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Plan:
     finish: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)  # on reading
     then: Sequence[Unary | Binary] = ()  # post-ops
     quantizers: Sequence[Quantizer] = ()
+    decompresses_to: str | None = None  # the dnnl_fpmath_mode_* of a product with integer weights
     constants: Mapping[str, Array] = field(default_factory=dict)
 
     def given(self, **constants: Array) -> Self:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from layermark.backends.onednn._api import DNNL
-from layermark.backends.onednn._engine import Engine, argument_number
+from layermark.backends.onednn._engine import Engine, argument_number, data_type
 from layermark.backends.onednn._plan import Plan, Unary
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Launch
@@ -64,8 +64,17 @@ class Primitive:
         dnnl("dnnl_primitive_attr_set_scratchpad_mode", attributes, "dnnl_scratchpad_mode_user")
         if self.plan.then:
             dnnl("dnnl_primitive_attr_set_post_ops", attributes, self._post_ops(cleanup))
-        for kind, role, name, descriptor, mask in self.plan.quantizers:
-            dnnl(f"dnnl_primitive_attr_set_{kind}_mask", attributes, argument_number(role), mask)
+        if mode := self.plan.decompresses_to:
+            dnnl(
+                "dnnl_primitive_attr_set_fpmath_mode_v2", attributes, f"dnnl_fpmath_mode_{mode}", 1
+            )
+        for kind, role, name, descriptor, mask, groups, dtype in self.plan.quantizers:
+            which = (attributes, argument_number(role), mask)
+            if dtype is None:
+                dnnl(f"dnnl_primitive_attr_set_{kind}_mask", *which)
+            else:
+                grouping = (len(groups), groups or None, data_type(dtype))
+                dnnl("dnnl_primitive_attr_set_scales", *which, *grouping)
             self._of_attributes[f"ATTR_{kind.upper()}+{role}"] = Operand(name, descriptor)
         return attributes
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from layermark.backends.onednn import convolution
+from layermark.backends.onednn._decompression import decompressing
 from layermark.backends.onednn._int8 import quantised, types
-from layermark.backends.onednn._plan import Plan
+from layermark.backends.onednn._plan import Plan, Steps
 from layermark.backends.onednn._planner import LIBRARY_CHOOSES, Planner
+from layermark.core.errors import Unsupported
 from layermark.core.values import spell
 from layermark.layers.convolution import Convolution
 from layermark.layers.fully_connected import FullyConnected
@@ -15,7 +17,9 @@ def tags(layer: FullyConnected) -> tuple[str, ...]:
     return LIBRARY_CHOOSES
 
 
-def plan(layer: FullyConnected, planner: Planner) -> Plan:
+def plan(layer: FullyConnected, planner: Planner) -> Plan | Steps:
+    if layer.weights != "same":
+        return _with_stored_weights(layer, planner)
     if planner.pads(layer.c) or planner.pads(layer.num_output):
         return _as_convolution(layer, planner)
     if layer.zero_points != "none":
@@ -30,6 +34,15 @@ def plan(layer: FullyConnected, planner: Planner) -> Plan:
     )
     plain = planner.weighted("inner_product", tensors)
     return quantised(layer, planner, plain, 0b1) if planner.is_int8 else plain
+
+
+def _with_stored_weights(layer: FullyConnected, planner: Planner) -> Steps:
+    if layer.features != layer.c and planner.tag not in ("nchw", "any"):
+        raise Unsupported("the groups of weight-only formats follow an image in nchw")
+    bias = planner.memory((1, layer.num_output), "plain") if layer.bias else None
+    ends = planner.rows(layer.input_shape), bias, planner.rows(layer.output_shape)
+    given = planner.inputs
+    return decompressing(planner, layer.weights, given["w"].T, given["w_scale"].T, ends)
 
 
 def _as_convolution(layer: FullyConnected, planner: Planner) -> Plan:

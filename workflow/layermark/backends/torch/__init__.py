@@ -10,6 +10,7 @@ from layermark.backends.kernel import Candidate, Request, only
 from layermark.backends.torch._devices import DEVICES, Cpu
 from layermark.core.errors import Unavailable, Unsupported
 from layermark.devices.base import Device, Library
+from layermark.layers._stored_weights import WEIGHT_FORMATS
 
 _VARIABLES = {
     # A plug-in that is installed without its vendor's libraries would make the import fail.
@@ -31,6 +32,7 @@ def _load() -> ModuleType:
 class Torch(Backend):
     device_type = Cpu
     environment = "torch"
+    weight_formats = WEIGHT_FORMATS
 
     def __init__(self, ordinal: int = 0, kind: str = "cpu") -> None:
         torch = _load()

@@ -13,7 +13,7 @@ from layermark.backends.kernel import Kernel, Request
 from layermark.backends.torch._devices import Target
 from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.backends.torch._tensors import Slot
-from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.axes import Layout, Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Arrays, Role, Spec
@@ -40,7 +40,9 @@ def kernel_of(
     case = request.case
     layout = _layout(case, target)
     with _translated_errors():
-        setting = CallSetting(case.mode, case.precision, layout, target.kind, request.inputs)
+        setting = CallSetting(
+            case.mode, case.precision, layout, target.kind, request.inputs, target.address
+        )
         return _Pass(operation_of(case.layer, setting), request, layout, target).kernel()
 
 
@@ -76,7 +78,7 @@ class _Pass:
     ) -> None:
         self._operation, self._request, self._case = operation, request, request.case
         self._layout, self._device = layout, target.address
-        self._flags: set[str] = set()
+        self._flags = set(operation.flags)
         self._inputs: dict[str, Slot] = {}
 
     def kernel(self) -> Kernel:
@@ -106,7 +108,8 @@ class _Pass:
     def _forward(self) -> tuple[Launch, dict[str, Slot], Slot]:
         """In training it records what the backward passes need, as it would in a model."""
         case, operation = self._case, self._operation
-        learns = case.mode is Mode.FORWARD and case.precision is not Precision.INT8
+        is_quantised = case.weight_formats or case.precision.data_format.is_integer
+        learns = case.mode is Mode.FORWARD and not is_quantised
         sources = [
             self._source(name, case.inputs[name], learns and name not in operation.constants)
             for name in operation.takes

@@ -45,6 +45,7 @@ class CallSetting(NamedTuple):
     layout: Layout  # nchw or nhwc
     device: str  # its kind
     inputs: Arrays
+    address: str = "cpu"  # of the device, for tensors that an operation keeps for itself
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Operation:
     forms: Mapping[str, TensorForm] = field(default_factory=dict)
     constants: Sequence[str] = ()  # inputs that have no gradient
     draws_mask: bool = False
+    flags: Sequence[str] = ()
 
 
 # The layer is a copy. PyTorch would hand on a view, and `_kernel` makes a copy of any view.

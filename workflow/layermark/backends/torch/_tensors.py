@@ -16,8 +16,8 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 def from_numpy(array: Array) -> Tensor:
-    if array.dtype.name == "bfloat16":  # which each of them has, but not in common
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if (name := array.dtype.name).startswith(("bfloat", "float8")):  # they have none in common
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, name))
     return torch.from_numpy(array)
 
 
