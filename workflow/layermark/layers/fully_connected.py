@@ -19,6 +19,9 @@ class FullyConnected(StoredWeights, Weighted):
         "n=3 c=4 h=3 w=5 num_output=10 bias=true scale_mode=per_channel zero_points=data",
         "n=1 c=256 num_output=64 requantize=false",
         "n=3 c=4 d=2 h=3 w=5 num_output=7 bias=true zero_points=both requantize=false",
+        "n=3 c=64 num_output=32 bias=true weights=int8",
+        "n=1 c=192 num_output=48 weights=int4",
+        "n=5 c=32 num_output=16 bias=true weights=fp8_e4m3",
     )
 
     @property

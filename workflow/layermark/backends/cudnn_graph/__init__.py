@@ -16,6 +16,7 @@ class CuDnnGraph(Backend):
     environment = "cuda13"
     library_names = ("cudnn",)
     releases = CUDNN_RELEASES
+    weight_formats = ("int8", "fp8_e4m3", "fp8_e5m2")
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:

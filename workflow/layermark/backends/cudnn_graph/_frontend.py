@@ -24,7 +24,12 @@ CUBLASLT = Api("size_t cublasLtGetVersion();", "", {})
 
 # From and below. Plans are listed by the wording of its refusals, which is tested on these.
 _VERSIONS = ((1, 23), (1, 27))
-_DATA_TYPES = {"float16": "HALF", "float32": "FLOAT"}
+_DATA_TYPES = {
+    "float16": "HALF",
+    "float32": "FLOAT",
+    "float8_e4m3fn": "FP8_E4M3",
+    "float8_e5m2": "FP8_E5M2",
+}
 
 
 class Frontend:
@@ -88,7 +93,10 @@ class Frontend:
             operands = (made.get(operand) or argument(operand) for operand in each.operands)
             settings = {key: argument(value) for key, value in each.settings.items()}
             made[each] = getattr(lowered, each.method)(*operands, **settings)
-            if each not in graph.ends:
+            if each.result:
+                made[each].set_dim(each.result.shape).set_stride(each.result.strides)
+                made[each].set_data_type(self._data_type((each.result.format or precision).dtype))
+            elif each not in graph.ends:
                 made[each].set_dim(between.shape).set_stride(between.strides)
                 made[each].set_data_type(settings.get("compute_data_type", types.FLOAT))
         for each, views in graph.ends.items():

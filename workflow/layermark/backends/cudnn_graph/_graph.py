@@ -24,7 +24,7 @@ class View(NamedTuple):
     def of(cls, name: str, shape: Shape, layout: Layout = Layout.NCHW) -> "View":
         return cls(name, shape, layout.order(len(shape)))
 
-    def holding(self, stored: Format) -> "View":
+    def holding(self, stored: Format | None) -> "View":
         return self._replace(format=stored)
 
     @property
@@ -47,6 +47,7 @@ class GraphOperation:
     method: str  # of the frontend's `pygraph`
     operands: tuple["Operand", ...]
     settings: Mapping[str, Any]
+    result: View | None = None  # describes a result that is not stored, where it is unlike the rest
 
     def into(self, *results: View | None) -> "Graph":
         return Graph({self: results})
@@ -116,7 +117,9 @@ class Graph(NamedTuple):
 
     @property
     def multiplies(self) -> bool:
-        return self.convolves or self.operations[0].method.startswith(("matmul", "sdpa"))
+        return self.convolves or any(
+            each.method.startswith(("matmul", "sdpa")) for each in self.operations
+        )
 
     def __str__(self) -> str:
         return " + ".join(dict.fromkeys(operation.method for operation in self.operations))
