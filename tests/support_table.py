@@ -10,6 +10,7 @@ from itertools import product
 from layermark.core.axes import Layout, Precision
 from layermark.core.case import Case
 from layermark.layers import KINDS, examples
+from layermark.layers._stored_weights import WEIGHT_FORMATS
 from tests.cpu.refusals import numpy_refusal, onednn_refusal
 from tests.cuda.refusals import cudnn_refusal, cupy_refusal
 from tests.cudnn_graph.refusals import cudnn_graph_refusal
@@ -39,7 +40,8 @@ _INTRODUCTION = """# Support
 
 `python -m tests.support_table` writes this page from what the conformance tests require of each
 backend, with `torch` on the CPU. **A backend marked † has not run on hardware**:
-its cells have passed on a test double alone. Nor have `onednn`'s in `f16`, which few CPUs have.
+its cells have passed on a test double alone. Nor have `onednn`'s in `f16` or with fp8
+weights, which few CPUs have.
 `layermark doctor --full` tells the same for your machine, with reasons.
 
 | Cell | Meaning |
@@ -58,7 +60,7 @@ def _cases():
 
 
 def _defined(case):
-    return case.precision is not Precision.INT8 or case.layer.in_int8
+    return case.precision in case.layer.precisions
 
 
 def _cell(refusal, cases):
@@ -82,7 +84,8 @@ def _variant(layer):
 
 def _layer_rows(cases):
     for kind in KINDS:
-        own = [c for c in cases if c.layer.kind == kind and c.precision is not Precision.INT8]
+        every = [case for case in cases if case.layer.kind == kind]
+        own = [c for c in every if c.precision is not Precision.INT8 and not c.weight_formats]
         alike = {}
         for variant in dict.fromkeys(_variant(case.layer) for case in own):
             cells = _cells([case for case in own if _variant(case.layer) == variant])
@@ -90,8 +93,11 @@ def _layer_rows(cases):
         for cells, variants in alike.items():
             named = f": {', '.join(variants)}" * (len(alike) > 1)
             yield f"`{kind}`{named}", *cells
-        if in_int8 := [c for c in cases if c.layer.kind == kind and c.precision is Precision.INT8]:
+        if in_int8 := [case for case in every if case.precision is Precision.INT8]:
             yield f"`{kind}` in int8", *_cells(in_int8)
+        for weights in WEIGHT_FORMATS:
+            if stored := [case for case in every if weights in case.weight_formats]:
+                yield f"`{kind}`, {weights} weights", *_cells(stored)
 
 
 def _axis_rows(cases):

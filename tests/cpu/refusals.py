@@ -19,6 +19,12 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
     match layer.kind:
         case _ if case.precision is Precision.TF32:
             return "tf32"
+        case "fully_connected" | "matmul" if case.weight_formats:
+            if release < (3, 5):
+                return "weights needs oneDNN 3.5"
+            if layer.weights.startswith("fp8") and case.precision is Precision.F32:
+                return "no f32 kernel"
+            return None
         case "convolution" if case.precision is Precision.INT8 and layer.zero_points == "both":
             return "no int8 kernel"
         case "pad" | "cross_entropy":

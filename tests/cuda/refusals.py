@@ -10,12 +10,21 @@ def is_blocked(case):
     return Layout.NC1HWC0 in map(case.layout_of, (case.inputs | case.outputs).values())
 
 
+def lacks_weights(case, formats=()):
+    """Words of the refusal of a backend that has only these weight-only formats."""
+    return next(
+        (f"no kernel for {each} weights" for each in case.weight_formats - {*formats}), None
+    )
+
+
 def cudnn_refusal(case):
     """Words of the reason why cuDNN does not have this case, if it does not."""
     layer, mode, bf16 = case.layer, case.mode, case.precision is Precision.BF16
     match layer.kind:
         case "network":
             return None
+        case _ if words := lacks_weights(case):
+            return words
         case kind if kind in _ABSENT:
             return f"has no {kind}"
         case _ if is_blocked(case):
@@ -77,6 +86,8 @@ def _int8_refusal(case):
 
 
 def cupy_refusal(case):
+    if words := lacks_weights(case, ("int8", "int4")):
+        return words
     if case.precision is Precision.BF16 or getattr(case.layer, "to_type", "") == "bf16":
         return "support for bf16"
     return "have no tf32" if case.precision is Precision.TF32 else None

@@ -29,7 +29,7 @@ def correct_outputs(case, inputs):
 
 def cases_of(layer):
     plain = product(layer.modes, [Precision.F32, Precision.BF16])
-    quantised = [(Mode.INFERENCE, Precision.INT8)] if layer.in_int8 else []
+    quantised = [(Mode.INFERENCE, Precision.INT8)] if Precision.INT8 in layer.precisions else []
     return [Case(layer, *axes) for axes in (*plain, *quantised)]
 
 

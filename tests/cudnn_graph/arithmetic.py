@@ -11,6 +11,7 @@ from scipy.special import expit, logsumexp, ndtr
 from tests.cuda.host_arrays import convolve, to_tf32, view
 
 _TYPES = {"FLOAT": np.float32, "HALF": np.float16, "BFLOAT16": ml_dtypes.bfloat16}
+_TYPES |= {"INT8": np.int8, "FP8_E4M3": ml_dtypes.float8_e4m3fn, "FP8_E5M2": ml_dtypes.float8_e5m2}
 
 
 def describe(graph):

@@ -168,7 +168,7 @@ def test_every_plan_is_offered_once_and_those_of_heuristic_a_first(deviceless):
 
 
 @pytest.mark.parametrize(
-    "layer", [e for e in examples() if e.kind in ("convolution", "fully_connected")][::3], ids=str
+    "layer", [e for e in examples() if Precision.INT8 in e.precisions][::3], ids=str
 )
 def test_a_pinned_name_is_found_again(deviceless, layer):
     case = Case(layer, layer.modes[-1], Precision.BF16, Layout.NHWC)

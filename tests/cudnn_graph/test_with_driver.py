@@ -41,9 +41,9 @@ def seen(frontend_wheels, test_data, tmp_path_factory):
 
 
 def test_real_plans_are_compiled_and_launched_on_the_right_buffers(seen):
-    assert [result[:2] for result in seen["measured"]] == [["ok", ""]] * 9
+    assert [result[:2] for result in seen["measured"]] == [["ok", ""]] * 10
     names = [re.sub(r"eng\d+(_k\d+=\d+)*", "plan", result[2]) for result in seen["measured"]]
-    assert names == ["plan"] * 2 + ["plan+db", "plan+bias", "matmul:plan", "plan+db"] + ["plan"] * 3
+    assert names == ["plan"] * 2 + ["plan+db", "plan+bias", "matmul:plan", "plan+db"] + ["plan"] * 4
 
 
 def test_cudnn_has_no_matmul_in_strict_f32(seen):

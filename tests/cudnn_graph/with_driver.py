@@ -34,6 +34,7 @@ MEASURED = (
     ("matmul n=2 c=3 h=8 w=16 num_output=24 transpose_b=true", "backward_weights", "f16", "nhwc"),
     ("activation n=2 c=8 activation_mode=hardsigmoid", "forward", "f32", "nchw"),
     ("layernorm n=4 c=64", "backward_data", "bf16", "nchw"),
+    ("matmul n=2 h=4 w=32 num_output=16 weights=fp8_e4m3", "inference", "bf16", "nchw"),
 )
 ROWS = ("n=32 c=1 h=224 w=224", "n=2 c=3 h=8 w=8", "n=3 c=1 h=1001 w=1001")
 _ADDRESS, _INT = ctypes.c_void_p, ctypes.c_int64

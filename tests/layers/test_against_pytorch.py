@@ -97,14 +97,21 @@ def activation(layer, t, training):
     }[layer.activation_mode](t["x"])
 
 
+def weights(t, inner_axis=-1):
+    if "w_scale" not in t:
+        return t["w"]
+    group = t["w"].shape[inner_axis] // t["w_scale"].shape[inner_axis]
+    return t["w"] * t["w_scale"].repeat_interleave(group, inner_axis)
+
+
 def fully_connected(layer, t, training):
-    y = F.linear(t["x"].flatten(1), t["w"].flatten(1), t.get("b"))
+    y = F.linear(t["x"].flatten(1), weights(t).flatten(1), t.get("b"))
     return y.reshape(*y.shape, *[1] * (t["x"].ndim - 2))
 
 
 def matmul(layer, t, training):
     return (t["x"].mT if layer.transpose_a else t["x"]) @ (
-        t["w"].mT if layer.transpose_b else t["w"]
+        weights(t).mT if layer.transpose_b else weights(t, -2)
     )
 
 

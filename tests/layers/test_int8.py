@@ -13,7 +13,7 @@ from layermark.layers import examples, parse_layer
 from layermark.verify.inputs import make_inputs
 from tests.in_process import measure
 
-QUANTISED = [layer for layer in examples() if layer.in_int8]
+QUANTISED = [layer for layer in examples() if Precision.INT8 in layer.precisions]
 DENSE = "fully_connected n=9 c=300 num_output=40 bias=true"
 
 

@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 from layermark.core.axes import Mode, Precision
+from tests.cuda.refusals import lacks_weights
 
 
 def libxsmm_refusal(case):
     layer = case.layer
+    if words := lacks_weights(case):
+        return words
     if layer.kind not in _REFUSALS:
         return None if layer.kind == "network" else f"has no {layer.kind}"
     if case.precision not in (Precision.F32, Precision.BF16):

@@ -1,7 +1,7 @@
 """The examples that the backend does not have, on the host double and on hardware alike."""
 
 from layermark.core.axes import Layout, Mode, Precision
-from tests.cuda.refusals import is_blocked
+from tests.cuda.refusals import is_blocked, lacks_weights
 
 _LAYERS = (
     *("activation", "batchnorm", "bypass", "convolution", "dropout", "fully_connected", "lrn"),
@@ -19,6 +19,8 @@ def miopen_refusal(case):
     match layer.kind:
         case "network":
             return None
+        case _ if words := lacks_weights(case):
+            return words
         case _ if case.precision in (Precision.TF32, Precision.INT8):
             return f"has no {case.precision}"
         case kind if kind not in _LAYERS:

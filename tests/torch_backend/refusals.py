@@ -13,6 +13,10 @@ def torch_refusal(case):
             return None
         case _ if is_blocked(case):
             return "no blocked layout"
+        case "matmul" if case.weight_formats and (layer.n * layer.c > 1 or layer.transpose_a):
+            return "have no batch"
+        case _ if any(each.startswith("fp8") for each in case.weight_formats):
+            return "unpacks fp8 weights"
         case _ if case.precision is Precision.INT8:
             return _int8_refusal(layer)
         case "batchnorm" if case.mode.is_backward and not layer.save_intermediates:

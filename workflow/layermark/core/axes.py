@@ -44,9 +44,14 @@ class Precision(StrEnum):
         return F32 if self is Precision.TF32 else Format(self.value)
 
     @property
+    def is_quantised(self) -> bool:
+        """Whether data is in integers, which only a layer with a quantised form can take."""
+        return self.data_format.is_integer
+
+    @property
     def sum_format(self) -> Format:
         """The format in which a kernel accumulates."""
-        return INT32 if self.data_format.is_integer else F32
+        return INT32 if self.is_quantised else F32
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -32,7 +32,7 @@ class Case:
     layout: Layout = Layout.NCHW
 
     def __post_init__(self) -> None:
-        if self.precision is not Precision.INT8:  # keys that do nothing make no other case
+        if not self.precision.is_quantised:  # keys that do nothing make no other case
             object.__setattr__(self, "layer", self.layer.without_int8_keys())
 
     @cached_property
@@ -55,7 +55,7 @@ class Case:
 
     @property
     def definition(self) -> Definition:
-        is_quantised = self.precision is Precision.INT8 and not self.mode.is_backward
+        is_quantised = self.precision.is_quantised and not self.mode.is_backward
         return (is_quantised and self.layer.in_int8) or self.layer
 
     @property
@@ -65,9 +65,9 @@ class Case:
         return {each.element for each in formats if each and each.group_size}
 
     def check_defined(self) -> None:
-        if self.weight_formats and self.precision.data_format.is_integer:
+        if self.weight_formats and self.precision.is_quantised:
             raise Unsupported("weight-only formats need a floating-point precision for the data")
-        if self.precision is Precision.INT8 and self.definition is self.layer:
+        if self.precision.is_quantised and self.definition is self.layer:
             raise Unsupported("int8 is for inference, in convolution and fully connected")
         if self.weight_formats and self.mode.is_backward:
             raise Unsupported("weight-only formats are for inference, and have no backward pass")

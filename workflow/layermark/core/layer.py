@@ -9,7 +9,7 @@ from functools import cache
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Protocol, Self, get_type_hints
 
-from layermark.core.axes import Mode
+from layermark.core.axes import Mode, Precision
 from layermark.core.errors import BadInput, BadKey
 from layermark.core.tensors import ArrayModule, Arrays, Input, Output, Role, Shape, Spec
 from layermark.core.values import Parser, parse_key, shorten, spell, suggestion, switch, whole
@@ -117,6 +117,11 @@ class Layer(ABC):
     @property
     def in_int8(self) -> Definition | None:
         return None
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        """Those in which its forward pass has a meaning."""
+        return tuple(each for each in Precision if self.in_int8 or not each.is_quantised)
 
     def without_int8_keys(self) -> Self:
         return self

@@ -10,7 +10,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
-from layermark.core.axes import Mode
+from layermark.core.axes import Mode, Precision
 from layermark.core.errors import BadKey
 from layermark.core.format import F32, Format
 from layermark.core.layer import Layer
@@ -47,6 +47,10 @@ class StoredWeights(Layer):
     def modes(self) -> tuple[Mode, ...]:
         """Quantised weights have no gradient."""
         return tuple(m for m in super().modes if self.weights == "same" or not m.is_backward)
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        return tuple(p for p in super().precisions if self.weights == "same" or not p.is_quantised)
 
     def with_weights(self, weights: str, group_size: int | None = None) -> Self:
         """In another format. A group that does not divide the sums gives way to one that does."""

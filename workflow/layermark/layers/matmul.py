@@ -62,6 +62,7 @@ class Matmul(StoredWeights):
         "n=2 c=3 h=5 w=7 num_output=4 transpose_a=true",
         "n=3 c=2 h=8 w=16 num_output=24 transpose_b=true",
         "n=2 h=6 w=1 num_output=5 transpose_a=true transpose_b=true",
+        "n=1 h=5 w=48 num_output=9 transpose_b=true weights=int8",
         "n=1 h=3 w=64 num_output=16 weights=int4 group_size=32",
         "n=2 c=2 h=32 w=3 num_output=6 transpose_a=true weights=int8 group_size=16",
         "n=2 h=4 w=32 num_output=16 transpose_b=true weights=fp8_e5m2",

@@ -21,11 +21,10 @@ _CASE_SECONDS = 9
 
 def combinations(layer: Layer, every: bool = False) -> list[tuple[Precision, Layout]]:
     """f32 in each layout, and each other precision in one that differs from example to example."""
-    precisions = [each for each in Precision if each is not Precision.INT8 or layer.in_int8]
     layouts, turn = list(Layout), zlib.crc32(str(layer).encode())
     return [
         (precision, layout)
-        for (shift, precision), layout in product(enumerate(precisions), layouts)
+        for (shift, precision), layout in product(enumerate(layer.precisions), layouts)
         if every or precision is Precision.F32 or layout is layouts[(turn + shift) % len(layouts)]
     ]
 

@@ -127,7 +127,7 @@ def prepare(layer: Convolution, bench: CudnnBench) -> list[Candidate]:
 def candidates(
     layer: Convolution, bench: CudnnBench, tensors: Mapping[str, GpuTensor]
 ) -> list[Candidate]:
-    if bench.precision is Precision.INT8:
+    if bench.precision.is_quantised:
         _check_int8(layer, tensors["x"].layout)
     descriptor = cache(partial(_describe, layer, bench))
     weights = bench.filter(tensors["dw" if bench.mode is Mode.BACKWARD_WEIGHTS else "w"])
@@ -167,14 +167,14 @@ def _check_int8(layer: Convolution, layout: Layout) -> None:
 
 
 def _scale(bench: CudnnBench) -> float:
-    return float(bench.request.inputs["scale"][0]) if bench.precision is Precision.INT8 else 1
+    return float(bench.request.inputs["scale"][0]) if bench.precision.is_quantised else 1
 
 
 def _fused_operands(
     layer: Convolution, bench: CudnnBench, tensors: Mapping[str, GpuTensor]
 ) -> tuple[int, ...]:
-    is_int8 = bench.precision is Precision.INT8
-    if not (layer.activation or (is_int8 and layer.bias)):
+    is_quantised = bench.precision.is_quantised
+    if not (layer.activation or (is_quantised and layer.bias)):
         return ()
     if layer.fuse == "relu6" or layer.is_transposed:
         raise Unsupported("cuDNN's fused call has ReLU only, and no transposed convolution")
@@ -183,7 +183,7 @@ def _fused_operands(
     addend = bench.tensors.add("z", Spec(layer.output_shape, fixed_layout=layout))
     addend.fill(0)
     # It adds the bias after the scale, and so takes that of int8 in floats.
-    bias_spec = Spec(shape, format=F32 if is_int8 else None, fixed_layout=layout)
+    bias_spec = Spec(shape, format=F32 if is_quantised else None, fixed_layout=layout)
     bias = bench.tensors.add("scaled b", bias_spec)
     given = bench.request.inputs["b"] if layer.bias else np.zeros(shape)
     bias.write(given.reshape(shape).astype(float) * _scale(bench))
@@ -203,7 +203,7 @@ def _describe(layer: Convolution, bench: CudnnBench, math: str) -> int:
         [axis.stride for axis in axes],
         [axis.dilation for axis in axes],
         "CUDNN_CONVOLUTION" if layer.conv_mode == "convolution" else "CUDNN_CROSS_CORRELATION",
-        "CUDNN_DATA_INT32" if bench.precision is Precision.INT8 else "CUDNN_DATA_FLOAT",
+        "CUDNN_DATA_INT32" if bench.precision.sum_format.is_integer else "CUDNN_DATA_FLOAT",
     )
     bench.cudnn("cudnnSetConvolutionGroupCount", descriptor, layer.groups)
     bench.cudnn("cudnnSetConvolutionMathType", descriptor, math)

@@ -6,14 +6,14 @@ from layermark.backends.cudnn import convolution
 from layermark.backends.cudnn._bench import CudnnBench
 from layermark.backends.cudnn.matmul import multiply
 from layermark.backends.kernel import Candidate, Kernel
-from layermark.core.axes import Layout, Precision
+from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
 from layermark.layers.convolution import Convolution
 from layermark.layers.fully_connected import FullyConnected
 
 
 def prepare(layer: FullyConnected, bench: CudnnBench) -> Kernel | list[Candidate]:
-    if bench.precision is Precision.INT8:
+    if bench.precision.is_quantised:
         if layer.requantize:  # which cuBLAS cannot
             return _as_convolution(layer, bench)
         if layer.bias or layer.zero_points != "none":

@@ -37,7 +37,7 @@ def multiply(layer: Matmul, bench: CudnnBench) -> tuple[str, Launch]:
 
     # cuBLAS is column-major: it sees each of our matrices transposed, so the factors change places.
     a, b, c = product.right, product.left, product.result
-    one = _INTEGER_ONE if bench.precision is Precision.INT8 else ONE
+    one = _INTEGER_ONE if bench.precision.sum_format.is_integer else ONE
     return function, bench.libraries.cublas.bind(
         function,
         bench.libraries.cublas_handle,

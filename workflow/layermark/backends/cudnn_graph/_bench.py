@@ -11,7 +11,6 @@ from layermark.backends.cudnn_graph._frontend import Frontend
 from layermark.backends.cudnn_graph._graph import Formulation, Graph, View
 from layermark.backends.cudnn_graph._plans import ExecutionPlan, list_plans
 from layermark.backends.kernel import Allowance, Candidate, Kernel, Request
-from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Spec
 from layermark.devices.base import Launch, in_turn
@@ -22,7 +21,7 @@ _CONSTANTS = {"zeros": 0, "ones": 1}
 class GraphBench:
     def __init__(self, frontend: Frontend, request: Request) -> None:
         self._frontend, self._request = frontend, request
-        if request.case.precision is Precision.INT8:
+        if request.case.precision.is_quantised:
             raise Unsupported("this backend has no int8; cudnn has")
         self.tensors = GpuTensors(frontend.gpu, request)
         if self.tensors.in_other_layout:

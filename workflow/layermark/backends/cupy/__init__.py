@@ -12,6 +12,7 @@ class CuPy(Backend):
     device_type = Gpu
     environment = "cuda13"
     is_tuned = False
+    weight_formats = ("int8", "int4")  # CuPy has no fp8
     device: Gpu
 
     def __init__(self, ordinal: int = 0) -> None:

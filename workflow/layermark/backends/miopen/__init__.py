@@ -28,7 +28,7 @@ class MiOpen(Backend):
         case = request.case
         if case.precision is Precision.TF32:
             raise Unsupported("this backend has no tf32, which ROCm 7.0's MIOpen lacks")
-        if case.precision is Precision.INT8:
+        if case.precision.is_quantised:
             raise Unsupported("this backend has no int8")
         if any(spec.size >= 2**31 for spec in (case.inputs | case.outputs).values()):
             raise Unsupported("most of MIOpen's kernels stop short of 2^31 elements")

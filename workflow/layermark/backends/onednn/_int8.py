@@ -14,7 +14,7 @@ _FUSED = {"none": [], "relu": [Unary("relu")], "relu6": [Unary("clip_v2", 0, SIX
 
 def types(layer: Weighted, planner: Planner) -> tuple[type | None, ...]:
     """Of x, the bias and y, where they are not the case's."""
-    if not planner.is_int8:
+    if not planner.case.precision.is_quantised:
         return None, None, None
     # With a signed x, a CPU without VNNI would halve the weights and lose their last bit.
     return (np.uint8, np.float32, np.int8) if layer.requantize else (np.uint8, np.int32, np.int32)

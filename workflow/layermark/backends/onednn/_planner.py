@@ -12,7 +12,7 @@ from layermark.backends.onednn._api import DNNL
 from layermark.backends.onednn._engine import Engine, data_type
 from layermark.backends.onednn._memory import BLOCKS, View, in_stored_order
 from layermark.backends.onednn._plan import Binary, Plan, Unary
-from layermark.core.axes import Layout, Mode, Precision
+from layermark.core.axes import Layout, Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Arrays, Shape
@@ -45,10 +45,6 @@ class Planner:
     @property
     def mode(self) -> Mode:
         return self.case.mode
-
-    @property
-    def is_int8(self) -> bool:
-        return self.case.precision is Precision.INT8
 
     @property
     def forward_pass(self) -> tuple[int, str]:

@@ -36,7 +36,7 @@ def plan(layer: Convolution, planner: Planner) -> Plan:
         after = [a - b for a, b in zip(after, layer.along_axes("output_pad"), strict=True)]
     geometry = ([axis.stride for axis in layer.axes], dilations, before, after)
     plain = planner.weighted(family, tensors, [f"dnnl_{family}_direct"], geometry, by_group)
-    if planner.is_int8:
+    if planner.case.precision.is_quantised:
         return quantised(layer, planner, plain, 0b11 if groups > 1 else 0b1)
     fused = unary(layer.activation) if layer.activation else None
     return replace(plain, then=[fused]) if fused else plain

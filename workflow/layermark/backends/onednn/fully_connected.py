@@ -33,7 +33,7 @@ def plan(layer: FullyConnected, planner: Planner) -> Plan | Steps:
         planner.rows(layer.output_shape, y_type),
     )
     plain = planner.weighted("inner_product", tensors)
-    return quantised(layer, planner, plain, 0b1) if planner.is_int8 else plain
+    return quantised(layer, planner, plain, 0b1) if planner.case.precision.is_quantised else plain
 
 
 def _with_stored_weights(layer: FullyConnected, planner: Planner) -> Steps:

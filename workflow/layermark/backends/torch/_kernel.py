@@ -108,7 +108,7 @@ class _Pass:
     def _forward(self) -> tuple[Launch, dict[str, Slot], Slot]:
         """In training it records what the backward passes need, as it would in a model."""
         case, operation = self._case, self._operation
-        is_quantised = case.weight_formats or case.precision.data_format.is_integer
+        is_quantised = case.weight_formats or case.precision.is_quantised
         learns = case.mode is Mode.FORWARD and not is_quantised
         sources = [
             self._source(name, case.inputs[name], learns and name not in operation.constants)

@@ -1,6 +1,7 @@
 """Weight-only formats, by PyTorch's packed and scaled products. Packing is not timed."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -28,9 +29,12 @@ def packed_product(weights: str, w: Array, scales: Array, setting: CallSetting) 
     if weights != "int4" and scales.shape[1] > 1:
         raise Unsupported(f"PyTorch's {weights} weights have one scale for each output")
     product = {"int8": _int8, "int4": _int4}.get(weights, _fp8)
-    own = {"copy": True, "memory_format": torch.contiguous_format}
-    tensors = (from_numpy(each).to(setting.address, **own) for each in (w, scales))
-    return product(*tensors, setting)
+
+    def placed(array: Array) -> Tensor:
+        contiguous = torch.contiguous_format
+        return from_numpy(array).to(setting.address, copy=True, memory_format=contiguous)
+
+    return product(placed(w), placed(scales), setting)
 
 
 def _int8(w: Tensor, scales: Tensor, setting: CallSetting) -> PackedProduct:
@@ -81,14 +85,14 @@ def _fp8(w: Tensor, scales: Tensor, setting: CallSetting) -> PackedProduct:
         raise Unsupported("PyTorch's fp8 weights are for bf16, and sizes in multiples of 16")
     if w.dtype is not torch.float8_e4m3fn:
         raise Unsupported("PyTorch has a scale for each output only with fp8_e4m3 weights")
-    if torch.cuda.get_device_capability(setting.address) < (8, 9):
-        raise Unsupported("fp8 needs compute capability 8.9")
-    by_output, by_row = scales.view(1, -1), {}
+    card = torch.cuda.get_device_properties(setting.address)
+    if torch.version.hip or (card.major, card.minor) < (8, 9):
+        raise Unsupported("PyTorch's fp8 weights need an NVIDIA GPU of compute capability 8.9")
+    by_output = scales.view(1, -1)
+    by_row = cache(lambda rows: by_output.new_ones(rows, 1))
 
     def multiply(x: Tensor) -> Tensor:
-        if len(x) not in by_row:
-            by_row[len(x)] = by_output.new_ones(len(x), 1)
-        return torch._scaled_mm(x.to(w.dtype), w.T, by_row[len(x)], by_output, out_dtype=x.dtype)
+        return torch._scaled_mm(x.to(w.dtype), w.T, by_row(len(x)), by_output, out_dtype=x.dtype)
 
     return PackedProduct("to+_scaled_mm", multiply, ("fp8_data",))
 

@@ -21,7 +21,7 @@ _FUSED = {"relu": ("relu", []), "relu6": ("hardtanh", [0.0, 6.0])}
 def operation(layer: Convolution, setting: CallSetting) -> Operation:
     even = [replace(axis, pad_end=axis.pad) for axis in layer.axes]
     padding = layer.along_axes("pad") if steps(even) == steps(layer.axes) else None
-    if setting.precision is Precision.INT8:
+    if setting.precision.is_quantised:
         return _int8.convolution(layer, setting, padding)
     if layer.is_transposed:
         name, call = _then_activation(layer, *_transposed(layer))

@@ -7,7 +7,7 @@ from torch.nn.functional import linear
 from layermark.backends.torch import _int8
 from layermark.backends.torch._operation import CallSetting, Operation, TensorForm
 from layermark.backends.torch._packed import packed_product
-from layermark.core.axes import Layout, Precision
+from layermark.core.axes import Layout
 from layermark.core.errors import Unsupported
 from layermark.layers.fully_connected import FullyConnected
 
@@ -17,7 +17,7 @@ def operation(layer: FullyConnected, setting: CallSetting) -> Operation:
     forms = {name: TensorForm.rows(shape, setting.layout) for name, shape in shapes.items()}
     if layer.weights != "same":
         return _with_stored_weights(layer, setting, forms)
-    if setting.precision is Precision.INT8:
+    if setting.precision.is_quantised:
         return _int8.fully_connected(layer, setting, forms)
     return Operation("linear", linear, ("x", "w", "b") if layer.bias else ("x", "w"), forms=forms)
 
