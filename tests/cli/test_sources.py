@@ -25,9 +25,6 @@ def test_inspect_lists_what_was_skipped(study):
     output, _ = study.layermark("inspect", "net.onnx", "--dim", "Tokens=7", "--json")
     assert json.loads(output)["layers"][1]["output"] == [1, 2, 7, 7]
     assert sum(each["count"] for each in json.loads(output)["skipped"]) == 7
-    assert json.loads(output)["complete"] == all(
-        not each["does_work"] for each in json.loads(output)["skipped"]
-    )
     assert "NAME=SIZE" in study.layermark("inspect", "net.onnx", "--dim", "7", status=2)[1]
 
 

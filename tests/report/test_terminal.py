@@ -1,6 +1,7 @@
 """The summary in the terminal, and the same answers on the page and in figures."""
 
 import io
+import json
 import re
 import subprocess
 import sys
@@ -99,13 +100,18 @@ def test_a_partial_sum_says_so_first_wherever_it_is_shown(half_read, tmp_path, c
     assert plot.figure.axes[0].texts[0].get_text().startswith("incomplete")
     inspect([str(half_read)], dim=["length=9"])
     assert capsys.readouterr().out.startswith("Incomplete: 2 of 3 convolutions were not read")
+    inspect([str(half_read)], as_json=True, dim=["length=9"])
+    described = json.loads(capsys.readouterr().out)
+    assert described["complete"] is False
+    assert [each["what"] for each in described["skipped"] if not each["does_work"]] == ["Shape"]
 
 
 def test_a_partial_sum_is_not_set_against_a_fuller_one(table, half_read):
     def lacks(case):
         return case.precision == "f16" and case.layer.c == 5
 
-    text = printed(benched(table, precision=["f32", "f16"], lacks=lacks))
+    text = printed(benched(table, precision=["f32", "f16"], lacks=lacks), 2)
+    assert "1 row unsupported: no" in text
     assert "f16: Incomplete: 2 of 3 softmax layers were not timed (unsupported)." in text
     assert "cannot be compared" in text
     results = benched(table, table, half_read, dims={"length": 9})

@@ -25,6 +25,7 @@ MEMORY = "memory"
 _TRANSFORM = re.compile("wino|fft", re.IGNORECASE)
 _DIRECT = re.compile("jit|brg|gemm|direct|ref", re.IGNORECASE)
 _FAR_ABOVE = 1.25  # tuning and noise do not explain a rate so far above the matrix product's
+_MOSTLY_INSIDE = 0.95  # from this share of products inside the image, padding explains nothing
 
 
 class Roof(NamedTuple):
@@ -104,7 +105,9 @@ class Roofs:
         self._bandwidths[level] = max(self._bandwidths.get(level, 0), rate)
         key, tflops = (*device, row["precision"]), row["flops"] / row["median_us"] / 1e6
         if tflops > self._tflops.get(key, math.inf) and not self._saves_arithmetic(row):
-            self._tflops[key] = max(self._tflops[key], tflops * _share_inside_image(row))
+            inside = _share_inside_image(row)
+            certain = tflops * inside if inside < _MOSTLY_INSIDE else tflops
+            self._tflops[key] = max(self._tflops[key], certain)
 
     def _saves_arithmetic(self, row: Row) -> str:
         if row["layer"] == "network":

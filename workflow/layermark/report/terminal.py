@@ -22,12 +22,15 @@ from layermark.analysis.summary import (
 )
 from layermark.analysis.table import Row
 from layermark.analysis.trust import trust_in
+from layermark.core.result import Status
 from layermark.report.numbers import counted, format_time
 from layermark.report.text_table import console_for, print_table
 
 _MOST_ROWS = 10
+_MOST_REASONS = 3
 _MOST_SHARES = 6  # types or modules in one line
 _MOST_WORKLOADS, _MOST_SUMS = 3, 6
+_SHAPE = tuple("ncdhw")
 _NUMBERS = ("n", "median µs", "95% interval", "TFLOP/s", "GB/s")
 
 
@@ -57,6 +60,7 @@ class Summary:
             self._print_rows(rows)
         elif most_rows:
             self._print_slowest()
+            self._say(*_refusals(rows))
         workloads = list(_sums_by_workload(self._results).values())
         shown = workloads[:_MOST_WORKLOADS] if most_rows else workloads
         for sums in shown:
@@ -82,7 +86,8 @@ class Summary:
         descending = sorted(rows, key=lambda row: -row["median_us"])
         if slowest := [own[0] for own in grouped(descending, "label").values()][:_MOST_ROWS]:
             total = len(self._results.rows)
-            self._say("", f"The slowest layers, each in its slowest case, of {total:,} rows:")
+            which = "layers outside the sums" if summed else "layers"
+            self._say("", f"The slowest {which}, each in its slowest case, of {total:,} rows:")
             self._print_rows(slowest)
 
     def _print_rows(self, rows: Sequence[Row]) -> None:
@@ -97,13 +102,13 @@ class Summary:
             | _outcome(row)
             for row in rows
         ]
-        self._print_table(table, _NUMBERS, ("GB/s", "TFLOP/s", "implementation", "95% interval"))
+        self._print_table(table, _NUMBERS, ("GB/s", "TFLOP/s", "implementation"))
 
     def _print_table(
         self, rows: Sequence[Row], numeric: Sequence[str], optional: Sequence[str]
     ) -> None:
-        headers = [header for header in rows[0] if any(row[header] for row in rows)]
-        cells = ([row[header] for header in headers] for row in rows)
+        headers = [header for header in rows[0] if any(row.get(header) for row in rows)]
+        cells = ([row.get(header) for header in headers] for row in rows)
         positions = [at for at, header in enumerate(headers) if header in numeric]
         print_table(headers, cells, positions, optional, self._file)
 
@@ -115,7 +120,7 @@ class Summary:
             self._say("", f"Where the time goes in {each}:", *filter(None, [each.incomplete]))
             if most_rows != 0:
                 ranked = _ranked_layers(each, _MOST_ROWS if most_rows else None)
-                self._print_table(ranked, ("count", "time", "share"), ("params",))
+                self._print_table(ranked, ("count", "time", "share"), ("keys", "input", "type"))
             what = "the layers that were timed" if each.incomplete else "the layers"
             self._say(f"By type: {_shares(each.by_kind(), each.total_us)}.")
             if len(modules := _by_module(each.parts)) > 1:
@@ -141,7 +146,7 @@ class Summary:
         """A busy machine is mentioned once, at the top, and also explains the noise."""
         said = ("contended", "noisy") if self._trust.is_busy else ()
         return [
-            f"{flag} ({counted(count, 'row')}): {FLAG_MEANINGS.get(flag, 'see the manual')}"
+            f"Flag {flag} ({counted(count, 'row')}): {FLAG_MEANINGS.get(flag, 'see the manual')}"
             + (f"; {FLAG_REMEDIES[flag]}." if flag in FLAG_REMEDIES else ".")
             for flag, count in Counter(flags_of(self._results.rows)).most_common()
             if flag not in said
@@ -153,6 +158,18 @@ def _sums_by_workload(result_set: ResultSet) -> dict[str, list[Breakdown]]:
     for each in breakdowns(result_set):
         sums.setdefault(each.workload, []).append(each)
     return sums
+
+
+def _refusals(rows: Sequence[Row]) -> list[str]:
+    """The commonest reasons for which rows have no time, though nothing failed."""
+    untimed = (row for row in rows if not row["median_us"])
+    reasons = Counter(
+        (r["status"], r["reason"]) for r in untimed if not Status(r["status"]).is_failure
+    )
+    return [
+        f"{counted(count, 'row')} {status}: {reason}"
+        for (status, reason), count in reasons.most_common(_MOST_REASONS)
+    ]
 
 
 def _outcome(row: Row) -> Row:
@@ -176,20 +193,29 @@ def _ranked_layers(breakdown: Breakdown, most: int | None) -> list[Row]:
             layers.setdefault(part.row["params"], []).append(part)
     ranked = sorted(layers.values(), key=lambda parts: -sum(part.time_us for part in parts))
 
-    def line(name: str, groups: Sequence[Sequence[Part]], params: str = "") -> Row:
+    def amounts(groups: Sequence[Sequence[Part]]) -> Row:
         time = sum(part.time_us for parts in groups for part in parts)
         calls = sum(max(part.calls for part in parts) for parts in groups)
         share = f"{time / breakdown.total_us:.1%}"
-        return {"name": name, "count": f"{calls:,}", "time": format_time(time), "share": share} | {
-            "params": params,
-            "flags": ", ".join(dict.fromkeys(flags_of(p.row for p in groups[0]))) * bool(params),
-        }
+        return {"count": f"{calls:,}", "time": format_time(time), "share": share}
 
     lines = [
-        line(first_of(own[0].name.split(";")), [own], own[0].row["params"]) for own in ranked[:most]
+        {"name": first_of(own[0].name.split(";"))} | amounts([own]) | _described(own)
+        for own in ranked[:most]
     ]
     rest = ranked[len(lines) :]
-    return lines + ([line(f"{len(rest):,} more", rest)] if rest else [])
+    return lines + ([{"name": f"{len(rest):,} more"} | amounts(rest)] if rest else [])
+
+
+def _described(passes: Sequence[Part]) -> Row:
+    row = passes[0].row
+    keys = (word for word in row["params"].split()[1:] if word.partition("=")[0] not in _SHAPE)
+    return {
+        "type": row["layer"],
+        "input": "x".join(str(row[key]) for key in _SHAPE if row[key]),
+        "keys": " ".join(keys),
+        "flags": ", ".join(dict.fromkeys(flags_of(part.row for part in passes))),
+    }
 
 
 def _by_module(parts: Sequence[Part]) -> dict[str, float]:

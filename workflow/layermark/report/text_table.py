@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import TextIO
+from typing import Literal, TextIO
 
 from rich import box
 from rich.cells import cell_len
@@ -14,12 +14,13 @@ from rich.table import Column, Table
 from layermark.analysis.labels import clipped
 from layermark.analysis.sheets import printable
 
-_NAME_HEADERS = ("name", "layer", "module")
+_NAME_HEADERS = ("name", "layer")
 _UNLIMITED = 1000
 _GAP = 2
 _LEAST_WIDTH = 8
 _COMFORTABLE_WIDTH = 24  # of a column of text; optional columns go before one gets narrower
-_WORD = re.compile(r"[/._]*[^/._]+(?:[._]\d+)*|[/._]+")  # a number stays with the word before it
+# A word of a name, with the separator before it and any index after it, as in `/layer.3`.
+_WORD = re.compile(r"[/. ]*[^/. ]+(?:\.\d+)*|[/. ]+")
 _MOST_WORDS_DROPPED = 50
 
 
@@ -47,8 +48,10 @@ def print_table(
     cells = {at: [row[at] for row in texts] for at in range(len(headers))}
     widths = {at: max(map(cell_len, [headers[at], *own])) for at, own in cells.items()}
 
+    whole = {*numeric, *(at for at in cells if headers[at] in optional)}
+
     def needed(text_width: int) -> int:
-        inner = sum(w if at in numeric else min(w, text_width) for at, w in widths.items())
+        inner = sum(w if at in whole else min(w, text_width) for at, w in widths.items())
         return inner + _GAP * (len(widths) - 1)
 
     for header in optional:
@@ -58,12 +61,11 @@ def print_table(
     limit = next((width for width in tries if needed(width) <= console.width), _LEAST_WIDTH)
     columns = []
     for at, width in widths.items():
-        if at in numeric:
-            columns.append(Column(headers[at], justify="right", overflow="fold"))
-            continue
-        if width > limit and headers[at] in _NAME_HEADERS:
-            cells[at] = told_apart(cells[at], limit)
-        columns.append(Column(headers[at], overflow="fold", max_width=limit))
+        most = width if at in whole else limit
+        if width > most and headers[at] in _NAME_HEADERS:
+            cells[at] = told_apart(cells[at], most)
+        side: Literal["left", "right"] = "right" if at in numeric else "left"
+        columns.append(Column(headers[at], justify=side, overflow="fold", max_width=most))
     table = Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
@@ -79,7 +81,8 @@ def told_apart(names: Sequence[str], width: int) -> list[str]:
     different: one that cannot be shortened so is left whole, for the table to wrap.
     """
     words = {name: _WORD.findall(name) for name in names}
-    uses = Counter(word for own in words.values() for word in dict.fromkeys(own))
+    every = (word for own in words.values() for word in dict.fromkeys(own))
+    uses = Counter(word for word in every if not word.startswith(" +"))  # which counts namesakes
     shown = {name: name for name in words}
     for common, count in uses.most_common(_MOST_WORDS_DROPPED):
         shorter = {
