@@ -4,10 +4,12 @@ import pytest
 
 from layermark.analysis.folder import Results
 from layermark.analysis.headroom import headroom_by_workload
+from layermark.analysis.narrowing import narrowed
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.roofline import Roofs
 from layermark.analysis.summary import describe_ceiling
 from layermark.config.ceilings import ceiling_matrix
+from layermark.config.yaml_nodes import Node
 from layermark.pipeline.direct import BenchRequest
 from tests.analysis.made_up import row
 
@@ -23,7 +25,7 @@ CACHES = [
 
 
 def result_set_of(rows, ceilings, **device):
-    stack = {"backend": "onednn", "asked_device": "cpu", "device": device}
+    stack = {"contender": "onednn", "asked_device": "cpu", "device": device}
     return ResultSet({"here": Results(rows, [stack], ceilings)})
 
 
@@ -62,6 +64,12 @@ def test_hot_data_has_the_roof_of_the_cache_that_holds_it_and_a_faster_row_raise
     assert [(roof.level, round(roof.gb_per_s)) for roof in roofs] == [
         *(("L2", 400), ("L3", 250), ("L3", 250), ("memory", 100), ("memory", 100))
     ]
+
+
+def test_a_filter_does_not_lower_the_roof():
+    whole = result_set_of([copy(1, 400), copy(2, 100)], CEILINGS)
+    part = narrowed(whole, Node.parse("batch_size: 2000", "").mapping())
+    assert list(map(Roofs(part).share_of, part.rows)) == [0.25]
 
 
 def test_an_older_folder_has_one_cache_and_a_row_at_its_roof_stays_in_the_headroom():

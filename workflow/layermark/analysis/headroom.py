@@ -41,7 +41,7 @@ def headroom_by_workload(result_set: ResultSet) -> dict[str, list[Headroom]]:
     A time that other work disturbed supports no advice, and nor does any from a busy machine.
     """
     roofs, best = Roofs(result_set), fastest(result_set.rows, *_SAME_WORK)
-    busy = {name for name, results in result_set.folders.items() if is_busy(results.rows)}
+    busy = {name for name, results in result_set.whole.folders.items() if is_busy(results.rows)}
 
     def is_sound(row: Row) -> bool:
         return row["results"] not in busy and "contended" not in flags_of([row])

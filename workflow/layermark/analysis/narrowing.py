@@ -13,18 +13,8 @@ from layermark.core.errors import BadInput
 from layermark.core.values import shorten, spell, suggestion
 
 FILTERS = (
-    *(
-        "workload",
-        "name",
-        "layer",
-        "mode",
-        "batch_size",
-        "backend",
-        "contender",
-        "precision",
-        "layout",
-    ),
-    *("threads", "cache", "algorithm", "device"),
+    *("workload", "name", "layer", "mode", "batch_size", "backend", "contender", "precision"),
+    *("layout", "threads", "cache", "algorithm", "device"),
 )
 
 
@@ -39,7 +29,8 @@ def narrowed(result_set: ResultSet, only: Mapping[str, Node]) -> ResultSet:
                 problem = f"no row has the {key} {shorten(node.text())}"
                 raise BadInput(f"{problem}; {suggestion(node.text(), known[:50])}", node.place)
     wanted = {key: {node.text() for node in listed.items()} for key, listed in only.items()}
-    return ResultSet({name: _kept(results, wanted) for name, results in result_set.folders.items()})
+    kept = {name: _kept(results, wanted) for name, results in result_set.folders.items()}
+    return ResultSet(kept, result_set.whole)
 
 
 def _kept(results: Results, wanted: Mapping[str, set[str]]) -> Results:

@@ -22,6 +22,12 @@ class ResultSet:
     """Every row has `results`, its folder's name. Those of `rows` have `label` and `setup` too."""
 
     folders: Mapping[str, Results]
+    narrowed_from: "ResultSet | None" = None
+
+    @property
+    def whole(self) -> "ResultSet":
+        """With the rows that a filter removed, which still bear on the roofs and the machine."""
+        return self.narrowed_from or self
 
     @classmethod
     def read(cls, paths: Sequence[Path]) -> Self:

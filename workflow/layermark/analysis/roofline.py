@@ -58,7 +58,7 @@ class Roofs:
             elif (level := self._levels(row)[0]) != MEMORY:
                 self._bandwidths[*key_of(row, *DEVICE), level] = peak_rate(row)
         self._tflops = {key: peak_rate(row) for key, row in self._products.items()}
-        for row in timed(result_set.rows):
+        for row in timed(result_set.whole.rows):
             self._raise_to(row)
 
     def over(self, row: Row) -> Roof | None:
