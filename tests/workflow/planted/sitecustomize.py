@@ -1,16 +1,21 @@
 """Loaded into every process of a test's workflow. Workers keep a log, hurry, and fail to order.
 
-`faults.json`, in the study's folder, maps a layer's `c` to what goes wrong with it.
+`faults.json`, in the study's folder, maps a layer's `c` to what goes wrong with it. A
+contender's `env.PLANTED` does so for that contender alone.
 """
 
+import ctypes
 import json
 import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+TURNS = []
 EVENTS = Path("events.jsonl")
 JOB = os.environ.get("SLURM_JOB_ID")
 GIVEN_CARD = JOB and os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -40,7 +45,58 @@ def spoil_the_context(kernel):
     return kernel
 
 
+def wait_for_a_file(kernel):
+    while not Path("go on").exists():
+        time.sleep(0.02)
+    return kernel
+
+
+def crash_in_a_turn():
+    if TURNS:
+        signal.raise_signal(signal.SIGSEGV)
+
+
+def others():
+    """The live workers of this supervisor that have logged a call or taken memory."""
+    pids = {path.suffix[1:] for path in Path().glob("present.*")} - {str(os.getpid())}
+    return [path for pid in pids if (path := Path(f"/proc/{pid}/stat")).exists()]
+
+
+def log_a_call():
+    Path(f"present.{os.getpid()}").touch()
+    states = "".join(path.read_text().rpartition(") ")[2][0] for path in others())
+    with Path("calls").open("a") as log:
+        print(os.getpid(), states or "-", file=log)
+
+
+def need_all_memory(kernel):
+    if others():
+        raise MemoryError("planted")
+    Path(f"present.{os.getpid()}").touch()
+    return kernel
+
+
+def after(extra, kernel):
+    return replace(kernel, run=lambda: (kernel.run(), extra()))
+
+
+def note_turns():
+    from layermark.measure import timer
+
+    plain = timer.time_in_turns
+
+    def noted(*arguments, next_turn, **keys):
+        return plain(*arguments, lambda last: next_turn(last) and not TURNS.append(1), **keys)
+
+    timer.time_in_turns = noted
+
+
 FAULTS = {
+    "waits_for_a_file": wait_for_a_file,
+    "crashed_in_a_turn": partial(after, crash_in_a_turn),
+    "logs_calls": partial(after, log_a_call),
+    "needs_all_memory": need_all_memory,
+    "tenfold": lambda kernel: after(lambda: [kernel.run() for _ in range(9)], kernel),
     "cuda_fault": spoil_the_context,
     None: lambda kernel: kernel,
     "slow": lambda kernel: time.sleep(0.08) or kernel,
@@ -61,7 +117,7 @@ def plant(backend):
         note("begin", request)
         request.cleanup.callback(note, "end", request)
         fault = json.loads(Path("faults.json").read_text()).get(str(request.case.layer.c))
-        return FAULTS[fault](prepare(self, request))
+        return FAULTS[os.environ.get("PLANTED", fault)](prepare(self, request))
 
     backend.prepare = planted
 
@@ -82,6 +138,9 @@ def show_only_the_given_card():
 
 
 if sys.orig_argv[-3:-2] == ["worker"]:
+    if library := os.environ.get("LAYERMARK_WORKER_PRELOAD"):
+        with suppress(OSError):
+            ctypes.CDLL(library)  # before NumPy, as the launcher does
     from layermark.backends import backend_type
 
     if os.environ.get("PLANTED_LOGIN_NODE") and not JOB:
@@ -90,3 +149,4 @@ if sys.orig_argv[-3:-2] == ["worker"]:
         show_only_the_given_card()
     plant(backend_type(sys.orig_argv[-2]))
     hurry(backend_type(sys.orig_argv[-2]))
+    note_turns()

@@ -10,7 +10,7 @@ LEAST_ROUNDS, MOST_ROUNDS = 4, 200  # of a race, which looks at its intervals af
 # An ordinary interval fails more than 5% of the time if one looks again and again, and stops when
 # it pleases. This level for each look keeps the chance that any of a race's looks misses the truth
 # under 5%. It is a boundary of Pocock's kind, and a test checks it by simulation.
-_EACH_LOOK = 0.003
+_EACH_LOOK = 0.002
 _ONE_LOOK = 0.05
 
 

@@ -21,7 +21,7 @@ from layermark.core.errors import BadInput
 TOTAL = "total"
 _UNPAIRED_ROUNDS = 10
 # An effect this many half-widths of the interval beyond the tolerance is found 9 times in 10.
-_NINE_IN_TEN = 1.43
+_NINE_IN_TEN = 1.41
 
 
 @dataclass(frozen=True)

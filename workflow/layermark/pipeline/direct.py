@@ -24,7 +24,7 @@ from layermark.core.values import parse_key, spell
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
 from layermark.measure.supervisor import supervise
-from layermark.pipeline.fetch import current_release, fetch_versions
+from layermark.pipeline.fetch import fetch_versions, release_variables
 from layermark.store.cases import Store
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.sources import Dims, read_workloads
@@ -78,7 +78,7 @@ class BenchRequest:
     def libraries(self, runs: Iterable[Run]) -> dict[str, str]:
         """Fetches the releases that `runs` need. Returns the variables that make `auto` current."""
         fetch_versions(run.contender for run in runs)
-        return {k: v for backend in self._chosen for k, v in current_release(backend).items()}
+        return {k: v for backend in self._chosen for k, v in release_variables(backend).items()}
 
     def measure(self, schedule: Schedule, tell: Callable[[str], None]) -> Results:
         matrix = self.matrix()

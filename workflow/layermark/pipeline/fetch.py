@@ -11,8 +11,9 @@ from tempfile import TemporaryDirectory
 from layermark.backends import backend_type
 from layermark.backends.releases import Releases
 from layermark.core.contender import Contender
-from layermark.core.errors import BadInput
+from layermark.core.errors import BadInput, Unavailable
 from layermark.devices.native import override_variable
+from layermark.measure.process import probe
 
 _CHANNEL_VARIABLE = "LAYERMARK_CONDA_CHANNEL"
 _INDEX_SECONDS = 30  # a firewall may drop a connection without refusing it
@@ -66,30 +67,27 @@ def _install(spec: str, folder: Path) -> None:
 
 
 @cache
-def current_release(backend: str) -> dict[str, str]:
-    """The variables under which `auto` measures its backend's current release, if it can."""
+def release_variables(backend: str, in_use: str | None = None) -> dict[str, str]:
+    """The variables that give a plain backend a fetched release, unless the user names a library.
+
+    `in_use` is the library that a results folder was begun on, which it must go on with. Without
+    one, the release is the current one, or else the installed library with a warning.
+    """
     kind = backend_type(backend)
-    if not (kind.releases and kind.releases.current):
+    if not kind.releases or os.environ.get(variable := override_variable(kind.library_names[0])):
         return {}
-    if os.environ.get(variable := override_variable(kind.library_names[0])):
+    if in_use:
+        version = kind.releases.version_at(Path(in_use))
+        return {variable: str(fetch(kind.releases, version))} if version else {}
+    if not (version := kind.releases.current):
         return {}
     try:
-        return {variable: str(fetch(kind.releases, kind.releases.current))}
-    except BadInput:
-        named = f"{backend} version={kind.releases.current}"
+        variables = {variable: str(fetch(kind.releases, version))}
+        probe(Contender(backend), kind.device_type.kind, variables)
+    except (BadInput, Unavailable):
         _log.warning(
-            "%s could not be fetched, so the installed, older %s is measured. To see why, run "
-            '`layermark bench "softmax c=8" --backend "%s"`.',
-            *(named, backend, named),
+            f"{backend} {version} could not be fetched and loaded, so the installed, older one is "
+            f'measured. To see why, name it: --backend "{backend} version={version}"'
         )
         return {}
-
-
-def release_in_use(backend: str, path: str) -> dict[str, str]:
-    """The variables under which a folder goes on with `path`, if that is a fetched release."""
-    kind = backend_type(backend)
-    variable = override_variable(kind.library_names[0])
-    version = kind.releases and kind.releases.version_at(Path(path))
-    if not (kind.releases and version) or os.environ.get(variable):
-        return {}
-    return {variable: str(fetch(kind.releases, version))}
+    return variables

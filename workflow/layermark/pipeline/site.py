@@ -14,7 +14,7 @@ from layermark.devices.native import override_variable
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend, gpu_backend, nvidia_listing
 from layermark.pipeline.environments import environment_of, fingerprint
-from layermark.pipeline.fetch import current_release, release_in_use
+from layermark.pipeline.fetch import release_variables
 from layermark.store.cases import Store
 from layermark.store.records import Record
 
@@ -50,20 +50,12 @@ class Site:
         """A folder goes on with the release that it began on. In a new one, `auto` is current."""
         begun = {c.backend: stack for (c, _), stack in store.stacks().items() if c.id == c.backend}
         for name in {*self._chosen, *begun} & {*NAMES} if self.can_probe else ():
-            backend = backend_type(name)
-            if (
-                not backend.releases
-                or override_variable(backend.library_names[0]) in self.variables
-            ):
-                continue
-            library = begun[name]["libraries"][backend.library_names[0]] if name in begun else None
-            if (
-                chosen := release_in_use(name, library["path"])
-                if library
-                else current_release(name)
-            ):
-                self.variables |= chosen
-                self._probe.cache_clear()
+            for library in backend_type(name).library_names[:1]:
+                if override_variable(library) not in self.variables:
+                    in_use = begun[name]["libraries"][library]["path"] if name in begun else None
+                    if chosen := release_variables(name, in_use):
+                        self.variables |= chosen
+                        self._probe.cache_clear()
 
     def _automatic(self, device_kind: str | None) -> str:
         if self.can_probe or device_kind not in (None, "cpu", "gpu"):  # which need no probe
