@@ -1,8 +1,11 @@
 """What a run prints."""
 
+import io
 import sys
+from types import SimpleNamespace
 
 from layermark.api import read_results
+from layermark.measure import progress
 from tests.study import CHECKOUT
 
 CONFIG = """\
@@ -38,3 +41,21 @@ def test_a_run_prints_its_summary_and_leaves_the_bookkeeping_to_the_log(study):
     bare = study.layermark("results/3.10/results.csv", "-c1", "-R", "tabulate", *settings[2:])[1]
     assert "rule tabulate:" in bare
     assert summary.splitlines()[:-2] == bare.partition("Elapsed time")[2].splitlines()[1:-2]
+
+
+def test_a_jobs_progress_takes_one_line_of_a_terminal_and_few_of_a_pipe(monkeypatch):
+    def shown(*, is_terminal):
+        clock = SimpleNamespace(monotonic=lambda: 0)
+        monkeypatch.setattr(progress, "time", clock)
+        stream = io.StringIO()
+        stream.isatty = lambda: is_terminal
+        display = progress.Display(stream)
+        for second in range(0, 300, 5):
+            clock.monotonic = lambda now=second: now
+            display.tell(progress.Step(second) if second != 50 else "a case is wrong")
+        display.close()
+        return stream.getvalue()
+
+    assert shown(is_terminal=False) == "10\n30\na case is wrong\n90\n270\n"
+    assert shown(is_terminal=True).count("\n") == 1
+    assert shown(is_terminal=True).endswith("295\r\x1b[K")

@@ -18,11 +18,12 @@ from pathlib import Path
 TURNS = []
 EVENTS = Path("events.jsonl")
 JOB = os.environ.get("SLURM_JOB_ID")
+NODE = os.environ.get("SLURMD_NODENAME")
 GIVEN_CARD = JOB and os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
 def note(event, request):
-    entry = {"event": event, "case": request.case.id, "job": JOB}
+    entry = {"event": event, "case": request.case.id, "job": JOB, "node": NODE}
     entry["worker"] = int(GIVEN_CARD or 0) + int(sys.orig_argv[-1].partition(":")[2] or 0)
     with EVENTS.open("a") as log:
         print(json.dumps(entry | {"pid": os.getpid()}), file=log)

@@ -4,15 +4,15 @@ import json
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, show_notes
 from layermark.core.schedule import Schedule
 from layermark.devices.host import usable_cores
+from layermark.measure.progress import Display
 from layermark.measure.supervisor import supervise
 from layermark.store.cases import Store
 from layermark.store.receipt import write_receipt
@@ -56,6 +56,6 @@ def _measure(plan_file: Path, token: str, retry_token: str, receipt: Path) -> No
         )
     except DAMAGE:
         raise BadInput(f"{plan_file} is damaged; run again, which writes it anew") from None
-    tell = partial(print, flush=True)  # standard error is the job's log
-    show_notes(sys.stdout)
-    write_receipt(receipt, store, runs, supervise(runs, store, schedule, tell))
+    show_notes(sys.stdout)  # standard error is the job's log
+    with closing(Display(sys.stdout)) as display:
+        write_receipt(receipt, store, runs, supervise(runs, store, schedule, display.tell))

@@ -16,6 +16,7 @@ from layermark.core.schedule import Schedule
 from layermark.measure.crew import Crew, seats_of
 from layermark.measure.pairing import heats
 from layermark.measure.process import OutOfTime, Worker
+from layermark.measure.progress import Step
 from layermark.measure.protocol import Answer
 from layermark.store import locks
 from layermark.store.cases import Store
@@ -147,7 +148,8 @@ class _Supervisor:
     def _show_progress(self, heat: Heat, step: str) -> None:
         if time.monotonic() - self._told_at >= _PROGRESS_SECONDS:
             self._told_at = time.monotonic()
-            self.tell(f"{', '.join(dict.fromkeys(run.contender.name for run in heat))}: {step}")
+            names = ", ".join(dict.fromkeys(run.contender.name for run in heat))
+            self.tell(Step(f"{names}: {step}"))
 
     def _save(self, heat: Heat, answers: Mapping[Run, Answer], is_race: bool) -> None:
         earlier_pairings = (result.pairing for result in heat.values() if result and result.pairing)

@@ -1,4 +1,4 @@
-"""A real Slurm of one node with two pretend GPUs.
+"""A real Slurm of two nodes on this host. The first has two pretend GPUs.
 
 It has namespaces of its own: its network is only loopback, and its processes end with the first.
 """
@@ -17,6 +17,7 @@ _PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "i
 _NAMESPACES = ("net", "mount", "uts", "pid")
 
 # With task/affinity a step has only the cores that it asked for, as on a real cluster.
+# CpuBind then ties its one task to one of those, as some sites do.
 _CONFIG = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -24,9 +25,9 @@ SlurmUser=root
 AuthInfo=socket=/etc/slurm/munge.socket
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
 StateSaveLocation=/etc/slurm/state
-SlurmdSpoolDir=/etc/slurm/spool
+SlurmdSpoolDir=/etc/slurm/spool.%n
 SlurmctldPidFile=/etc/slurm/slurmctld.pid
-SlurmdPidFile=/etc/slurm/slurmd.pid
+SlurmdPidFile=/etc/slurm/slurmd.%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/affinity
 MpiDefault=none
@@ -36,8 +37,10 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
 GresTypes=gpu
-NodeName=localhost NodeAddr=127.0.0.1 CPUs={cpus} RealMemory=64000 Gres=gpu:2
-PartitionName=main Nodes=localhost Default=YES State=UP
+NodeName=DEFAULT CPUs={cpus} RealMemory=64000
+NodeName=first NodeHostname=localhost NodeAddr=127.0.0.1 Port=6821 Gres=gpu:2
+NodeName=second NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822
+PartitionName=main Nodes=first,second Default=YES State=UP CpuBind=core
 """
 # Slurm's look-ups ask for a configured address, and 127.0.0.1 does not count as one.
 _START = """
@@ -50,13 +53,14 @@ cd /etc/slurm
 munged --force --key-file="$PWD/munge.key" --socket="$PWD/munge.socket" \
   --pid-file="$PWD/munge.pid" --seed-file="$PWD/munge.seed" --log-file="$PWD/munge.log"
 slurmctld -D &
-slurmd -D &
+slurmd -D -N first &
+slurmd -D -N second &
 touch started
 wait -n
 """
 
 
-class Node:
+class Cluster:
     def __init__(self, pid):
         files = ("net", "mnt", "uts", "pid_for_children")
         spaces = (f"--{n}=/proc/{pid}/ns/{f}" for n, f in zip(_NAMESPACES, files, strict=True))
@@ -71,14 +75,14 @@ class Node:
 
 
 @contextmanager
-def running_node(folder):
+def running_cluster(folder):
     if missing := [name for name in _PROGRAMS if not shutil.which(name)]:
         pytest.skip(f"needs Slurm and munge, from Debian's packages: there is no {missing[0]}")
     unshare = ["unshare", *(f"--{name}" for name in _NAMESPACES), "--mount-proc", "--kill-child"]
     if subprocess.run([*unshare, "true"], capture_output=True).returncode:
         pytest.skip("needs root, to give Slurm a network of its own")
     (folder / "slurm.conf").write_text(_CONFIG.format(cpus=max(4, os.cpu_count())))
-    (folder / "gres.conf").write_text("Name=gpu File=/etc/slurm/gpu[0-1]\n")
+    (folder / "gres.conf").write_text("NodeName=first Name=gpu File=/etc/slurm/gpu[0-1]\n")
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(128))
     for card in ("gpu0", "gpu1"):
@@ -88,14 +92,15 @@ def running_node(folder):
             [*unshare, "bash", "-c", _START], cwd=folder, stdout=log, stderr=log
         )
     try:
-        node = Node(first.pid)
+        cluster = Cluster(first.pid)
 
         def is_idle():
             assert first.poll() is None, (folder / "log").read_text()
-            return (folder / "started").exists() and node.ask("sinfo", "-h", "-o%t") == "idle\n"
+            has_started = (folder / "started").exists()
+            return has_started and cluster.ask("sinfo", "-h", "-o%t %D") == "idle 2\n"
 
         wait_until(is_idle)
-        yield node
+        yield cluster
     finally:
         first.kill()
         first.wait()
