@@ -187,7 +187,7 @@ def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:
     return Breakdown(
         uses[0]["workload"],
         _step(distinct(rows, "mode")),
-        setups.of(rows[0] | swept, without=(*TUNING, *mixed)),
+        setups.of(rows[0] | swept, without=(*TUNING, *mixed)) + _weights(rows[0], point),
         point["batch_size"] or (None if others else batch),
         parts,
         wholes if is_same_work and all(whole.time_us for whole in wholes) else (),
@@ -195,6 +195,12 @@ def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:
         [use for use in uses if use["count"] and not use["row"]],
         uses[0]["note"],
     )
+
+
+def _weights(row: Row, point: Row) -> str:
+    """The end of a sum's setup. A contender such as "onednn weights=int4" says it already."""
+    is_unsaid = point["weights"] and " weights=" not in row["contender"]
+    return f" weights={point['weights']}" if is_unsaid else ""
 
 
 def _flops(parts: Sequence[Part]) -> int:

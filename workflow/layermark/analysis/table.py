@@ -32,6 +32,7 @@ COLUMNS: Mapping[str, type] = {
     **{"other_processes": int, "throttle_reasons": str},
     **{"round_medians_us": str, "relative_error": float, "min_over_median": str},
     **{"contender": str, "pairing": str, "paired_us": str},
+    **{"weights": str, "group_size": int},
 }
 OPTIONS = tuple(option.name for option in fields(Options))
 RUN_COLUMNS = ("case", "backend", "contender", *OPTIONS)
@@ -63,6 +64,8 @@ def make_row(run: Run, items: Sequence[SourceLayer], result: Result, device_name
         "count": sum(item.count for item in items),
         "layer": layer.kind,
         "params": str(layer),
+        "weights": getattr(layer, "weights", ""),
+        "group_size": getattr(layer, "group_size", None),
         "mode": case.mode.value,
         "precision": case.precision.value,
         "layout": case.layout.value,

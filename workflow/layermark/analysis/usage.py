@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from itertools import product
 
 from layermark.analysis.table import COLUMNS, RUN_COLUMNS, Row, joined, run_columns
 from layermark.config.matrix import Reading, Use
 
 # The values that the matrix chose. One is empty where the source states its own.
-SWEPT = {"batch_size": int, "precision": str, "layout": str}
+SWEPT = {"batch_size": int, "precision": str, "layout": str, "weights": str}
 USAGE_COLUMNS = {
     **{"workload": str, "skipped": int, **SWEPT, "name": str, "count": int},
     **{name: COLUMNS[name] for name in RUN_COLUMNS},
@@ -20,16 +21,19 @@ def usage_rows(uses: Iterable[Use]) -> list[Row]:
     groups: dict[tuple[object, ...], tuple[Row, list[Use]]] = {}
     reading_columns = cache(_reading_columns)
     for use in uses:
-        entry, item, batch_sizes, run = use
+        entry, item, batch_sizes, run, choices = use
         keeps_precision = item.precision and "precisions" not in entry.axes
         keeps_layout = item.layout and "layouts" not in entry.axes
-        for batch in (batch_sizes or [0]) if entry.workload else ():
+        for batch, weights in (
+            product(batch_sizes or [0], choices or [""]) if entry.workload else ()
+        ):
             swept = {
                 "workload": joined([entry.workload]),
                 **reading_columns(entry.reading),
                 "batch_size": batch or None,
                 "precision": "" if keeps_precision else run.case.precision.value,
                 "layout": "" if keeps_layout else run.case.layout.value,
+                "weights": weights,
             }
             groups.setdefault((*swept.values(), run), (swept, []))[1].append(use)
     return [

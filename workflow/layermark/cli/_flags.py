@@ -9,6 +9,8 @@ from layermark.cli._terminal import Axis, axis
 Mode = Annotated[Axis, axis("inference, forward, backward_data, backward_weights or backward.")]
 Precision = Annotated[Axis, axis("f32 (default), tf32, f16, bf16 or int8.")]
 Layout = Annotated[Axis, axis("nchw (default), nhwc, nc1hwc0 or any.")]
+Weights = Annotated[Axis, axis("How weights are stored: same, int8, int4, fp8_e4m3 or fp8_e5m2.")]
+GroupSize = Annotated[Axis, axis("How many weights share a scale; 128 by default in int4.")]
 BatchSize = Annotated[Axis, axis("Replaces the source's n.")]
 Threads = Annotated[Axis, axis("For CPU backends; all cores by default.")]
 Cache = Annotated[Axis, axis("hot (a CPU's default) or cold (a GPU's).")]

@@ -32,6 +32,8 @@ def bench(
     mode: _flags.Mode = None,
     precision: _flags.Precision = None,
     layout: _flags.Layout = None,
+    weights: _flags.Weights = None,
+    group_size: _flags.GroupSize = None,
     batch_size: _flags.BatchSize = None,
     threads: _flags.Threads = None,
     cache: _flags.Cache = None,
@@ -57,6 +59,7 @@ def bench(
     flags = {"backend": [each for text in backend or () for each in split_contenders(text)]}
     flags |= listed(mode=mode, precision=precision, layout=layout)
     flags |= listed(batch_size=batch_size, threads=threads, cache=cache, device=device)
+    flags |= listed(weights=weights, group_size=group_size)
     flags |= listed(algorithm=algorithm, workspace_limit=workspace_limit)
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     if profile and as_csv:

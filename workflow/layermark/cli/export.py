@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from layermark.analysis.labels import first_of
+from layermark.cli import _flags
 from layermark.cli._terminal import Axis, Dim, Sources, axis, dims_of, listed, tell
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, parse_key
@@ -18,12 +19,15 @@ def export(
     mode: Annotated[Axis, axis("As in bench; forward and backward by default.")] = None,
     precision: Annotated[Axis, axis("f32 (default), tf32, f16 or bf16.")] = None,
     layout: Annotated[Axis, axis("nchw (default), nhwc or any.")] = None,
+    weights: _flags.Weights = None,
+    group_size: _flags.GroupSize = None,
     batch_size: Annotated[Axis, axis("Replaces the source's n.")] = None,
     dim: Dim = None,
 ) -> None:
     """Print a .dnnmark file, or commands for MIOpenDriver or benchdnn. Names what is lost."""
     writer = parse_key("--to", to, choice(*FORMATS))
     flags = listed(mode=mode, precision=precision, layout=layout, batch_size=batch_size)
+    flags |= listed(weights=weights, group_size=group_size)
     result = exported(BenchRequest(sources, flags, dims=dims_of(dim)).entries, writer)
     for loss, names in result.losses.items():
         tell(f"warning: {first_of(list(names))}: {loss}")

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -10,8 +11,11 @@ from layermark.analysis.modules import modules_of
 from layermark.analysis.omissions import describe_omissions
 from layermark.analysis.sheets import printable
 from layermark.cli._terminal import All, Dim, Sources, dims_of, print_table, tell
+from layermark.config.axes import PARSERS
+from layermark.config.weights import WeightsChoice
 from layermark.core.axes import Mode
 from layermark.core.case import Case
+from layermark.core.values import parse_key
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.sources import read_workloads
 from layermark.workloads.workload import Skipped, note_ignored_dims, skipped_work
@@ -24,12 +28,27 @@ def inspect(
     sources: Sources,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     dim: Dim = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Count weights in, say, int8 or int4.")
+    ] = None,
+    group_size: Annotated[
+        str | None, typer.Option(metavar="N", help="How many weights share a scale.")
+    ] = None,
     show_all: All = False,
 ) -> None:
     """Show layers with their shapes, and the FLOPs and bytes of a forward pass in f32."""
     dims = dims_of(dim)
     workloads = [each for source in sources for each in read_workloads(source, dims=dims)]
-    layers = [_described(item) for workload in workloads for item in workload.items]
+    choice = WeightsChoice(
+        parse_key("--weights", weights, PARSERS["weights"]) if weights else None,
+        parse_key("--group-size", group_size, PARSERS["group_size"]) if group_size else None,
+    )
+    layers = [
+        _described(replace(item, layer=chosen or item.layer))
+        for workload in workloads
+        for item in workload.items
+        for chosen in [choice.applied_to(item.layer, is_alone=len(workload.items) == 1)]
+    ]
     note = printable(note_ignored_dims(dims, workloads))
     if not as_json:
         _show(layers, skipped_work(workloads), may_fold=not show_all)

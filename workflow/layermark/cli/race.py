@@ -33,6 +33,8 @@ def race(
     mode: flags.Mode = None,
     precision: flags.Precision = None,
     layout: flags.Layout = None,
+    weights: flags.Weights = None,
+    group_size: flags.GroupSize = None,
     batch_size: flags.BatchSize = None,
     threads: flags.Threads = None,
     cache: flags.Cache = None,
@@ -70,7 +72,7 @@ def race(
         raise BadInput("--csv and --markdown both print the result; --out DIR keeps DIR/race.csv")
     axes = listed(mode=mode, precision=precision, layout=layout, batch_size=batch_size)
     axes |= listed(threads=threads, cache=cache, device=device, algorithm=algorithm)
-    axes |= listed(workspace_limit=workspace_limit)
+    axes |= listed(workspace_limit=workspace_limit, weights=weights, group_size=group_size)
     limits = parse_tolerance(tolerance), parse_key("--max-time", max_time, parse_max_time)
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     request = BenchRequest(sources, axes, run_mode, dims_of(dim), conversions, rivals=contenders)

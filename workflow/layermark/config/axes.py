@@ -12,12 +12,15 @@ from layermark.core.axes import parse_layout, parse_mode, parse_precision
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import Parser, byte_size, choice, parse_key, shorten, whole
+from layermark.layers._stored_weights import parse_weights
 
 Axes = Mapping[str, tuple[Any, ...]]
 # Those that a contender may set for itself.
 _CONTENDER_AXES = (
     "precision",
     "layout",
+    "weights",
+    "group_size",
     "threads",
     "cache",
     "algorithm",
@@ -55,6 +58,8 @@ PARSERS: dict[str, Parser[Any]] = {
     "batch_sizes": whole(1),
     "precisions": parse_precision,
     "layouts": parse_layout,
+    "weights": parse_weights,
+    "group_size": whole(1),
     "threads": _or_auto(whole(1, 4096), "all"),
     "cache": _or_auto(choice("hot", "cold")),
     "algorithm": _algorithm,

@@ -10,6 +10,7 @@ from pathlib import Path
 from layermark.config.axes import PARSERS, SPELLINGS, Axes, parse_axis
 from layermark.config.contenders import contender_text
 from layermark.config.matrix import Entry, Reading, refuse_too_many
+from layermark.config.weights import WEIGHT_AXES
 from layermark.config.yaml_nodes import Node, refuse_unknown
 from layermark.core.errors import BadInput, Place, reported_at
 from layermark.core.values import choice, shorten, whole
@@ -76,7 +77,8 @@ def _entries(entry: Node) -> Iterator[Entry]:
         return
     nodes = with_plain_spellings(entry)
     if "type" in nodes:
-        yield Entry(_typed_items(nodes, entry.place), axes_in(nodes), entry.place)
+        own = {key: (None,) for key in WEIGHT_AXES if key in nodes}  # here they are a layer's keys
+        yield Entry(_typed_items(nodes, entry.place), {**axes_in(nodes), **own}, entry.place)
     elif "file" in nodes or "suite" in nodes:
         yield from _source_entries(nodes, entry.place)
     else:
@@ -129,13 +131,12 @@ def _dims(nodes: Mapping[str, Node]) -> list[Dims]:
 
 def _typed_items(nodes: Mapping[str, Node], place: Place) -> list[SourceLayer]:
     """One layer for each combination of the entry's lists."""
-    keys = {key: node.items() for key, node in nodes.items() if key not in (*PARSERS, "n")}
+    axes = [name for name in PARSERS if name not in WEIGHT_AXES]
+    keys = {key: node.items() for key, node in nodes.items() if key not in (*axes, "n")}
     refuse_too_many(math.prod(map(len, keys.values())), place)
     items: dict[SourceLayer, None] = {}
     for kind in (node.value(layer_type) for node in keys.pop("type")):
-        refuse_unknown(
-            nodes, kind.kind, [*kind.spellings(), "type", "name", "propagation", *PARSERS]
-        )
+        refuse_unknown(nodes, kind.kind, [*kind.spellings(), "type", "name", "propagation", *axes])
         for values in product(*keys.values()):
             texts, places = {v.key: v.text() for v in values}, {v.key: v.place for v in values}
             items[make_source_layer(kind, texts, place, places)] = None

@@ -13,12 +13,14 @@ from layermark.config.axes import DEFAULTS, Axes
 from layermark.config.contenders import check_names
 from layermark.config.conversions import conversions_of
 from layermark.config.setups import Automatic, check_devices, own_axes, setups_of
+from layermark.config.weights import WEIGHT_AXES, in_each_format
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options, Run
 from layermark.core.errors import BadInput, Place, warn
 from layermark.core.layer import Layer
 from layermark.devices.host import usable_cores
 from layermark.layers._network import Network
+from layermark.layers._stored_weights import StoredWeights
 from layermark.workloads.source_layer import SourceLayer, passes_of
 
 MOST_RUNS = 200_000
@@ -54,6 +56,7 @@ class Use(NamedTuple):
     item: SourceLayer
     batch_sizes: Sequence[int]  # those that lead to this run; none if the item keeps its own n
     run: Run
+    weights: Sequence[str] = ()  # the choices of that axis that lead to it; none if it has no part
 
 
 def refuse_too_many(count: int, place: Place | None) -> None:
@@ -84,8 +87,22 @@ def expand(
                 matrix.setdefault(run, []).append(item)
     if not matrix:
         raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
+    _check_weights_are_used(matrix, [axes, *(entry.axes for entry in entries)])
     check_names({run.contender for run in matrix})
     return dict(_with_parts(matrix))
+
+
+def _check_weights_are_used(matrix: Matrix, every: Sequence[Axes]) -> None:
+    """Rows that ignored the axis would be taken for quantised ones."""
+    every = [*every, *own_axes({"backends": tuple({run.contender for run in matrix})})]
+    is_asked = any(any(axes.get("group_size", ())) for axes in every) or any(
+        each not in (None, "same") for axes in every for each in axes.get("weights", ())
+    )
+    if is_asked and not any(run.case.weight_formats for run in matrix):
+        raise BadInput(
+            "weights and group_size would change no layer here. They are for fully_connected, "
+            "moe and a lone matmul, and group_size needs weights such as int4"
+        )
 
 
 def uses_of(
@@ -101,12 +118,12 @@ def uses_of(
 def _uses(entry: Entry, axes: Axes, automatic: Automatic, cores: int | None) -> Iterator[Use]:
     chosen = {**DEFAULTS, **axes, **entry.axes}
     setups = {flag: setups_of(chosen, flag, automatic, cores) for flag in (False, True)}
-    for item, batch_sizes, case in cases_of(entry, chosen):
+    for item, batch_sizes, weights, case in cases_of(entry, chosen):
         for contender, options in dict.fromkeys(
             (contender, _tuned(options, contender.backend, item, case.mode, entry))
             for contender, options in setups[case.layer.has_algorithms]
         ):
-            yield Use(entry, item, batch_sizes, Run(case, contender, options))
+            yield Use(entry, item, batch_sizes, Run(case, contender, options), weights)
 
 
 def _with_parts(matrix: Matrix) -> Iterator[tuple[Run, list[SourceLayer]]]:
@@ -161,22 +178,36 @@ def _axes_of(item: SourceLayer, entry: Entry, axes: Axes) -> Axes:
         "modes": item.modes,
         "precisions": (item.precision,) if item.precision else (),
         "layouts": (item.layout,) if item.layout else (),
+        **dict.fromkeys(WEIGHT_AXES, (None,) if _states_weights(item.layer) else ()),
     }
     return {**axes, **{name: values for name, values in stated.items() if values}, **entry.axes}
+
+
+def _states_weights(layer: Layer) -> bool:
+    return isinstance(layer, StoredWeights) and layer.weights != "same"
 
 
 def _keeps_its_n(item: SourceLayer, entry: Entry) -> bool:
     return item.states_batch and "batch_sizes" not in entry.axes
 
 
-def cases_of(entry: Entry, axes: Axes) -> Iterator[tuple[SourceLayer, Sequence[int], Case]]:
+def cases_of(
+    entry: Entry, axes: Axes
+) -> Iterator[tuple[SourceLayer, Sequence[int], Sequence[str], Case]]:
+    """Each case, with its item and with the batch sizes and the weights that lead to it."""
     for item in _counted_once(entry.items) if "modes" in entry.axes else entry.items:
         own = _axes_of(item, entry, axes)
         modes = passes_of(item.layer, own["modes"])
         modes = [mode for mode in modes if item.propagation or mode is not Mode.BACKWARD_DATA]
-        for layer, batch_sizes in _resized(item, entry, own["batch_sizes"]).items():
-            for mode, precision, layout in product(modes, own["precisions"], own["layouts"]):
-                yield item, batch_sizes, Case(layer, mode, Precision(precision), Layout(layout))
+        for sized, batch_sizes in _resized(item, entry, own["batch_sizes"]).items():
+            formats = in_each_format(
+                sized, own["weights"], own["group_size"], is_alone=not entry.workload
+            )
+            for layer, mode, precision, layout in product(
+                formats, modes, own["precisions"], own["layouts"]
+            ):
+                case = Case(layer, mode, Precision(precision), Layout(layout))
+                yield item, batch_sizes, formats[layer], case
 
 
 def _resized(item: SourceLayer, entry: Entry, batch_sizes: Sequence[int]) -> dict[Layer, list[int]]:

@@ -14,7 +14,7 @@ from layermark.core.axes import Mode, Precision
 from layermark.core.errors import BadKey
 from layermark.core.format import F32, Format
 from layermark.core.layer import Layer
-from layermark.core.tensors import Array, Arrays, Input
+from layermark.core.tensors import Array, Arrays, Input, Role
 from layermark.core.values import choice, whole
 
 # The largest stored magnitude in each format. That of e5m2 leaves a kernel room in f16.
@@ -52,6 +52,11 @@ class StoredWeights(Layer):
     def precisions(self) -> tuple[Precision, ...]:
         return tuple(p for p in super().precisions if self.weights == "same" or not p.is_quantised)
 
+    @property
+    def has_weights(self) -> bool:
+        """False where the operand may as well be another layer's output."""
+        return True
+
     def with_weights(self, weights: str, group_size: int | None = None) -> Self:
         """In another format. A group that does not divide the sums gives way to one that does."""
         size = self._nearest_group(group_size) if group_size else None
@@ -84,12 +89,14 @@ class StoredWeights(Layer):
         shape[inner_axis] //= self.group_size or shape[inner_axis]
         scales = replace(
             plain,
+            role=Role.WEIGHTS,
             shape=tuple(shape),
             format=None if stored.is_integer else F32,  # as models store them
             scale=plain.scale / largest / _SCALES_RMS,
             positive=True,
         )
-        return {name: replace(plain, format=stored, scale=largest), f"{name}_scale": scales}
+        elements = replace(plain, role=Role.WEIGHTS, format=stored, scale=largest)
+        return {name: elements, f"{name}_scale": scales}
 
     def condition(self, mode: Mode, inputs: Arrays) -> None:
         """Most fp8 kernels round the data to e4m3 too. On these values, that loses nothing."""

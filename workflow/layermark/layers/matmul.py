@@ -52,7 +52,7 @@ class Product(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Matmul(StoredWeights):
-    """The second operand is called `w`, but is data: the batch does not share it."""
+    """Each product has its own second operand, `w`. That is data, unless it has `weights`."""
 
     kind = "matmul"
     needs_image = True
@@ -76,6 +76,10 @@ class Matmul(StoredWeights):
     @property
     def modes(self) -> tuple[Mode, ...]:
         return (*super().modes, Mode.BACKWARD_WEIGHTS) if self.weights == "same" else super().modes
+
+    @property
+    def has_weights(self) -> bool:
+        return self.weights != "same"
 
     @property
     def inner_sizes(self) -> tuple[int]:
@@ -109,7 +113,7 @@ class Matmul(StoredWeights):
     def cut_axes(self, tensors: Mapping[str, Spec]) -> dict[str, int]:
         """With no batch to cut, a large second operand is cut by outputs."""
         if "y" not in tensors or self.n > 1:
-            return super().cut_axes(tensors)
+            return dict.fromkeys(tensors, 0)
         outputs_axis = 2 if self.transpose_b else 3
         return dict.fromkeys(tensors.keys() - {"x"}, outputs_axis) | {"y": 3}
 

@@ -10,7 +10,8 @@ from layermark.core.values import digest
 
 def overridden_axes(runs: Iterable[Run]) -> set[str]:
     """The axes that a contender sets for itself, as `layout` in "onednn layout=nhwc"."""
-    return {key for contender in {run.contender for run in runs} for key, _ in contender.options}
+    keys = {key for contender in {run.contender for run in runs} for key, _ in contender.options}
+    return keys | {"group_size"} if "weights" in keys else keys  # each format has its own default
 
 
 def work_of(run: Run, overridden: Collection[str]) -> str:

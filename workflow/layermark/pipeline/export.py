@@ -39,7 +39,7 @@ class Export:
 def exported(entries: Sequence[Entry], name: str) -> Export:
     check_size(entries, {})
     writer = FORMATS[name]()
-    uses = [(item, case) for entry in entries for item, _, case in cases_of(entry, DEFAULTS)]
+    uses = [(item, case) for entry in entries for item, *_, case in cases_of(entry, DEFAULTS)]
     export = Export(list(writer.preamble))
     for item, case in writer.arranged(uses):
         try:
