@@ -58,10 +58,27 @@ def test_a_decoding_step_has_no_room_for_a_copy_of_the_cache(onednn):
         ("reduce n=16 c=96 axes=c reduce_mode=mean", "nchw"),
         ("reduce n=2 c=32 h=5 w=6 axes=c reduce_mode=max", "nhwc"),
         ("reduce n=2 c=32 h=5 w=6", "nhwc"),
+        ("reduce n=16 c=96 axes=c reduce_mode=square_sum", "nchw"),
+        ("reduce n=2 c=3 h=5 w=6 axes=hw reduce_mode=abs_sum", "nchw"),
     ],
 )
 def test_a_reduction_of_neighbouring_elements_is_tuned(onednn, layer, layout):
     assert_tuned(measure(onednn, layer, layout=layout))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "n=2 c=3 h=5 w=20 eltwise_mode=div broadcast=w",
+        "n=9 c=40 eltwise_mode=prod broadcast=c",
+        "n=9 c=40 broadcast=n",
+        "n=2 c=20 h=5 w=6 eltwise_mode=prod broadcast=hw",
+        "n=9 c=40 eltwise_mode=sub broadcast_first=all",
+        "n=9 c=40 eltwise_mode=div broadcast_first=c",
+    ],
+)
+def test_the_broadcasts_of_real_models_are_tuned(onednn, keys):
+    assert_tuned(measure(onednn, f"eltwise {keys}", "inference"))
 
 
 def test_batchnorm_of_features_does_not_take_them_for_images(onednn):

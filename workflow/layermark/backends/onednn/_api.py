@@ -281,7 +281,6 @@ DNNL = Api(
             "dnnl_reduction_sum": 0x2FFF4,
             "dnnl_reduction_mul": 0x2FFF5,
             "dnnl_reduction_mean": 0x2FFF6,
-            "dnnl_reduction_norm_lp_power_p_sum": 0x2FFFA,
             "dnnl_softmax_accurate": 0x30000,
             "dnnl_softmax_log": 0x30001,
         },

@@ -23,7 +23,8 @@ def candidates_of(engine: Engine, module: ModuleType, request: Request) -> list[
     if tags in (ALL_ALIKE, ROWS_ALIKE) and not request.shared:
         tags = tags[:1]
     found = _in_layouts(engine, module, request, tags, Program)
-    is_fixed = layout is not Layout.ANY and not layer.is_row_major
+    has_images = {layer.input_shape[2:], layer.output_shape[2:]} != {layer.unit_image}
+    is_fixed = layout is not Layout.ANY and has_images and not layer.is_row_major
     if is_fixed and all(each.is_reference for each in found):
         others = [tag for tag in module.tags(layer) if tag not in tags]
         with suppress(Unsupported):

@@ -1,11 +1,15 @@
 """Eltwise: oneDNN's binary, with a post-op for each further input, or its sum."""
 
+from functools import partial
+
+from layermark.backends.onednn._merged import with_merged_axes
 from layermark.backends.onednn._plan import Binary, Plan, Steps, Unary
 from layermark.backends.onednn._planner import ALL_ALIKE, Planner, several_sources
 from layermark.layers.eltwise import Eltwise
 
 _FUNCTIONS = {"sum": "add", "prod": "mul", "max": "max", "sub": "sub", "div": "div"}
 _NEGATION = Unary("linear", -1)
+_AFTER_A_SWAP = {"sub": [_NEGATION], "div": [Unary("pow", 1, -1)]}
 
 
 def tags(layer: Eltwise) -> tuple[str, ...]:
@@ -13,6 +17,10 @@ def tags(layer: Eltwise) -> tuple[str, ...]:
 
 
 def plan(layer: Eltwise, planner: Planner) -> Plan | Steps:
+    return with_merged_axes(planner, partial(_plan, layer))
+
+
+def _plan(layer: Eltwise, planner: Planner) -> Plan | Steps:
     data, count = planner.memory(layer.output_shape), layer.num_inputs
     if planner.mode.is_backward:
         return _gradients(layer, planner)
@@ -20,7 +28,12 @@ def plan(layer: Eltwise, planner: Planner) -> Plan | Steps:
         arguments = (planner.engine, data, count, [1.0] * count, [data] * count)
         return Plan("sum", arguments, names=several_sources(layer.operands))
     first, *others = layer.operands
-    steps = (_step(layer, planner, _FUNCTIONS[layer.eltwise_mode], name) for name in others)
+    function = _FUNCTIONS[layer.eltwise_mode]
+    if layer.repeats(first) > 1 and layer.repeats(others[0]) == 1:
+        # The tuned kernel broadcasts only its second operand.
+        swapped = _step(layer, planner, function, first)
+        return planner.chain("y", others[0], swapped, *_AFTER_A_SWAP.get(function, ()))
+    steps = (_step(layer, planner, function, name) for name in others)
     return planner.chain("y", first, *steps, start_shape=layer.input_shape)
 
 
