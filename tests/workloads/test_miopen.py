@@ -70,6 +70,15 @@ LINES = {
     f"{TYPED} tensorop {IMAGE} -o 3": (f"eltwise {SHAPE} eltwise_mode=prod", "forward"),
     f"{LOGGED} reducefp -A 1 -B 0 -C 1 -D 1,4,9,11 -I 0 -N 0 -O 5 -R 0,2,3": (
         "reduce n=1 c=4 h=9 w=11 axes=hw reduce_mode=mean", "forward"),
+    f"{LOGGED} convfp16 {IMAGE} -F 1 -t 1 -M 0": (
+        f"convolution {SHAPE} num_output=32 kernel_size=3", "forward", "f16"),
+    f"{LOGGED} conv {IMAGE} -F 1 -t 1 -M 0": (
+        f"convolution {SHAPE} num_output=32 kernel_size=3", "forward", "tf32"),
+    f"{LOGGED} conv {IMAGE} -F 1 -t 1 -M 1": (
+        f"convolution {SHAPE} num_output=32 kernel_size=3", "forward"),
+    f"{LOGGED} bnorm {IMAGE} -m 1 --forw 1 -s 1": (f"batchnorm {SHAPE}", "forward"),
+    f"{LOGGED} bnorm {IMAGE} -m 1 -I 0 --forw 1 -r 1": (
+        f"batchnorm {SHAPE} save_intermediates=false", "forward"),
     f"{TYPED} cat -1 2x4x9x11 -2 2x6x9x11 -d 1": (f"concat {SHAPE} sizes=4+6", "forward"),
 }  # fmt: skip
 
@@ -102,7 +111,7 @@ LOG = "\n".join(
 
 
 def test_a_log_is_counted_and_each_line_that_cannot_be_used_is_named(read):
-    workload = read(b"\xff\xfe\x1b[0m" + LOG.encode())
+    workload = read(b"\x81\xfe\x1b[0m" + LOG.encode())
     assert [(item.modes, item.count) for item in workload.items] == [
         (("forward",), 3),
         (("backward_data",), 1),
@@ -129,6 +138,19 @@ def test_a_log_is_counted_and_each_line_that_cannot_be_used_is_named(read):
 def test_what_is_none_of_our_layers_is_named(read, line, words):
     with pytest.raises(BadInput, match=words):
         read(line)
+
+
+def test_a_logged_layer_is_kept_without_what_it_fuses_and_flags_from_a_newer_miopen(read):
+    workload = read(f"{LOGGED} bnorm {IMAGE} -f 3 -x 0 -y 0 -z 0 -m 1 --forw 2 --new 1")
+    assert [item.layer.kind for item in workload.items] == ["batchnorm"]
+    assert [each.what for each in workload.skipped] == ["fused activation", "unknown flag --new"]
+
+
+def test_a_batchnorm_whose_flags_may_be_swapped_gets_a_warning(read, caplog):
+    read(f"{LOGGED} bnorm {IMAGE} --forw 1 -s 1 -r 1")
+    assert not caplog.messages
+    read(f"{LOGGED} bnorm {IMAGE} --forw 1 -s 1")
+    assert "only one of -s and -r" in caplog.text
 
 
 def test_every_command_of_a_typed_line_is_read(read):

@@ -93,3 +93,8 @@ def test_a_fault_is_named_with_its_line(read, text, line, words):
 @given(damaged(TABLE) | damaged(SEMICOLONS))
 def test_a_damaged_table_is_read_or_refused(read, text):
     assert_read_or_refused(read, text)
+
+
+def test_a_markdown_table_is_a_table(read):
+    (item,) = read("Layers\n\n| Type | n | c |\n| :-- | --: | --- |\n| softmax | 2 | 10 |\n").items
+    assert (item.layer.kind, item.layer.n, item.layer.c) == ("softmax", 2, 10)

@@ -76,5 +76,8 @@ def statements(text: str) -> list[tuple[int, str]]:
 
 
 def without_shell(command: str) -> str:
-    """Up to its first redirection, pipe or comment."""
-    return re.split(r"\s(?:\d?>|[<#&])|[;`|]", command)[0]
+    """A command up to its first redirection, pipe or comment. Quotes hide those, as in `'a;b'`."""
+    for found in re.finditer(r"""(?<==)(?:"[^"]*"|'[^']*')|(\s(?:\d?>|[<#&])|[;`|])""", command):
+        if found[1]:
+            return command[: found.start()]
+    return command

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.errors import BadInput, Place, Unsupported
@@ -154,6 +155,25 @@ def attention_keys(q: Shape, k: Shape, v: Shape, is_causal: bool) -> Keys:
     return tensor_keys(q) | {"kv_heads": k[1], "kv_length": k[2], "causal": is_causal}
 
 
+def _batches(left: Shape, right: Shape) -> list[tuple[int, int]]:
+    """The two operands' sizes along each axis of the batch, lined up from the right."""
+    return list(zip_longest(left[-3::-1], right[-3::-1], fillvalue=1))[::-1]
+
+
+def broadcast_batches(
+    left: Shape, right: Shape, transpose_a: bool
+) -> tuple[Shape, Shape, list[str]]:
+    """Operands that each have the whole batch, as matmul's do, and what that leaves out."""
+    pairs = _batches(left, right)
+    is_one_product = math.prod(right[:-2]) == 1 and not transpose_a
+    if is_one_product or all(a == b for a, b in pairs):
+        return left, right, []
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise BadInput(f"matrices of {left} and {right} cannot be multiplied")
+    batch = tuple(map(max, pairs))
+    return (*batch, *left[-2:]), (*batch, *right[-2:]), ["broadcast of an operand"]
+
+
 def product_keys(
     left: Shape, right: Shape, transpose_a: bool = False, transpose_b: bool = False
 ) -> Keys:
@@ -163,7 +183,7 @@ def product_keys(
     *batch, rows, inner = left
     if math.prod(right[:-2]) == 1 < math.prod(batch) and not transpose_a:
         batch, rows = [], math.prod(batch) * rows
-    elif [size for size in batch if size > 1] != [size for size in right[:-2] if size > 1]:
+    elif any(a != b for a, b in _batches(left, right)):
         raise Unsupported("one operand is broadcast over the batch, which matmul does not do")
     h, w = (inner, rows) if transpose_a else (rows, inner)
     keys: Keys = {"n": math.prod(batch[:1]), "c": math.prod(batch[1:]), "h": h, "w": w}

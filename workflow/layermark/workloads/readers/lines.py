@@ -1,23 +1,20 @@
 """A text file with a quoted layer or network on each line."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from layermark.core.errors import reported_at
-from layermark.layers import is_network, parse_network, split_layer
+from layermark.core.errors import Unsupported, reported_at
+from layermark.layers import KINDS, is_network, parse_network, split_layer
 from layermark.workloads.networks import states_batch
 from layermark.workloads.readers.base import Evidence, Reader, Source
+from layermark.workloads.readers.draft import LayerDraft
+from layermark.workloads.readers.scanning import Call, LogFormat, Scanner
 from layermark.workloads.source_layer import SourceLayer, make_source_layer
 from layermark.workloads.text import statements
 from layermark.workloads.workload import Workload
 
 _QUOTES = "\"'\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 _START = re.compile(rf"(?:\s++|#[^\r\n]*+)*+[{_QUOTES}]?(\w+)[ \t]+(?:\w+[ \t]+)?\w+[ \t]*=")
-
-
-def first_word(text: str) -> str | None:
-    """If the text begins as a quoted layer does."""
-    return start[1] if (start := _START.match(text)) else None
 
 
 def _read(source: Source) -> list[Workload]:
@@ -40,9 +37,39 @@ def _item(line: str, workload: Workload) -> SourceLayer:
     return make_source_layer(kind, named, workload.at(), source=workload.name)
 
 
+@dataclass(frozen=True)
+class _QuotedLayer(Call):
+    """One of our layers among other tools' commands."""
+
+    text: str
+
+    @property
+    def what(self) -> str:
+        return self.text.split()[0]
+
+    def name_and_repeats(self) -> tuple[str, int]:
+        return split_layer(self.text)[1].get("name", ""), 1
+
+    def draft(self) -> LayerDraft:
+        if is_network(self.text):
+            raise Unsupported("a network cannot stand among other tools' lines")
+        kind, keys = split_layer(self.text)
+        return LayerDraft(kind.kind, keys)
+
+
+class _Scanner(Scanner):
+    def scan(self, line: str, number: int) -> bool:
+        start = _START.match(line) if " c=" in line else None
+        if is_layer := bool(start and start[1].lower() in (*KINDS, "network")):
+            self.tally.add(_QuotedLayer(statements(line)[0][1].strip(_QUOTES)), number)
+        return is_layer
+
+
+# These lines alone make no log: in a file of nothing else, a fault is an error and not a skip.
+LOG = LogFormat(re.compile(r"\A(?!)"), lambda _: False, _Scanner)
 READER = Reader(
     "a quoted layer on each line",
     _read,
-    knows_content=lambda source: bool(first_word(source.sample)),
+    knows_content=lambda source: bool(_START.match(source.sample)),
     evidence=Evidence.FIRST_LINE,
 )

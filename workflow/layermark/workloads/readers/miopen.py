@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from layermark.core.axes import Layout, Mode, Precision
-from layermark.core.errors import BadInput, Unsupported
+from layermark.core.errors import BadInput, Unsupported, warn
 from layermark.core.tensors import Shape
 from layermark.core.values import shorten, whole
 from layermark.layers._windows import Axis
@@ -24,11 +23,13 @@ from layermark.workloads.readers.draft import (
     window_keys,
 )
 from layermark.workloads.readers.miopen_flags import OPERATIONS, Flags
+from layermark.workloads.readers.scanning import Call, LogFormat, Scanner
 from layermark.workloads.text import without_shell
 
-MARK = "MIOpenDriver"
+_MARK = "MIOpenDriver"
 _VERB = rf"({'|'.join(OPERATIONS)})((?:b?fp|int|tf)\w*)?"
-BARE = re.compile(rf"\n[ \t]*(?!cat\s){_VERB}[ \t]+-")  # without the program's name
+# Without the program's name, at the start of a line or of a cell in a Markdown table.
+_BARE = re.compile(rf"(?:\|(?:[^|\n]{{0,200}}\|){{0,8}}?)?[ \t`]*(?!cat\s){_VERB}[ \t]+-")
 _AFTER_MARK = re.compile(r"""(?:\.exe)?["':]*\s+(\w+\s+[-\u2013\u2014].*|""" + _VERB + "$)")
 _DASHES = str.maketrans({"\N{EN DASH}": "-", "\N{EM DASH}": "--"})  # from a word processor
 
@@ -55,7 +56,8 @@ _UNTOLD = {"layernorm": "which axes it normalises", "cat": "which tensors it joi
 _PASSES = {"0": (Mode.FORWARD, Mode.BACKWARD), "1": (Mode.FORWARD,), "2": (Mode.BACKWARD,)}
 
 
-class Command(NamedTuple):
+@dataclass(frozen=True)
+class _Command(Call):
     text: str  # from the verb on
     is_logged: bool
     is_search: bool
@@ -65,8 +67,8 @@ class Command(NamedTuple):
         return self.text.split()[0]
 
     @property
-    def problem(self) -> str:
-        return self.text.partition(" -S ")[0]
+    def is_preparation(self) -> bool:
+        return self.is_search
 
     def draft(self) -> LayerDraft:
         verb, *words = without_shell(self.text).rstrip("\"',").translate(_DASHES).split()
@@ -80,19 +82,32 @@ class Command(NamedTuple):
         needed = _LOGGED.get(operation, _USUALLY_LOGGED) if self.is_logged else ()
         if not all(map(set(words).intersection, needed)):
             raise BadInput("the line is cut short")
-        draft = _READERS[operation](Flags(operation, words), self.is_logged)
+        flags = Flags(operation, words, keeps_unknown=self.is_logged)
+        draft = _READERS[operation](flags, self.is_logged)
         if precision is Precision.INT8:
             draft = _in_int8(draft)
-        return replace(draft, precision=precision, layout=draft.layout or Layout.NCHW)
+        elif precision is Precision.F32 and operation == "conv":
+            precision = flags.meaning("math_type", {"0": Precision.TF32, "1": precision})
+        left_out = [*draft.left_out, *(f"unknown flag {flag[:40]}" for flag in flags.unknown)]
+        layout = draft.layout or Layout.NCHW
+        return replace(draft, precision=precision, layout=layout, left_out=left_out)
 
 
-def command_in(line: str) -> Command | None:
-    before, mark, after = line.rpartition(MARK)
+def _command_in(line: str) -> _Command | None:
+    before, mark, after = line.rpartition(_MARK)
     if found := mark and _AFTER_MARK.match(after):
         is_logged = "Command [" in before
-        command = Command(found[1], is_logged, "Find" in before.rpartition("[")[2])
+        command = _Command(found[1], is_logged, "Find" in before.rpartition("[")[2])
         return command if is_logged or " # " not in before else None
-    return Command(line, False, False) if BARE.match(f"\n{line}") else None
+    bare = _BARE.match(line)
+    return _Command(line[bare.start(1) :], False, False) if bare else None
+
+
+class MiopenScanner(Scanner):
+    def scan(self, line: str, number: int) -> bool:
+        if command := _command_in(line):
+            self.tally.add(command, number)
+        return bool(command)
 
 
 def _in_int8(draft: LayerDraft) -> LayerDraft:
@@ -172,13 +187,27 @@ def _tensor(text: str) -> tuple[list[int], Layout]:
 def _batchnorm(flags: Flags, is_logged: bool) -> LayerDraft:
     keys = tensor_keys(_shape(flags, "dhw" if flags.number("in_d") else "hw"))
     keys["batchnorm_mode"] = flags.meaning("mode", {"0": "per_activation", "1": "spatial"})
-    is_backward, saves, runs = (bool(flags.number(name)) for name in ("back", "save", "run"))
+    is_backward, saves = bool(flags.number("back")), bool(flags.number("save"))
     otherwise = Mode.BACKWARD if is_backward else Mode.FORWARD
     mode = flags.meaning("forw", {"0": otherwise, "1": Mode.FORWARD, "2": Mode.INFERENCE})
     if mode is not Mode.INFERENCE:
-        # A log swaps -s and -r in the forward pass.
-        keys["save_intermediates"] = (runs or (saves and is_backward)) if is_logged else saves
-    return LayerDraft("batchnorm", keys, [mode], layout=flags.meaning("layout", _LAYOUTS))
+        keys["save_intermediates"] = _saves_statistics(flags, mode) if is_logged else saves
+    left_out = ["fused activation"] * (flags["activ_mode"] != "0")
+    layout = flags.meaning("layout", _LAYOUTS)
+    return LayerDraft("batchnorm", keys, [mode], layout=layout, left_out=left_out)
+
+
+def _saves_statistics(flags: Flags, mode: Mode) -> bool:
+    """Older logs swap -s (save) and -r (running averages). Today's do not, and also have -I."""
+    saves, runs = bool(flags.number("save")), bool(flags.number("run"))
+    if mode is Mode.FORWARD and saves != runs:
+        if "inverse_variance" in flags:
+            return saves
+        warn(
+            "a logged bnorm has only one of -s and -r, which older versions of MIOpen swap; "
+            "it is read as saving its statistics"
+        )
+    return saves or runs
 
 
 def _activation(flags: Flags, _: bool) -> LayerDraft:
@@ -292,3 +321,5 @@ _READERS: dict[str, Callable[[Flags, bool], LayerDraft]] = {
     "reduce": _reduce,
     "cat": _cat,
 }
+
+LOG = LogFormat(re.compile(rf"{_MARK}|\n{_BARE.pattern}"), _command_in, MiopenScanner)

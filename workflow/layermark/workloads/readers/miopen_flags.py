@@ -20,13 +20,15 @@ _FLAGS = {
         j:dilation_w=1 %:trans_output_pad_d=0 Y:trans_output_pad_h=0 X:trans_output_pad_w=0
         b:bias=0 I:in_layout=NCHW O:out_layout= f:fil_layout= r:pad_val C:verification_cache
         s:search P:printconv o:dump_output d:in_data e:weights a:in_bias D:dout_data S:solution
-        Z:tensor_vect L:vector_length G:gpualloc U:in_cast_type T:out_cast_type R:wei_cast_type""",
+        Z:tensor_vect L:vector_length G:gpualloc U:in_cast_type T:out_cast_type R:wei_cast_type
+        M:math_type=1""",
     "pool": f"""{_IMAGE} :input= D:in_d=1 d:spatial_dim=2 Z:win_d=3 y:win_h=3 x:win_w=3 m:mode=max
         s:pool_stride_d=1 v:pool_stride_h=1 u:pool_stride_w=1 o:pad_d=0 p:pad_h=0 q:pad_w=0
         z:pad_mode=default r:pad_val M:index_position P:print I:index_type j:in_data k:out_data
         l:dump_root :dinput O:output :doutput""",
     "bnorm": f"""{_IMAGE} n:batchsize=32 D:in_d=0 L:layout=NCHW m:mode=0 b:back=0 s:save=0 r:run=0
-        A:alpha B:beta P:printconv I:inverse_variance""",
+        A:alpha B:beta P:printconv I:inverse_variance f:activ_mode=0 x:activ_alpha y:activ_beta
+        z:activ_gamma""",
     "activ": f"{_IMAGE} m:mode=3 A:alpha=1 B:beta=1 G:gamma=1",
     "lrn": f"{_IMAGE} N:lrnN=5 A:alpha=0.001 B:beta=0.75 K:lrnK=1 m:mode=within b:back P:printconv",
     "softmax": f"{_IMAGE} a:algorithm=1 m:mode=1 A:alpha=1 B:beta=0",
@@ -59,13 +61,18 @@ def _table(operation: str) -> tuple[dict[str, str], dict[str, str]]:
 
 
 class Flags:
-    def __init__(self, operation: str, words: list[str]) -> None:
+    def __init__(self, operation: str, words: list[str], keeps_unknown: bool = False) -> None:
+        """An unknown flag is a typing error, unless a newer MIOpen logged it: `keeps_unknown`."""
+        self.unknown: list[str] = []
         names, defaults = _table(operation)
         self._values: dict[str, str] = {}
         self._defaults = defaults
         if len(words) % 2:
             raise BadInput(f"every flag takes one value, but the line ends in {shorten(words[-1])}")
         for flag, value in zip(words[::2], words[1::2], strict=True):
+            if flag not in names and keeps_unknown and flag.startswith("-"):
+                self.unknown.append(flag)
+                continue
             if flag not in names:
                 hint = suggestion(flag, (name for name in names if name.startswith("--")))
                 near = f"; {hint}" if hint.endswith("?") else ""

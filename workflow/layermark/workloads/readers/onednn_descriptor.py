@@ -12,7 +12,8 @@ from layermark.workloads.readers.draft import Keys, axis_keys, tensor_keys, wind
 
 _ENTRY = r"(g|mb|ic|oc|[iokspd][dhw]|ls|alpha|beta|eps|k)(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)_?"
 _SHAPES = r"\d+(?:x\d+)*(?::\d+(?:x\d+)*){0,63}_?"
-PROBLEM = re.compile(rf"_?(?P<sizes>(?:{_ENTRY})++|{_SHAPES})(?:n(?P<name>\S*))?")
+_OLD_PRODUCT = r"(?:m?b(\d+)_?)?m(\d+)_?n(\d+)_?k(\d+)_?"  # up to oneDNN 1.6
+PROBLEM = re.compile(rf"_?(?P<sizes>{_OLD_PRODUCT}|(?:{_ENTRY})++|{_SHAPES})(?:-?n(?P<name>\S*))?")
 
 
 class Problem(NamedTuple):
@@ -79,6 +80,10 @@ def parse_problem(text: str) -> Problem:
     sizes, name = found["sizes"], (found["name"] or "").strip("\\\"'")
     counted = re.fullmatch(r"(.*)\*(\d+)", name)
     name, repeats = (counted[1], whole(1)(counted[2])) if counted else (name, 1)
+    if old := re.fullmatch(_OLD_PRODUCT, sizes):
+        batch, m, n, k = old.groups()
+        outer = f"{batch}x" if batch and batch != "0" else ""
+        sizes = f"{outer}{m}x{k}:{outer}{k}x{n}"
     if not sizes[0].isdigit():
         return Problem(dict(re.findall(_ENTRY, sizes)), [], name, repeats)
     shapes = [tuple(map(whole(1), each.split("x"))) for each in sizes.rstrip("_").split(":")]

@@ -34,7 +34,13 @@ FUNCTIONS = (
 )
 
 
+_FORMER_NAMES = {"gelu": "gelu_tanh", "srelu": "soft_relu"}
+
+
 def function_keys(algorithm: str, alpha: float, beta: float) -> Keys:
+    algorithm = _FORMER_NAMES.get(algorithm, algorithm)
+    if algorithm in ("bounded_relu", "brelu"):
+        algorithm, alpha, beta = "clip", 0, alpha
     if algorithm == "sqrt":
         return activation_keys("pow", 0.5)
     for mode, name, *wanted in FUNCTIONS:

@@ -23,6 +23,15 @@ def number(options: Options, key: str, default: float = 0) -> float:
     return parse_key(key, options.get(key, str(default)), _number)
 
 
+def old_attributes(text: str) -> dict[str, str]:
+    """From `oscale:2;post_ops:'sum;relu;';`, as oneDNN 1.x wrote attributes, to today's options."""
+    found = re.findall(r"(\w+)[:=](?:'([^']*)'?|([^;]*))", text)
+    return {
+        name.replace("_", "-"): (quoted or bare).strip(";").replace(";", "+")
+        for name, quoted, bare in found
+    }
+
+
 def source_types(options: Options) -> list[str]:
     """`--dt` and `--cfg` list those of the weights and of the result too."""
     listed = options.get("dt") or options.get("sdt") or options.get("cfg", "")
@@ -49,7 +58,8 @@ def precision_of(options: Options) -> Precision | None:
 
 def int8_keys(options: Options) -> Keys:
     scales, points = (_by_tensor(options.get(key, "")) for key in ("scales", "zero-points"))
-    is_single = scales.get("wei", "0") in ("0", "common", "host_scalar")
+    mask = scales.get("wei") or options.get("oscale", "0").partition(":")[0]
+    is_single = mask in ("0", "none", "common", "host_scalar")
     return {
         "requantize": _types(options)[-1] in _BYTES,
         "scale_mode": "per_tensor" if is_single else "per_channel",
@@ -59,18 +69,19 @@ def int8_keys(options: Options) -> Keys:
 
 def _by_tensor(attribute: str) -> dict[str, str]:
     """The mask of each tensor in `src:common:2+wei:per_oc`."""
-    return dict(re.findall(r"(?:^|\+)(\w+):(\w+)", attribute))
+    return dict(re.findall(r"(?:^|[+_])([a-z]+\d?):(-?[a-z\d]+)", attribute))
 
 
 def extras(options: Options) -> list[str]:
     """What the primitive does, and its layer does not."""
     types, fpmath = _types(options), options.get("fpmath", "strict").partition(":")[0][:40]
     is_int8 = precision_of(options) is Precision.INT8
+    scales = options.get("scales") or not options.get("oscale", "none").startswith("none")
     found = {
         "mixing of types": types[-1] not in (*_BYTES, "s32") if is_int8 else len(set(types)) > 1,
         f"fpmath {fpmath}": fpmath not in ("strict", "tf32"),
         "set of strides": options.get("strides", "").strip(":"),
-        "set of scales": options.get("scales") and not (is_int8 and types[-1] in _BYTES),
+        "set of scales": scales and not (is_int8 and types[-1] in _BYTES),
         "set of zero points": options.get("zero-points") and not is_int8,
     }
     return [what for what, is_there in found.items() if is_there]
@@ -81,3 +92,9 @@ def layout_of(tags: str) -> Layout | None:
     tag = tags.partition(":")[0]
     named = (layout for pattern, layout in _LAYOUTS.items() if re.fullmatch(pattern, tag))
     return next(named, Layout.ANY if tag else None)
+
+
+def axis_order(tag: str, rank: int) -> str:
+    """A tag's axes from the outermost in memory to the innermost: `axb` is `acdb` at rank 4."""
+    letters = "abcdefghijkl"[:rank]
+    return tag.replace("x", "".join(axis for axis in letters if axis not in tag))

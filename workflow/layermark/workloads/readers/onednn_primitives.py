@@ -12,6 +12,8 @@ from layermark.workloads.readers.draft import (
     NO_SUCH_LAYER,
     Keys,
     LayerDraft,
+    attention_keys,
+    broadcast_batches,
     eltwise_keys,
     instancenorm_keys,
     layernorm_keys,
@@ -26,6 +28,7 @@ from layermark.workloads.readers.onednn_descriptor import Problem
 from layermark.workloads.readers.onednn_eltwise import function_keys
 from layermark.workloads.readers.onednn_options import (
     Options,
+    axis_order,
     extras,
     int8_keys,
     layout_of,
@@ -65,8 +68,11 @@ def draft_of(driver: str, problem: Problem, options: Options) -> LayerDraft:
     direction = "fwd_d" if driver in _ONLY_FORWARD else options.get("dir")
     modes = draft.modes or ([_MODES[direction]] if direction else [])
     keys, post_ops = dict(draft.keys), list(filter(None, options.get("post-ops", "").split("+")))
-    if post_ops and driver in ("conv", "deconv") and (fused := _fused(post_ops[0])):
-        keys["fuse"], post_ops = fused, post_ops[1:]
+    # In a residual block, the activation comes after a sum.
+    first = next((op for op in post_ops if not re.match(r"sum|(binary_)?add", op)), "")
+    if driver in ("conv", "deconv") and (fused := _fused(first)):
+        keys["fuse"] = fused
+        post_ops.remove(first)
     left_out = [*draft.left_out, *(f"post-op {op.partition(':')[0][:40]}" for op in post_ops)]
     layout = draft.layout or _layout(options)
     return LayerDraft(draft.kind, keys, modes, precision, layout, left_out + extras(options))
@@ -76,9 +82,9 @@ def _in_int8(draft: LayerDraft, options: Options) -> LayerDraft:
     keys = draft.keys
     if draft.kind == "matmul" and (keys["n"], keys["c"], keys["transpose_a"]) == (1, 1, False):
         keys = {"n": keys["h"], "c": keys["w"], "num_output": keys["num_output"]}
-        draft = LayerDraft(
-            "fully_connected", keys | {"bias": _has_bias(options)}, layout=draft.layout
-        )
+        left_out = [what for what in draft.left_out if what != "bias"]
+        keys |= {"bias": _has_bias(options)}
+        draft = LayerDraft("fully_connected", keys, layout=draft.layout, left_out=left_out)
     if draft.kind not in ("convolution", "fully_connected"):
         raise Unsupported("Layermark has int8 only in convolution and fully connected")
     return replace(draft, keys={**draft.keys, **int8_keys(options)})
@@ -99,7 +105,8 @@ def _axis(options: Options) -> int:
 def _fused(post_op: str) -> str | None:
     if re.fullmatch(r"(eltwise_)?relu(:0(\.0*)?){0,2}", post_op):
         return "relu"
-    return "relu6" if re.fullmatch(r"(eltwise_)?clip(_v2)?:0(\.0*)?:6(\.0*)?", post_op) else None
+    relu6 = r"(eltwise_)?(clip(_v2)?:0(\.0*)?|bounded_relu|brelu):6(\.0*)?"
+    return "relu6" if re.fullmatch(relu6, post_op) else None
 
 
 def _has_bias(options: Options) -> bool:
@@ -107,6 +114,9 @@ def _has_bias(options: Options) -> bool:
 
 
 def _only_shape(problem: Problem) -> Shape:
+    if "ic" in problem.entries:  # as logs had it up to oneDNN 1.1
+        names = ("mb", "ic", "id", "ih", "iw")
+        return tuple(problem.number(name) for name in names if name in problem.entries)
     if len(problem.shapes) != 1:
         raise BadInput("expected one shape, such as 8x64x56x56")
     return problem.shapes[0]
@@ -196,12 +206,42 @@ def _two_shapes(problem: Problem, example: str) -> tuple[Shape, Shape]:
 
 
 def _matmul(problem: Problem, options: Options) -> LayerDraft:
-    def is_transposed(tag: str) -> bool:
-        return tag in ("ba", "acb", "abdc", "abced")
+    left, right = _two_shapes(problem, "8x64:64x16")
+    switches, left_out = [], ["bias"] * _has_bias(options)
+    for option, shape in (("stag", left), ("wtag", right)):
+        is_transposed, is_plain = _matrix_order(options.get(option, "abx"), shape)
+        switches.append(is_transposed)
+        left_out += [] if is_plain else [f"order of axes {options[option][:40]}"]
+    result = (*map(max, left[:-2], right[:-2]), *left[-2:-1], right[-1])
+    if _matrix_order(options.get("dtag", "abx"), result) != (False, True):
+        left_out.append(f"order of axes {options['dtag'][:40]}")
+    left, right, shared = broadcast_batches(left, right, switches[0])
+    keys = product_keys(left, right, *switches)
+    return LayerDraft("matmul", keys, layout=Layout.NCHW, left_out=left_out + shared)
 
-    switches = (is_transposed(options.get(tag, "")) for tag in ("stag", "wtag"))
-    keys = product_keys(*_two_shapes(problem, "8x64:64x16"), *switches)
-    return LayerDraft("matmul", keys, layout=Layout.NCHW, left_out=["bias"] * _has_bias(options))
+
+def _matrix_order(tag: str, shape: Shape) -> tuple[bool, bool]:
+    """Whether the matrices are stored transposed, and whether that is all that the tag changes."""
+    plain, order = axis_order("x", len(shape)), axis_order(tag, len(shape))
+    if tag in ("any", "undef", "abx") or len(shape) < 2:
+        return False, True
+    if sorted(order) != sorted(plain):
+        return False, False
+    is_transposed = order.index(plain[-2]) > order.index(plain[-1])
+    ours = plain[:-2] + plain[:-3:-1] if is_transposed else plain
+    moving = {axis for axis, size in zip(plain, shape, strict=False) if size > 1}
+    return is_transposed, [a for a in order if a in moving] == [a for a in ours if a in moving]
+
+
+def _attention(problem: Problem, options: Options) -> LayerDraft:
+    if len(problem.shapes) != 3 or {len(shape) for shape in problem.shapes} != {4}:
+        raise BadInput("expected the shapes of Q, K and V, such as 1x8x32x64:1x8x64x32:1x8x32x64")
+    (q, k, v), mask = problem.shapes, options.get("mask", "none")
+    keys = attention_keys(q, (*k[:2], k[3], k[2]), v, mask.startswith("causal"))
+    if mask == "causal_bottom_right" and q[2] != k[3]:
+        keys["causal"] = "bottom_right"
+    left_out = ["mask"] * (mask != "none" and not mask.startswith("causal"))
+    return LayerDraft("attention", keys, layout=Layout.NCHW, left_out=left_out)
 
 
 def _binary(problem: Problem, options: Options) -> LayerDraft:
@@ -213,7 +253,8 @@ def _binary(problem: Problem, options: Options) -> LayerDraft:
 
 
 def _sum(problem: Problem, options: Options) -> LayerDraft:
-    count = len(source_types(options)) or 2
+    count = parse_key("num", options.get("num", "0"), whole(0, 1024))  # of a log up to 1.1
+    count = count or len(source_types(options)) or 2
     return LayerDraft("eltwise", eltwise_keys("sum", [_only_shape(problem)] * count))
 
 
@@ -261,6 +302,7 @@ _READERS: dict[str, Callable[[Problem, Options], LayerDraft]] = {
     "eltwise": _eltwise,
     "softmax": _softmax,
     "matmul": _matmul,
+    "sdpa": _attention,
     "lnorm": _layernorm,
     "gnorm": _groupnorm,
     "binary": _binary,

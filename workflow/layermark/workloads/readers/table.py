@@ -35,12 +35,14 @@ class Header(NamedTuple):
 
 
 def find_header(text: str) -> Header | None:
-    for delimiter in ",;\t":
+    for delimiter in ",;\t|":
         lines = islice(io.StringIO(text, newline=""), _MOST_TITLE_ROWS)
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         with suppress(csv.Error):
             for cells in filter(_is_header, rows):
-                return Header(delimiter, rows.line_num, _as_keys(cells))
+                # A Markdown table with a column `type` may as well hold benchdnn's problems.
+                if delimiter != "|" or "c" in _as_keys(cells):
+                    return Header(delimiter, rows.line_num, _as_keys(cells))
     return None
 
 
@@ -72,7 +74,7 @@ def _tables(text: str, header: Header, workload: Workload) -> list[tuple[Header,
         for cells in reader:
             if _is_header(cells):
                 tables.append((Header(header.delimiter, line, _as_keys(cells)), {}))
-            elif any(cells) and not _is_comment(cells):
+            elif any(cells) and not _is_comment(cells) and not _is_rule(cells):
                 tables[-1][1][line] = cells
                 workload.refuse_too_many(total := total + 1)
             line = header.line + reader.line_num + 1
@@ -93,6 +95,11 @@ def _is_comment(cells: list[str]) -> bool:
     """Not a row whose first cell is a name such as #1, with the type after it."""
     is_off = _has_kind([cells[0][1:]])
     return cells[0].startswith("#") and (is_off or not _has_kind(cells[1:]))
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """The row of dashes under a Markdown table's header."""
+    return not "".join(cells).strip(" :-")
 
 
 def _has_kind(cells: list[str]) -> bool:

@@ -1,12 +1,13 @@
 """Commands for MIOpenDriver."""
 
+import io
+from pathlib import Path
 from typing import Any
 
 from layermark.core.axes import Layout, Mode
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
 from layermark.core.values import spell
-from layermark.workloads.readers import logs
 from layermark.workloads.readers.miopen import (
     ACTIVATIONS,
     ELTWISE_MODES,
@@ -15,7 +16,9 @@ from layermark.workloads.readers.miopen import (
     PRECISIONS,
     REDUCE_MODES,
     SOFTMAX_ALGOS,
+    MiopenScanner,
 )
+from layermark.workloads.readers.scanning import read_calls
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 from layermark.workloads.writers._base import Writer, sizes, word_for
@@ -57,7 +60,7 @@ class Miopen(Writer):
         return " ".join(["MIOpenDriver", operation + suffix, *words, "-t 1"])
 
     def read(self, text: str, workload: Workload) -> None:
-        logs.read_log([text], workload)
+        read_calls(io.StringIO(text), workload, Path(), [MiopenScanner])
 
 
 def _flags(layer: Any, table: str) -> Flags:
