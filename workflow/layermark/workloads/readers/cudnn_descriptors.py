@@ -190,7 +190,7 @@ def eltwise(word: str, a: Descriptor, b: Descriptor) -> LayerDraft:
     return layer_on("eltwise", keys, Mode.FORWARD, [a, b])
 
 
-def reduction(x: Descriptor, y: Descriptor, operator: str) -> LayerDraft:
+def reduction(operator: str, x: Descriptor, y: Descriptor) -> LayerDraft:
     if (word := operator.removeprefix("CUDNN_REDUCE_TENSOR_")) not in _REDUCE_MODES:
         raise Unsupported(f"Layermark has no reduce_mode {shorten(word.lower())}")
     axes = [at for at, (old, new) in enumerate(zip(x.shape, y.shape, strict=False)) if old != new]

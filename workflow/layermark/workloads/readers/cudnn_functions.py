@@ -136,7 +136,7 @@ def _tensor_operation(call: Operation) -> LayerDraft:
 
 # By the start of the function's name, without `cudnn`.
 _READERS: dict[str, Callable[[Operation], LayerDraft]] = {
-    "ConvolutionBackwardBias": lambda call: reduction(*call.tensors(2), operator="ADD"),
+    "ConvolutionBackwardBias": lambda call: reduction("ADD", *call.tensors(2)),
     "Convolution": _convolution,
     "Pooling": _pooling,
     "Activation": _activation,
@@ -147,6 +147,6 @@ _READERS: dict[str, Callable[[Operation], LayerDraft]] = {
     "Dropout": lambda call: _on_input(call, "dropout", {"dropout_probability": call["dropout"]}),
     "OpTensor": _tensor_operation,
     "AddTensor": lambda call: eltwise("ADD", *call.tensors(2)),
-    "ReduceTensor": lambda call: reduction(*call.tensors(2), operator=call["op"]),
+    "ReduceTensor": lambda call: reduction(call["op"], *call.tensors(2)),
     "TransformTensor": _transform,
 }

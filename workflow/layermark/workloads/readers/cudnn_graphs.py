@@ -110,7 +110,7 @@ def _relu_parameters(node: Operation) -> tuple[float, float, float]:
 
 
 def _fused_relu(node: Operation) -> str | None:
-    fusions = {(0, 1e38, 0): "relu", (0, 6, 0): "relu6"}
+    fusions = {(0.0, 1e38, 0.0): "relu", (0.0, 6.0, 0.0): "relu6"}
     return fusions.get(_relu_parameters(node)) if _name(node) == "RELU_FWD" else None
 
 
@@ -217,6 +217,6 @@ _READERS: dict[str, Callable[[Operation], LayerDraft]] = {
     "MATMUL": _matmul,
     **dict.fromkeys(("NORM_FORWARD", "NORM_BACKWARD"), _norm),
     **dict.fromkeys(("RESAMPLE_FWD", "RESAMPLE_BWD"), _resample),
-    "REDUCTION": lambda node: reduction(node.part("xDesc"), node.part("yDesc"), node["reduceOp"]),
+    "REDUCTION": lambda node: reduction(node["reduceOp"], node.part("xDesc"), node.part("yDesc")),
     "POINTWISE": _pointwise,
 }

@@ -134,7 +134,7 @@ def _options(fields: dict[str, str]) -> dict[str, str]:
 
 
 def _tensor_options(descriptors: str) -> dict[str, str]:
-    options, types = {}, list[str]()
+    options, types = dict[str, str](), list[str]()
     for role, dtype, properties, tag, strides in _MEMORY.findall(descriptors):
         if dtype == "undef":
             continue
