@@ -8,7 +8,7 @@ INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check 
           --constraint envs/constraints.txt
 PINS = pyproject.toml envs/constraints.txt
 
-.PHONY: run test test-rocm lint setup
+.PHONY: run test test-rocm lint setup gpu-check gpu-wheels
 
 run: setup
 	@$(VENV)/bin/layermark run $(ARGS)
@@ -19,6 +19,33 @@ test: $(VENV)/.test
 DEBIAN ?= $(VENV)/debian
 test-rocm: $(VENV)/.test
 	$(VENV)/bin/python -m tests.miopen.debian $(DEBIAN) $(ARGS)
+
+# With wheels from `make gpu-wheels`, the check needs no network and runs on $(PYTHON) itself.
+WHEELS ?= wheels
+HOST_PYTHON ?= 3.12.3
+gpu-wheels:
+	$(PYTHON) -m benchmarks.gpu_check.wheels download $(WHEELS) $(HOST_PYTHON)
+
+ifneq ($(wildcard $(WHEELS)/*.whl),)
+SITE = $(abspath $(VENV)/offline)
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check.wheels install $(WHEELS) '$(SITE)'
+	PYTHONPATH='$(SITE)'$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -m benchmarks.gpu_check $(ARGS)
+else
+gpu-check: $(VENV)/gpu/.ready$(CUDA)
+	$(VENV)/gpu/bin/python -m benchmarks.gpu_check $(ARGS)
+endif
+
+# An environment of its own, since PyTorch pins another cuDNN and cuBLAS than we do.
+# PyPI's build of PyTorch is for CUDA 13.
+GPU_EXTRAS = test$(CUDA:%=,%)$(WITH_TORCH_$(CUDA))
+WITH_TORCH_cuda13 = ,torch
+$(VENV)/gpu/.ready$(CUDA): $(PINS)
+	$(PYTHON) -m venv $(@D)
+	grep -v -e ^nvidia-cublas -e ^nvidia-cudnn-cu envs/constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/constraints.txt \
+	  --editable '.[$(GPU_EXTRAS)]'
+	touch $@
 
 lint: $(VENV)/.test
 	$(VENV)/bin/ruff check

@@ -6,6 +6,9 @@ import sys
 import time
 
 LAYERMARK = (sys.executable, "-m", "layermark")
+UNFINISHED = (
+    3  # the exit status of a benchmark that ran out of time, and goes on if it is run again
+)
 
 
 def cost_of(*command: str, status: int = 0) -> tuple[float, float]:

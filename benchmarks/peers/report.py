@@ -1,70 +1,60 @@
-"""The table of goals, and the files that hold every figure behind it."""
+"""The table of goals, and the file that holds every figure behind it."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import pandas as pd
+
+from benchmarks.markdown import print_table
 from benchmarks.peers import goals
-from benchmarks.peers.outcome import Outcome
-from layermark.analysis.table import Row, to_csv
-from layermark.cli._terminal import print_table
-from layermark.store.records import Record
+from benchmarks.peers.goals import Ratio, Score
+from layermark.analysis.table import Row
 
-_SPEED = f"mean {goals.LEAST_MEAN_SPEEDUP}x, none {goals.MOST_SLOWDOWN - 1:.0%} slower"
-_TIMER = f"within {goals.TIMER_TOLERANCE:.0%} from {goals.LEAST_TIMED_US} us"
-_BANDWIDTH = f"at least {goals.LEAST_BANDWIDTH_SHARE:.0%}"
+GOALS = {
+    "timer": (
+        f"within {goals.TIMER_TOLERANCE:.0%} from {goals.LEAST_TIMED_US} us",
+        goals.score_timer,
+    ),
+    "bandwidth": (f"at least {goals.LEAST_BANDWIDTH_SHARE:.0%} of a copy's", goals.score_bandwidth),
+    "speed": (
+        f"mean {goals.LEAST_MEAN_SPEEDUP}x PyTorch's, none {goals.MOST_SLOWDOWN - 1:.0%} slower",
+        goals.score_speed,
+    ),
+}
 
 
-def report(outcomes: Sequence[Outcome], machine: Record, folder: Path) -> None:
-    copy = goals.copy_gb_per_s(outcomes)
-    ratios, scores = [_ratios(each, copy) for each in outcomes], _scores(outcomes)
-    (folder / "ratios.csv").write_text(to_csv(ratios, ratios[0]))
-    (folder / "goals.csv").write_text(to_csv(scores, scores[0]))
-    (folder / "machine.json").write_text(json.dumps(machine, indent=2) + "\n")
-    print_table(list(scores[0]), [list(row.values()) for row in scores], range(3, 6))
-    for name, why in machine.get("unavailable", {}).items():
-        print(f"Measured without {name}: {why}")
-    for flag, count in Counter(flag for each in outcomes for flag in each.flags).items():
-        print(f"{count} flagged {flag}")
+def report(measured: Mapping[str, Sequence[Ratio]], folder: Path) -> None:
+    """`measured` has the ratios of each goal that was asked for."""
+    ratios = [_described(goal, each) for goal, own in measured.items() for each in own]
+    scores = [row for goal, own in measured.items() for row in _scores(goal, own)]
+    for name, rows in (("ratios.csv", ratios), ("goals.csv", scores)):
+        pd.DataFrame(rows).to_csv(folder / name, index=False, float_format="%.6g")
+    print_table(list(scores[0]), [list(row.values()) for row in scores])
+    for flag, count in Counter(f for row in ratios for f in row["flags"].split(";") if f).items():
+        print(f"Cases flagged {flag}: {count}")
     print(f"Every ratio is in {folder / 'ratios.csv'}")
 
 
-def _scores(outcomes: Sequence[Outcome]) -> list[Row]:
-    """A part of the first goal has figures, but no verdict of its own."""
-    parts: dict[str, list[Outcome]] = {}
-    for each in outcomes:
-        if each.is_convolution:
-            case = each.case
-            parts.setdefault(f"{case.mode} {case.precision} {case.layout}", []).append(each)
-    scores = [
-        ("1. PyTorch", _SPEED, goals.score_speed(outcomes)),
-        *((f"   {name}", "", goals.score_speed(part)) for name, part in parts.items()),
-        ("2. peer timer", _TIMER, goals.score_timer(outcomes)),
-        ("3. copy bandwidth", _BANDWIDTH, goals.score_bandwidth(outcomes)),
-    ]
-    return [
-        {"goal": name, "wanted": wanted, "measured": score.figure, "cases": len(score.ratios)}
-        | {
-            "failed": score.failed,
-            "unreached": score.unreached,
-            "verdict": wanted and score.verdict,
-        }
-        for name, wanted, score in scores
-    ]
+def _scores(goal: str, ratios: Sequence[Ratio]) -> Iterator[Row]:
+    """The goal of speed is followed by its parts, which have figures but no verdicts."""
+
+    def row(name: str, wanted: str, score: Score) -> Row:
+        verdict = {"verdict": wanted and score.verdict}
+        return {"goal": name, "wanted": wanted, "measured": score.figure} | score.counts | verdict
+
+    wanted, scored = GOALS[goal]
+    yield row(goal, wanted, scored(ratios))
+    for part in dict.fromkeys(map(_part_of, ratios)) if goal == "speed" else ():
+        yield row(f"speed in {part}", "", scored([r for r in ratios if _part_of(r) == part]))
 
 
-def _ratios(outcome: Outcome, copy: float | None) -> Row:
-    case = outcome.case
-    row: Row = {"case": case.id, "params": str(case.layer), "mode": case.mode}
-    row |= {"precision": case.precision, "layout": case.layout}
-    row |= {
-        "speedup": goals.speedup(outcome),
-        "timer_ratio": goals.timer_ratio(outcome),
-        "bandwidth_share": goals.bandwidth_share(outcome, copy),
-        "gb_per_s": goals.gb_per_s(outcome),
-    }
-    row |= {f.name: getattr(outcome, f.name) for f in fields(outcome) if f.name != "case"}
-    row |= {"status": outcome.status or "unreached", "flags": ";".join(outcome.flags)}
-    return {name: float(f"{v:.6g}") if isinstance(v, float) else v for name, v in row.items()}
+def _part_of(ratio: Ratio) -> str:
+    return f"{ratio.case.mode} {ratio.case.precision} {ratio.case.layout}"
+
+
+def _described(goal: str, ratio: Ratio) -> Row:
+    case = ratio.case
+    axes = {"mode": case.mode, "precision": case.precision, "layout": case.layout}
+    row: Row = {"goal": goal, "case": case.id, "params": str(case.layer), **axes}
+    return row | {"peer_over_ours": ratio.speedup} | vars(ratio) | {"case": case.id}

@@ -102,3 +102,29 @@ def test_the_gpu_works_on_after_an_allocation_has_failed(real_cudnn):
     with pytest.raises(MemoryError), ExitStack() as cleanup:
         real_cudnn.device.allocate(1 << 42, cleanup)
     assert measure(real_cudnn, "softmax n=2 c=10").status is Status.OK
+
+
+@pytest.mark.parametrize(
+    ("backend", "guard", "case", "options"),
+    [
+        (
+            "cudnn",
+            ("layermark.backends.cudnn.convolution.check_winograd_13x13", lambda _: None),
+            ("convolution n=8 c=64 h=28 w=28 num_output=64 kernel_size=5 pad=2", "forward", "f32"),
+            {"algorithm": "winograd_nonfused"},
+        ),
+        (
+            "torch",
+            ("layermark.backends.torch.resize._MOST_ROUNDED_TERMS", float("inf")),
+            ("resize n=2 c=16 h=8 w=8 resize_mode=bilinear scale_factor=4", "backward_data", "f16"),
+            {},
+        ),
+    ],
+)
+def test_a_refusal_that_rests_on_a_simulation_is_deserved(
+    monkeypatch, backend, guard, case, options
+):
+    pytest.importorskip("torch" if backend == "torch" else "cupy")
+    monkeypatch.setattr(*guard)
+    result = measure(backend_type(backend).on("gpu", 0), *case, **options)
+    assert result.status is not Status.OK, f"its error is {result.error_ratio} of the limit"

@@ -40,6 +40,13 @@ def test_nothing_spills_into_the_hosts_memory_where_the_driver_would_allow_it(cu
     assert machine.pool_limit == 2 * MIB
 
 
+@pytest.mark.parametrize(("status", "words"), [(2, "no room"), (46, "mode is exclusive")])
+def test_a_card_that_takes_no_further_context_is_out_of_memory(cudnn, machine, status, words):
+    machine.context_error = status
+    result = measure(cudnn, CONVOLUTION)
+    assert (result.status, words in result.reason) == (Status.OUT_OF_MEMORY, True)
+
+
 def test_the_search_keeps_to_the_memory_that_is_free(cudnn, machine):
     leave_free(machine, cudnn, 2 * MIB)
     assert measure(cudnn, CONVOLUTION).implementation == "implicit_precomp_gemm"

@@ -6,7 +6,7 @@ import pytest
 
 from layermark.backends.cudnn._api import ALGORITHMS, CUDNN
 from layermark.backends.kernel import Allowance, Request
-from layermark.core.axes import Mode
+from layermark.core.axes import Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.core.result import Status
 from layermark.layers import parse_layer
@@ -43,6 +43,17 @@ def test_the_fastest_wins(cudnn, layer, mode, precision, expected):
 
 def test_what_is_timed_is_what_was_chosen(cudnn):
     assert measure(cudnn, LAYER, precision="f16").rounds == ((20 + 400 / 2,),)
+
+
+def test_building_one_kernel_does_not_change_the_arithmetic_of_another(cudnn):
+    case = Case(parse_layer(LAYER), Mode.FORWARD, Precision.F16)
+    with ExitStack() as cleanup:
+        request = Request(case, Options("gpu", "cold"), make_inputs(case), cleanup)
+        offered = {each.implementation: each for each in cudnn.candidates(request)}
+        names = ("winograd_nonfused:tensor_op", "winograd_nonfused:default_math")
+        kernels = [offered[name].build(cleanup) for name in names]
+        samples = [cudnn.device.sampler(each.run, cold=True).take(1)[0] for each in kernels]
+    assert [each.microseconds for each in samples] == pytest.approx([20 + 400 / 2, 20 + 400])
 
 
 def test_f32_stays_strict_when_the_heuristic_reports_default_math(cudnn, machine):

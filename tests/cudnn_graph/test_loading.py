@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends._shared.nvidia import NVRTC
-from layermark.backends.cudnn_graph._frontend import CUBLASLT, CUDNN
+from layermark.backends._shared.nvidia import CUDNN_VERSIONS, NVRTC
+from layermark.backends.cudnn_graph._frontend import CUBLASLT
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from tests.cuda import wheels
@@ -83,7 +83,7 @@ def test_tf32_is_refused_where_it_is_switched_off(doubled, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("api", "header"), [(CUDNN, "cudnn.h"), (CUBLASLT, "cublasLt.h"), (NVRTC, "nvrtc.h")]
+    ("api", "header"), [(CUDNN_VERSIONS, "cudnn.h"), (CUBLASLT, "cublasLt.h"), (NVRTC, "nvrtc.h")]
 )
 def test_the_table_agrees_with_the_header(frontend_wheels, api, header):
     assert compile_errors(api, [header], wheels.include_dirs()) == ""

@@ -1,5 +1,6 @@
 """Cards, with doubles of PyTorch's device modules. The tensors stay on the CPU."""
 
+import ctypes
 import re
 import sys
 from contextlib import nullcontext
@@ -13,6 +14,7 @@ from layermark.backends.torch._devices import DEVICES, Card
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from layermark.devices.base import Budget
+from tests.cuda import wheels
 from tests.in_process import measure
 
 LAYER = "convolution n=2 c=4 h=7 w=6 num_output=8 kernel_size=3"
@@ -114,6 +116,20 @@ def test_tf32_is_refused_where_it_is_switched_off(pretend, monkeypatch):
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
     result = measure(pretend("gpu", **streamed_module("gpu")), LAYER, precision="tf32")
     assert (result.status, "NVIDIA_TF32_OVERRIDE" in result.reason) == (Status.UNSUPPORTED, True)
+
+
+def test_a_card_that_a_partner_holds_exclusively_is_out_of_memory(pretend):
+    def refuse(_):
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+
+    result = measure(pretend("gpu", **streamed_module("gpu") | {"set_device": refuse}), LAYER)
+    assert (result.status, "exclusive" in result.reason) == (Status.OUT_OF_MEMORY, True)
+
+
+def test_pytorch_records_the_file_of_its_cudnn(pretend):
+    ctypes.CDLL(wheels.cudnn_library())
+    path = pretend("gpu", **streamed_module("gpu")).libraries["cudnn"].path
+    assert Path(path).samefile(wheels.cudnn_library())
 
 
 def test_pytorch_is_held_to_the_memory_of_the_card(pretend):

@@ -60,9 +60,11 @@ def test_a_shipped_report_is_read(ncu):
     assert 0 < launch["occupancy_pct"] <= 100
 
 
-def test_the_rule_on_a_card(ncu, study):
+@pytest.mark.parametrize("backend", ["cudnn", "torch"])
+def test_the_rule_on_a_card(ncu, study, backend):
     layer = "convolution n=8 c=64 h=56 w=56 num_output=64 kernel_size=3 pad=1"
-    study.configure(layers=[layer], backends="cudnn", cache=["hot", "cold"], ceilings=False)
+    axes = {"backends": backend, "device": "gpu", "cache": ["hot", "cold"]}
+    study.configure(layers=[layer], modes=["forward", "backward_data"], ceilings=False, **axes)
     study.run("counters")
     rows = rows_of((study.results / "counters.csv").read_text())
     assert {(row["cache"], row["note"]) for row in rows} == {("hot", ""), ("cold", "")}

@@ -26,7 +26,12 @@ from layermark.devices.gpu_timing import Launched, Queue
 from layermark.devices.nvml import Location
 
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation, and hipErrorOutOfMemory
+_BUSY = 46  # cudaErrorDevicesUnavailable
 _PIECE = 1 << 23  # elements of a reference at a time; its temporaries take some dozens as many
+
+# Either is a MemoryError, on which contenders that would take turns are measured one at a time.
+NO_ROOM_FOR_A_CONTEXT = "the GPU has no room for this process's context"
+HELD_EXCLUSIVELY = "another process holds the GPU, whose compute mode is exclusive"
 
 
 class Gpu(Device):
@@ -99,8 +104,14 @@ class Gpu(Device):
     @cached_property
     def stream(self) -> Any:
         """All work goes here. Its first use is what creates a context on the card."""
-        self.runtime.setDevice(self._ordinal)
-        stream = self.cupy.cuda.Stream(non_blocking=True)
+        try:
+            self.runtime.setDevice(self._ordinal)
+            stream = self.cupy.cuda.Stream(non_blocking=True)
+        except self.runtime.CUDARuntimeError as error:
+            causes = {_OUT_OF_MEMORY: NO_ROOM_FOR_A_CONTEXT, _BUSY: HELD_EXCLUSIVELY}
+            if error.status in causes:
+                raise MemoryError(causes[error.status]) from None
+            raise
         stream.use()
         return stream
 

@@ -1,5 +1,6 @@
 """Takes a device, and brings runs to their full number of rounds, whatever the workers do."""
 
+import math
 import random
 import secrets
 import time
@@ -43,7 +44,7 @@ def supervise(
     A race passes `undecided`, which is asked before each round for the runs that still need one.
     """
     supervisor = _Supervisor(store, schedule, tell, variables or {})
-    with suppress(OutOfTime):
+    with suppress(OutOfTime, locks.StillTaken):
         supervisor.measure(runs, undecided)
     return supervisor.unavailable
 
@@ -54,17 +55,19 @@ def unfinished(runs: Sequence[Run], store: Store, rounds: int) -> Heat:
 
 
 @contextmanager
-def take_device(placement: Placement, stack: Record, tell: Callable[[str], None]) -> Iterator[str]:
+def take_device(
+    placement: Placement, stack: Record, tell: Callable[[str], None], deadline: float = math.inf
+) -> Iterator[str]:
     """Gives the one that was free, such as gpu:1."""
     contender, device = placement
     on_wait = partial(tell, f"{contender.name}: waiting for the {device}")
     if device == "cpu":
-        with locks.host(alone=True, on_wait=on_wait):
+        with locks.host(alone=True, on_wait=on_wait, deadline=deadline):
             yield device
         return
     kind, cards = kind_of(device), stack["device"]["twins"].items()
     wanted = {bus: n for bus, n in cards if device in (kind, f"{kind}:{n}")}
-    with locks.any_gpu(wanted, on_wait) as ordinal:
+    with locks.any_gpu(wanted, on_wait, deadline) as ordinal:
         yield f"{kind}:{ordinal}"
 
 
@@ -84,7 +87,7 @@ class _Supervisor:
             for placement, stack in stacks.items():
                 self.store.claim(*placement, stack)  # in case its record was deleted
             return
-        with take_device(*next(iter(stacks.items())), self.tell) as card:
+        with take_device(*next(iter(stacks.items())), self.tell, self.schedule.deadline) as card:
             crew = Crew(card, self.store, self.schedule, self.variables, self.tell)
             try:
                 # The first time, `algorithm: all` only learns what it stands for.

@@ -29,13 +29,14 @@ def combinations(layer: Layer, every: bool = False) -> list[tuple[Precision, Lay
     ]
 
 
-def conformance_matrix(backend: str, every: bool = False) -> Matrix:
+def conformance_matrix(backend: str, every: bool = False, device: str | None = None) -> Matrix:
     entries = [
         Entry([SourceLayer(layer.kind, layer)], {"precisions": (precision,), "layouts": (layout,)})
         for layer in (*examples(), *network_examples())
         for precision, layout in combinations(layer, every)
     ]
-    return expand(entries, {"modes": tuple(Mode)}, automatic=lambda _: backend)
+    axes = {"modes": tuple(Mode), "device": (device,)}
+    return expand(entries, axes, automatic=lambda _: backend)
 
 
 def check_conformance(

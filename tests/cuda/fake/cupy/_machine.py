@@ -55,6 +55,7 @@ class Machine:
         self.allocations = {}  # the device and the size, by address
         self.pooled_bytes = 0  # that CuPy's pool holds on to
         self.pool_limit = 0
+        self.context_error = 0  # the status with which the driver refuses this process a context
         self.overcommits = False  # as the driver does under WSL
         self.streams = set()
         self.current_stream = None

@@ -14,6 +14,7 @@ from layermark.devices.gpu_platforms import CUDA
 from layermark.devices.native import OUT, Api, NativeLibrary, load
 
 CUDNN_RELEASES = Releases("cudnn", "lib/libcudnn.so.9")
+CUDNN_VERSIONS = Api("size_t cudnnGetVersion(); size_t cudnnGetCudartVersion();", "", {})
 NVRTC = Api("nvrtcResult nvrtcVersion(int *, int *);", "nvrtcResult", {"nvrtcResult": {}})
 
 
@@ -36,6 +37,15 @@ def is_broken_installation(status: str) -> bool:
 
 def load_cudnn() -> ctypes.CDLL:
     return load("cudnn", "libcudnn.so.9", CUDA.advice)
+
+
+def loaded_cudnn() -> str:
+    """The file of the cuDNN that this process has loaded already. It is empty if there is none."""
+    try:
+        library = ctypes.CDLL("libcudnn.so.9", os.RTLD_NOLOAD)
+    except OSError:
+        return ""
+    return NativeLibrary(library, CUDNN_VERSIONS, unavailable).path
 
 
 def load_compiler(cuda: int) -> Library:

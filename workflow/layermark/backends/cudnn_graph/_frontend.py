@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from layermark.backends._shared.nvidia import check_card, load_compiler, load_cudnn, unavailable
+from layermark.backends._shared.nvidia import (
+    CUDNN_VERSIONS,
+    check_card,
+    load_compiler,
+    load_cudnn,
+    unavailable,
+)
 from layermark.backends.cudnn_graph._graph import Graph, Member, Operand, View
 from layermark.core.axes import Precision
 from layermark.core.errors import Unavailable
@@ -19,7 +25,6 @@ from layermark.devices.gpu import Gpu
 from layermark.devices.gpu_platforms import CUDA
 from layermark.devices.native import Api, NativeLibrary, load
 
-CUDNN = Api("size_t cudnnGetVersion(); size_t cudnnGetCudartVersion();", "", {})
 CUBLASLT = Api("size_t cublasLtGetVersion();", "", {})
 
 # From and below. Plans are listed by the wording of its refusals, which is tested on these.
@@ -36,7 +41,7 @@ class Frontend:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         library = load_cudnn()
-        native = NativeLibrary(library, CUDNN, unavailable)
+        native = NativeLibrary(library, CUDNN_VERSIONS, unavailable)
         version = native("cudnnGetVersion")
         if version // 10000 != 9:
             raise Unavailable(f"{native.path} is cuDNN {version}, and 9.x is needed")

@@ -5,13 +5,13 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar
 
-from layermark.backends._shared.nvidia import check_tf32_override
+from layermark.backends._shared.nvidia import check_tf32_override, loaded_cudnn
 from layermark.backends.torch._timing import Synchronised, event_queue
 from layermark.core.axes import Precision
 from layermark.core.case import Options
 from layermark.core.errors import Unavailable, Unsupported
 from layermark.devices.base import MARKED_RANGE, Device, Launch, Library, Sampler, do_nothing
-from layermark.devices.gpu import Gpu
+from layermark.devices.gpu import HELD_EXCLUSIVELY, NO_ROOM_FOR_A_CONTEXT, Gpu
 from layermark.devices.gpu_platforms import CUDA, ROCM
 from layermark.devices.gpu_timing import Launched, Queue
 from layermark.devices.host import Host
@@ -58,6 +58,7 @@ class Card(Target):
     plug_in: ClassVar[str | None] = None
     cores_key: ClassVar[str]
     cache_key: ClassVar[str] = "L2_cache_size"
+    _least_flush_bytes = ROCM.least_flush_bytes  # the larger, where the vendor has no figure
 
     def __init__(self, torch: Any, ordinal: int) -> None:
         super().__init__(torch, ordinal)
@@ -116,7 +117,7 @@ class Card(Target):
     def _queue(self) -> Queue:
         """Its first use is what creates a context on the card."""
         self.module.set_device(self.ordinal)
-        size = max(2 * getattr(self._card, self.cache_key), ROCM.least_flush_bytes)
+        size = max(2 * getattr(self._card, self.cache_key), self._least_flush_bytes)
         return event_queue(self.module, self._flusher(size), self._sensors)
 
     def free_bytes(self) -> int:
@@ -139,8 +140,9 @@ class Cuda(Card):
     def __init__(self, torch: Any, ordinal: int) -> None:
         super().__init__(torch, ordinal)
         self._platform = ROCM if torch.version.hip else CUDA
+        self._least_flush_bytes = self._platform.least_flush_bytes  # as its rivals in a race have
         name = "miopen" if torch.version.hip else "cudnn"
-        self.libraries[name] = Library(str(torch.backends.cudnn.version()), "")
+        self.libraries[name] = Library(str(torch.backends.cudnn.version()), loaded_cudnn())
 
     def _location(self, card: Any) -> Location:
         bus = f"{card.pci_domain_id:04X}:{card.pci_bus_id:02X}:{card.pci_device_id:02X}.0"
@@ -162,7 +164,14 @@ class Cuda(Card):
 
     def free_bytes(self) -> int:
         """Also holds PyTorch to that. Under WSL the driver would go on in the host's memory."""
-        free = super().free_bytes()
+        try:
+            free = super().free_bytes()
+        except RuntimeError as error:  # only its words tell which of CUDA's errors it is
+            if "busy or unavailable" in str(error):
+                raise MemoryError(HELD_EXCLUSIVELY) from None
+            if "out of memory" in str(error):
+                raise MemoryError(NO_ROOM_FOR_A_CONTEXT) from None
+            raise
         share = (free + self.module.memory_reserved(self.ordinal)) / self._card.total_memory
         self.module.set_per_process_memory_fraction(min(share, 1.0), self.ordinal)
         return free

@@ -49,6 +49,7 @@ def deviceGetPCIBusId(device):
 
 def setDevice(device):
     _require(0 <= device < getDeviceCount(), _INVALID_DEVICE)
+    _require(not _machine.context_error, _machine.context_error)
     _machine.switch("device").value = device
 
 

@@ -1,0 +1,1 @@
+"""Everything that only a real GPU can show, in one command: make gpu-check"""
