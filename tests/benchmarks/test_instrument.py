@@ -117,6 +117,6 @@ def test_a_real_worker_shows_every_step(tmp_path, onednn, monkeypatch):
     (source := tmp_path / "layers.txt").write_text("lrn n=2 c=16 h=5 w=5")
     with traced() as (variables, entries):
         _, [row] = bench(source, *FORWARD, "--rounds", "1", variables=variables)
-    [timed] = [each for each in entries if TIMER in each.seconds]
+    *_, timed = (each for each in entries if TIMER in each.seconds)  # a disturbed round repeats
     assert timed.seconds[TIMER] > int(row["samples"]) * float(row["min_us"]) / 1e6
     assert timed.peak_bytes >= timed.resident_bytes > 1e7

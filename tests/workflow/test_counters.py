@@ -10,6 +10,7 @@ import pytest
 
 from layermark.analysis.table import RUN_COLUMNS
 from layermark.measure.counters_ncu import METRICS
+from layermark.store.cases import _checksum
 from tests.cuda.host_double import double_environment
 from tests.study import rows_of
 
@@ -49,7 +50,7 @@ def test_each_timed_row_gets_the_counters_of_its_own_kernels(study):
         if (record := json.loads(path.read_text()))["run"]["options"]["algorithm"] == "fastest":
             assert record["result"]["implementation"] != "algo_0"
             record["result"] |= {"implementation": "algo_0"}
-            path.write_text(json.dumps(record))
+            path.write_text(json.dumps(record | {"checksum": _checksum(record)}))
     study.plant({"3": "crashed"})
     printed = study.run("counters", "--forcerun", "tabulate")
 

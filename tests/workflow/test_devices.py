@@ -13,7 +13,7 @@ def overlapping(events):
     """The sets of workers' devices that were ever in use together."""
     busy, seen = {}, set()
     for event in events:
-        busy[event["pid"]] = event["worker"] if event["event"] == "begin" else None
+        busy[event["supervisor"]] = event["worker"] if event["event"] == "begin" else None
         seen.add(tuple(sorted(device for device in busy.values() if device is not None)))
     return seen - {()}
 
@@ -23,7 +23,7 @@ def test_two_commands_take_turns_on_the_cpu(study):
     arguments = ("bench", *layers, "--backend", "numpy", "--rounds", "1")
     processes = [study.start(*arguments) for _ in range(2)]
     for process in processes:
-        assert "8 ok" in process.communicate(timeout=120)[1]
+        assert "8 ok" in process.communicate(timeout=120)[0]
     assert overlapping(study.events()) == {(0,)}
 
 

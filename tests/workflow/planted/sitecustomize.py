@@ -26,7 +26,7 @@ def note(event, request):
     entry = {"event": event, "case": request.case.id, "job": JOB, "node": NODE}
     entry["worker"] = int(GIVEN_CARD or 0) + int(sys.orig_argv[-1].partition(":")[2] or 0)
     with EVENTS.open("a") as log:
-        print(json.dumps(entry | {"pid": os.getpid()}), file=log)
+        print(json.dumps(entry | {"pid": os.getpid(), "supervisor": os.getppid()}), file=log)
 
 
 def wait_for_a_second_gpu(kernel):
@@ -129,6 +129,7 @@ def hurry(backend):
 
     for device in backend.device_types().values():
         device.budget = Budget(warm_up=0, least_sampling=0.001, most_sampling=0.005)
+        device.seconds_displaced = lambda _: 0  # or other tests would make rounds repeat
 
 
 def show_only_the_given_card():

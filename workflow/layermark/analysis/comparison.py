@@ -12,6 +12,7 @@ from layermark.analysis.rows import fastest, grouped, key_of, with_kernel
 from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
 from layermark.analysis.summary import flags_of, tally
 from layermark.analysis.table import COLUMNS, OPTIONS, RUN_COLUMNS, Row, joined, rounded
+from layermark.analysis.trust import is_busy
 from layermark.core.result import STEP_SEPARATOR, Status
 from layermark.core.values import spell
 from layermark.store.records import Record
@@ -112,6 +113,11 @@ class Comparison:
         speedups = (pair.speedup for pair in self.pairs + self._pairs_of_kernels)
         if single := sum(each.low is None for each in speedups if each):
             lines.append(f"{single:,} cannot be judged, having one round on a side: use 4 or more.")
+        if any(is_busy(side.rows) for side in (self.old, self.new)):
+            return [
+                *lines,
+                "The machine was too busy for these times. Measure again when it is idle.",
+            ]
         return [*lines, *advice(self.pairs + self._pairs_of_kernels, self.tolerance)]
 
     def changes(self, pair: Pair) -> list[str]:

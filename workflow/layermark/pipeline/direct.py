@@ -25,7 +25,7 @@ from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
 from layermark.measure.supervisor import supervise
 from layermark.pipeline.fetch import fetch_versions, release_variables
-from layermark.store.cases import Store
+from layermark.store.cases import PrivateStore, Store
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.sources import Dims, read_workloads
 from layermark.workloads.workload import note_ignored_dims
@@ -133,7 +133,7 @@ class Measurement:
 @contextmanager
 def measuring(matrix: Matrix, variables: Mapping[str, str]) -> Iterator[Measurement]:
     with TemporaryDirectory(prefix="layermark-") as folder:
-        yield Measurement(matrix, Store(Path(folder)), variables)
+        yield Measurement(matrix, PrivateStore(Path(folder)), variables)
 
 
 def measure_now(

@@ -63,8 +63,6 @@ class Store:
     folder: Path
     token: str = ""  # renewed to measure everything again
     retry_token: str = ""  # renewed to measure the failures again
-    # What this process wrote, since a long race would spend its time reading that back.
-    _saved: dict[Run, Result | list[str]] = field(default_factory=dict, init=False, compare=False)
 
     def _path(self, backend: str, run_id: str) -> str:
         return f"{self.folder}/cases/{backend}/{run_id}.json"  # a Path takes longer than a stat
@@ -78,8 +76,6 @@ class Store:
         return status.st_size, status.st_mtime_ns
 
     def _answer(self, run: Run) -> Result | list[str] | None:
-        if run in self._saved:
-            return self._saved[run]
         if not os.access(path := self._path(run.backend, run.id), os.F_OK):
             return None
         try:
@@ -122,7 +118,6 @@ class Store:
         write_atomically(
             path, json.dumps(record | {"checksum": _checksum(record)}, allow_nan=False)
         )
-        self._saved[run] = answer
 
     def stacks(self) -> dict[Placement, Record]:
         """What each contender and device that has stored a result was, at the time."""
@@ -194,6 +189,20 @@ class Store:
                 f"{'; '.join(changes)}. Nothing was measured or deleted. To measure this one, "
                 "give it a label of its own, such as --config label=second"
             )
+
+
+@dataclass(frozen=True)
+class PrivateStore(Store):
+    """One that no other process uses, so that it never needs to read back what it wrote."""
+
+    _saved: dict[Run, Result | list[str]] = field(default_factory=dict, init=False)
+
+    def _answer(self, run: Run) -> Result | list[str] | None:
+        return self._saved.get(run)
+
+    def save(self, run: Run, answer: Result | list[str]) -> None:
+        super().save(run, answer)
+        self._saved[run] = answer
 
 
 def _checksum(record: Record) -> str:
