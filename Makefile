@@ -63,7 +63,7 @@ $(VENV)/bin/pip:
 
 $(VENV)/.run$(CUDA): $(PINS) | $(VENV)/bin/pip
 	@echo "Installing Layermark$(CUDA:%= and its % libraries) into $(VENV), which takes a minute or two."
-	@$(INSTALL) --editable '.[onnx$(CUDA:%=,%)]'
+	@$(INSTALL) --editable '.[onnxruntime$(CUDA:%=,%)]'
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.run$(CUDA)

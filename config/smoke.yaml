@@ -16,4 +16,7 @@ layers:
   - {type: [instancenorm, eltwise, concat, split, resize], c: 16, h: 14, w: 14}
   - {type: reduce, c: 16, h: 14, w: 14, axes: hw}
   - {type: pad, c: 16, h: 14, w: 14, pad: 1}
+  - {type: transpose, c: 32, h: 4, w: 64, order: nhcw}
+  - {type: gather, c: 16, h: 14, w: 14, num_indices: 8, start: 4}
+  - {type: cast, c: 16, h: 14, w: 14, to_type: int8, scaled: true}
   - {type: attention, c: 4, h: 32, w: 64}

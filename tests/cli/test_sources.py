@@ -23,8 +23,8 @@ def test_bench_ranks_a_models_layers(study):
 def test_inspect_lists_what_was_skipped(study):
     (study.folder / "net.onnx").write_bytes(ATTENTION)
     output, _ = study.layermark("inspect", "net.onnx", "--dim", "Tokens=7", "--json")
-    assert json.loads(output)["layers"][1]["output"] == [1, 2, 7, 7]
-    assert sum(each["count"] for each in json.loads(output)["skipped"]) == 7
+    assert json.loads(output)["layers"][3]["output"] == [1, 2, 7, 7]
+    assert sum(each["count"] for each in json.loads(output)["skipped"]) == 5
     assert "NAME=SIZE" in study.layermark("inspect", "net.onnx", "--dim", "7", status=2)[1]
 
 

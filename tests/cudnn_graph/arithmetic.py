@@ -77,6 +77,7 @@ _PLAIN = {
     **{"IDENTITY": np.positive, "ABS": np.abs, "EXP": np.exp, "LOG": np.log},
     **{"ADD": np.add, "MUL": np.multiply, "DIV": np.divide, "POW": np.power, "MAX": np.maximum},
     **{"CMP_GT": np.greater, "CMP_EQ": np.equal, "SUB": np.subtract, "NEG": np.negative},
+    "RSQRT": lambda x: x**-0.5,
 }
 
 

@@ -16,6 +16,7 @@ LAYERS = (*examples(), *map(parse_layer, _ONE_CHANNEL))
 def cudnn_graph_refusal(case):
     layer, is_single = case.layer, case.precision in ("f32", "tf32")
     layouts = {case.layout_of(spec) for spec in (case.inputs | case.outputs).values()}
+    function = getattr(layer, "activation_mode", "")
     reasons = {
         "no kernel for int4 weights": "int4" in case.weight_formats,
         f"has no {layer.kind}": layer.kind not in KINDS,
@@ -23,7 +24,8 @@ def cudnn_graph_refusal(case):
         "has no nc1hwc0": "nc1hwc0" in layouts,
         "one scale for each output": getattr(layer, "group_size", None),
         "that keeps to f32": case.weight_formats and case.precision == "f32",
-        "approximate tanh": is_single and "tanh" in getattr(layer, "activation_mode", ""),
+        f"has no {function}": function in ("sin", "cos"),
+        "approximate tanh": is_single and "tanh" in function,
         "no engine for matmul that keeps to f32": (layer.kind, case.precision) == ("matmul", "f32"),
         "is for f16 and bf16": layer.kind == "attention" and is_single,
         "multiple of 8": layer.kind == "attention" and layer.w % 8,

@@ -19,11 +19,13 @@ LEAST = {
     **{"BatchNormalization": 4, "Dropout": 6, "Identity": 2, "Clip": 3},
     **{"Relu": 1, "Sigmoid": 2, "Tanh": 2, "Softplus": 2, "Abs": 1, "Exp": 2, "Log": 2, "Sqrt": 2},
     **{"Softsign": 2, "Selu": 1, "Swish": 1, "Elu": 3, "LeakyRelu": 3, "ThresholdedRelu": 3},
-    **{"HardSigmoid": 1, "Pow": 1, "Gelu": 4, "Add": 1, "Sum": 2, "Mul": 2, "Max": 3},
+    **{"HardSigmoid": 1, "Pow": 1, "Gelu": 4, "Add": 2, "Sum": 2, "Mul": 3, "Max": 3},
     **{"Concat": 12, "Split": 14, "Pad": 3, "Resize": 4, "LpPool": 2, "GlobalLpPool": 1},
     **{f"Reduce{name}": 8 for name in ("Sum", "Mean", "Prod", "Max", "Min", "L1", "SumSquare")},
     **{"ReduceLogSumExp": 8, "LayerNormalization": 19, "RMSNormalization": 19, "Attention": 12},
     **{"InstanceNormalization": 2, "SoftmaxCrossEntropyLoss": 12},
+    **{"Transpose": 7, "Gather": 3, "Slice": 5, "Expand": 1, "Sub": 3, "Div": 3, "Sin": 2},
+    **{"Cos": 2, "HardSwish": 1},
     **{"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 1, "QLinearMatMul": 2},
 }
 TO_FOUR_DECIMALS = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}  # its values are typed in
@@ -32,7 +34,8 @@ NAMES = {
     **dict.fromkeys(("layernorm", "instancenorm"), ("x", "scale", "shift")),
     **dict.fromkeys(("eltwise", "concat"), numbered("x", 9)),
     "cross_entropy": ("x", "labels"),
-    "attention": ("x", "k", "v"),
+    "attention": ("x", "k", "v", "mask"),
+    "gather": ("x", "indices"),
 }
 
 
@@ -44,8 +47,21 @@ def operands(node, layer, arrays):
         given["w"] = given["w"].reshape(layer.c, -1).T
     if layer.kind == "attention":
         given["x"] = given["x"] * keys.get("scale", layer.scale) / layer.scale
-        for name in given if given["x"].ndim == 3 else ():
-            given[name] = given[name].reshape(*given[name].shape[:2], -1, layer.w).swapaxes(1, 2)
+        for name in "xkv" if given["x"].ndim == 3 else ():
+            size = layer.v_head_size if name == "v" else layer.head_size
+            given[name] = given[name].reshape(*given[name].shape[:2], -1, size).swapaxes(1, 2)
+        if layer.mask:
+            given["mask"] = np.broadcast_to(given["mask"], layer.mask_shape)
+    if node.op_type == "Gather":
+        given["indices"] = given["indices"].astype(int)
+    if node.op_type == "Slice":  # the reader takes the axes before the last sliced one as cut
+        x, starts, ends, *rest = (
+            each.astype(int) if at else each for at, each in enumerate(arrays)
+        )
+        axes, steps = (*rest, *(np.arange(len(starts)), [1] * len(starts))[len(rest) :])
+        for axis, *run in zip(axes % x.ndim, starts, ends, steps, strict=True):
+            if axis < "ncw".index(layer.axis):
+                given["x"] = given["x"][*[slice(None)] * axis, slice(*run)]
     if node.op_type != "Gemm":
         return given, 0
     given["x"] = keys.get("alpha", 1) * given["x"]
@@ -65,13 +81,21 @@ def in_int8(node, layer, arrays):
     return given | scale, y_zero - zero.y
 
 
+def has_other_mask(node, arrays):
+    """Ours is an addend of every score, and the heads share it."""
+    if node.op_type != "Attention" or len(arrays) < 4:
+        return False
+    mask = arrays[3]
+    return mask.dtype == bool or mask.shape[-3:-2] > (1,) or not np.isfinite(mask).all()
+
+
 def computed(case, arrays):
     """Our outputs, each with the standard's. None if the node is not one of our layers."""
     (node,), workload = case.model.graph.node, Workload("", case.name)
     for name, array in list(zip(filter(None, node.input), arrays, strict=True))[1:]:
         case.model.graph.initializer.append(numpy_helper.from_array(array, name))
     read_model(case.model.SerializeToString(), workload, {})
-    if not workload.items or any(each.what == "mask of attention" for each in workload.skipped):
+    if not workload.items or has_other_mask(node, arrays):
         return None
     layer, is_int8 = workload.items[0].layer, workload.items[0].precision == "int8"
     definition, prepared = (layer.in_int8, in_int8) if is_int8 else (layer, operands)

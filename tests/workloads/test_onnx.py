@@ -89,11 +89,13 @@ def test_shapes_that_a_model_computes_are_followed_and_each_layer_keeps_its_shar
     workload = read(ATTENTION, tokens=7)
     assert list(map(str, layers(workload))) == [
         "fully_connected n=7 c=16 h=1 w=1 num_output=16",
+        "transpose n=1 c=7 h=2 w=8 order=nhcw",
+        "transpose n=1 c=7 h=2 w=8 order=nhwc",
         "matmul n=1 c=2 h=7 w=8 num_output=7",
         "softmax n=14 c=7 h=1 w=1",
     ]
-    assert batches(workload, dims={"tokens": 7}) == [21, 3, 42]
-    assert batches(workload, dims={"tokens": 7, "batch": 2}) == [21, 3, 42]
+    assert batches(workload, dims={"tokens": 7}) == [21, 3, 3, 3, 42]
+    assert batches(workload, dims={"tokens": 7, "batch": 2}) == [21, 3, 3, 3, 42]
     with pytest.raises(BadInput, match="cannot be composed"):
         batches(workload, dims={"tokens": 7}, run_mode="composed")
 
@@ -137,7 +139,7 @@ def test_functions_are_opened_and_declared_shapes_bridge_an_unknown_node(read):
 
 def test_a_symbolic_batch_is_followed_to_any_axis(read):
     text = "net (float[N, 3] x) => (float[N, 3] y) {a = Transpose(x) \n y = Softmax(a)}"
-    assert read(model(text)).items[0].at_batch(5) == parse_layer("softmax n=3 c=5")
+    assert read(model(text)).items[1].at_batch(5) == parse_layer("softmax n=3 c=5")
 
 
 def test_a_layer_that_does_not_follow_the_batch_is_pointed_out(read, caplog):

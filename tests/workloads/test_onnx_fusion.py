@@ -66,7 +66,7 @@ PADDING = "real = Cast<to=9>(ids) both = And(seen, real)"
 
 
 @pytest.mark.parametrize(
-    ("masking", "is_causal", "is_left_out"),
+    ("masking", "is_causal", "has_mask"),
     [
         ("z = Identity(s)", False, False),
         (f"{LOWER} z = Where(seen, s, far)", True, False),
@@ -78,22 +78,21 @@ PADDING = "real = Cast<to=9>(ids) both = And(seen, real)"
         ("z = Add(s, bias)", False, True),
     ],
 )
-def test_attention_is_causal_if_its_mask_is(read, masking, is_causal, is_left_out):
+def test_attention_is_causal_if_its_mask_is(read, masking, is_causal, has_mask):
     nodes = f"{SCORES} {masking} a = Softmax(z) y = MatMul(a, x)"
     workload = read(graph(nodes, "N, 2, 5, 8", ", int64[N, 1, 1, 5] ids"))
-    (item,) = workload.items
-    assert item.at_batch(3) == parse_layer(f"attention n=3 c=2 h=5 w=8 causal={is_causal}")
-    assert any(each.what == "mask of attention" for each in workload.skipped) == is_left_out
+    expected = parse_layer(f"attention n=3 c=2 h=5 w=8 causal={is_causal} mask={has_mask}")
+    assert [item.at_batch(3) for item in workload.items] == [expected]
 
 
 def test_a_softmax_over_the_queries_is_no_attention(read):
     workload = read(graph(f"{SCORES} a = Softmax<axis=2>(s) y = MatMul(a, x)", "N, 2, 5, 8"))
-    assert [layer.kind for layer in layers(workload)] == ["matmul", "softmax", "matmul"]
+    assert [layer.kind for layer in layers(workload)] == ["matmul", "eltwise", "softmax", "matmul"]
 
 
 def test_an_operand_that_only_a_batch_of_one_hides_is_broadcast(read):
     workload = read(graph("a = Relu(x) y = Add(a, w)", "N, 8, 8"))
-    assert ["broadcast" in each.reason for each in workload.skipped] == [True]
+    assert workload.items[1].at_batch(3) == parse_layer("eltwise n=3 c=8 h=1 w=8 broadcast=n")
 
 
 @pytest.mark.parametrize("opset", [14, 20])
@@ -121,7 +120,12 @@ def test_pytorchs_export_of_a_decoder(read, opset):
             "layernorm n=15 c=8",
             "fully_connected n=15 c=8 num_output=24 bias=true",
             "split n=3 c=5 h=1 w=24 axis=w num_parts=3",
+            *(
+                f"transpose n=3 c=5 h=2 w=4 order={order}"
+                for order in ("nhcw", "nhcw", "nhcw", "nhwc")
+            ),
             "attention n=3 c=2 h=5 w=4 causal=true",
+            "transpose n=3 c=2 h=5 w=4 order=nhcw",
             "eltwise n=3 c=5 h=1 w=8",
             f"{ACTIVATION}=gelu",
             f"{ACTIVATION}=silu",

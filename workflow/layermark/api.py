@@ -19,28 +19,34 @@ from layermark.core.schedule import Schedule
 from layermark.core.values import parse_key, shorten, spell, suggestion
 from layermark.pipeline.direct import BenchRequest, schedule_of
 from layermark.pipeline.race import MAX_TIME, parse_max_time, run_race
+from layermark.runtimes import TorchModel
 from layermark.workloads.sources import parse_dims
 
 __all__ = ["BadInput", "bench", "compare", "race", "read_results"]
 
 
 def bench(
-    *sources: str | os.PathLike[str],
+    *sources: object,
     rounds: int = Schedule.rounds,
     timeout: float = Schedule.timeout,
     run_mode: str | None = None,
     dims: Mapping[str, int] | None = None,
     conversions: bool = False,
+    inputs: str | os.PathLike[str] | None = None,
     **axes: Any,
 ) -> pd.DataFrame:
-    """Measure as `layermark bench` does. Each axis is one value or a list of them."""
+    """Measure as `layermark bench` does. Each axis is one value or a list of them.
+
+    A source is a name, a path, or a PyTorch model: `(module, example_inputs)`, an
+    `ExportedProgram`, or a function that returns one of those.
+    """
     schedule = schedule_of(rounds=rounds, timeout=timeout)
-    request = _request(sources, axes, run_mode, dims, conversions)
+    request = _request(sources, axes, run_mode, dims, conversions, inputs)
     return _frame(request.measure(schedule, tell=lambda _: None).rows)
 
 
 def race(
-    *sources: str | os.PathLike[str],
+    *sources: object,
     contenders: Sequence[str],
     tolerance: float = TOLERANCE,
     max_time: float = MAX_TIME,
@@ -50,6 +56,7 @@ def race(
     run_mode: str | None = None,
     dims: Mapping[str, int] | None = None,
     conversions: bool = False,
+    inputs: str | os.PathLike[str] | None = None,
     **axes: Any,
 ) -> pd.DataFrame:
     """The rows of `layermark race --csv`. The first of `contenders` is the baseline."""
@@ -60,17 +67,18 @@ def race(
         parse_key("max_time", spell(max_time), parse_max_time),
     )
     schedule = schedule_of(rounds=rounds, timeout=timeout)
-    request = _request(sources, axes, run_mode, dims, conversions, contenders)
+    request = _request(sources, axes, run_mode, dims, conversions, inputs, contenders)
     outcome = run_race(request, schedule, *limits, lambda _: None, Path(out) if out else None)
     return _frame(outcome.rows, COMPARISON_COLUMNS)
 
 
 def _request(
-    sources: Sequence[str | os.PathLike[str]],
+    sources: Sequence[object],
     axes: Mapping[str, Any],
     run_mode: str | None,
     dims: Mapping[str, int] | None,
     conversions: bool,
+    inputs: str | os.PathLike[str] | None,
     rivals: Sequence[str] = (),
 ) -> BenchRequest:
     flags = {}
@@ -80,8 +88,8 @@ def _request(
         listed = values if isinstance(values, list | tuple | range) else [values]
         flags[name] = [spell(value) for value in listed if value is not None]
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
-    names = [os.fspath(source) for source in sources]
-    return BenchRequest(names, flags, run_mode, sizes, conversions, rivals)
+    npz = None if inputs is None else os.fspath(inputs)
+    return BenchRequest(map(_source, sources), flags, run_mode, sizes, conversions, rivals, npz)
 
 
 def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
@@ -95,6 +103,10 @@ def compare(
     """The rows of `layermark compare --csv`, for two results folders."""
     sides = Results.read(Path(old)), Results.read(Path(new))
     return _frame(Comparison(*sides, parse_tolerance(spell(tolerance))).rows, COMPARISON_COLUMNS)
+
+
+def _source(given: object) -> str | TorchModel:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else TorchModel(objects=given)
 
 
 def _frame(rows: Sequence[Row], columns: Columns = COLUMNS) -> pd.DataFrame:

@@ -18,9 +18,13 @@ _SOURCE = (
 )
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCE)]
 Axis = list[str] | None
+Inputs = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.npz", help="An ONNX model's inputs, where shapes depend on them."),
+]
 Dim = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=SIZE", help="A dimension of an ONNX model or a suite. Can repeat."),
+    typer.Option(metavar="NAME=SIZE", help="A dimension of a model or a suite. Can repeat."),
 ]
 
 All = Annotated[bool, typer.Option("--all", help="List everything, however long the tables get.")]

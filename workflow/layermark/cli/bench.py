@@ -9,7 +9,7 @@ from layermark.analysis.result_set import ResultSet
 from layermark.analysis.table import to_csv
 from layermark.backends import NAMES
 from layermark.cli import _flags
-from layermark.cli._terminal import All, Axis, Dim, Sources, axis, dims_of, listed, tell
+from layermark.cli._terminal import All, Axis, Dim, Inputs, Sources, axis, dims_of, listed, tell
 from layermark.config.contenders import split_contenders
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import BadInput, Unavailable
@@ -42,6 +42,7 @@ def bench(
     device: _flags.Device = None,
     run_mode: _flags.RunMode = None,
     dim: Dim = None,
+    inputs: Inputs = None,
     conversions: _flags.Conversions = False,
     rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = _ROUNDS,
     timeout: _flags.Timeout = _TIMEOUT,
@@ -64,7 +65,7 @@ def bench(
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     if profile and as_csv:
         raise BadInput("--profile takes no time, so it has no rows for --csv")
-    request = BenchRequest(sources, flags, run_mode, dims_of(dim), conversions)
+    request = BenchRequest(sources, flags, run_mode, dims_of(dim), conversions, inputs=inputs)
     if profile:
         run = only_run(request.matrix(modes=("forward",)))
         status = _profile(run, schedule.timeout, request.libraries([run]))

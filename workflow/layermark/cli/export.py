@@ -6,7 +6,7 @@ import typer
 
 from layermark.analysis.labels import first_of
 from layermark.cli import _flags
-from layermark.cli._terminal import Axis, Dim, Sources, axis, dims_of, listed, tell
+from layermark.cli._terminal import Axis, Dim, Inputs, Sources, axis, dims_of, listed, tell
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, parse_key
 from layermark.pipeline.direct import BenchRequest
@@ -23,12 +23,14 @@ def export(
     group_size: _flags.GroupSize = None,
     batch_size: Annotated[Axis, axis("Replaces the source's n.")] = None,
     dim: Dim = None,
+    inputs: Inputs = None,
 ) -> None:
     """Print a .dnnmark file, or commands for MIOpenDriver or benchdnn. Names what is lost."""
     writer = parse_key("--to", to, choice(*FORMATS))
     flags = listed(mode=mode, precision=precision, layout=layout, batch_size=batch_size)
     flags |= listed(weights=weights, group_size=group_size)
-    result = exported(BenchRequest(sources, flags, dims=dims_of(dim)).entries, writer)
+    request = BenchRequest(sources, flags, dims=dims_of(dim), inputs=inputs)
+    result = exported(request.entries, writer)
     for loss, names in result.losses.items():
         tell(f"warning: {first_of(list(names))}: {loss}")
     if not result.written:

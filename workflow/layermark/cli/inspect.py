@@ -10,7 +10,7 @@ import typer
 from layermark.analysis.modules import modules_of
 from layermark.analysis.omissions import describe_omissions
 from layermark.analysis.sheets import printable
-from layermark.cli._terminal import All, Dim, Sources, dims_of, print_table, tell
+from layermark.cli._terminal import All, Dim, Inputs, Sources, dims_of, print_table, tell
 from layermark.config.axes import PARSERS
 from layermark.config.weights import WeightsChoice
 from layermark.core.axes import Mode
@@ -28,6 +28,7 @@ def inspect(
     sources: Sources,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     dim: Dim = None,
+    inputs: Inputs = None,
     weights: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="Count weights in, say, int8 or int4.")
     ] = None,
@@ -38,7 +39,9 @@ def inspect(
 ) -> None:
     """Show layers with their shapes, and the FLOPs and bytes of a forward pass in f32."""
     dims = dims_of(dim)
-    workloads = [each for source in sources for each in read_workloads(source, dims=dims)]
+    workloads = [
+        each for source in sources for each in read_workloads(source, dims=dims, inputs=inputs)
+    ]
     choice = WeightsChoice(
         parse_key("--weights", weights, PARSERS["weights"]) if weights else None,
         parse_key("--group-size", group_size, PARSERS["group_size"]) if group_size else None,
@@ -58,7 +61,11 @@ def inspect(
         tell(note)
     skipped = [_skip(each) for workload in workloads for each in workload.skipped]
     complete = all(workload.is_complete for workload in workloads)
-    print(json.dumps({"complete": complete, "layers": layers, "skipped": skipped}, indent=2))
+    counts = [each.parameters for each in workloads if each.parameters is not None]
+    told = {"parameters": sum(counts)} if len(counts) == len(workloads) else {}
+    print(
+        json.dumps({"complete": complete, **told, "layers": layers, "skipped": skipped}, indent=2)
+    )
 
 
 def _skip(skipped: Skipped) -> dict[str, Any]:
@@ -70,6 +77,7 @@ def _skip(skipped: Skipped) -> dict[str, Any]:
         "count": skipped.times,
         "type": skipped.kind or None,
         "does_work": skipped.does_work,
+        "nodes": skipped.nodes,
     }
 
 
@@ -87,6 +95,7 @@ def _described(item: SourceLayer) -> dict[str, Any]:
         "modes": item.modes,
         "precision": item.precision,
         "layout": item.layout,
+        "nodes": [node.name for node in item.nodes],
     }
 
 

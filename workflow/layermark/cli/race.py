@@ -9,7 +9,7 @@ from layermark.analysis.gate import Gate
 from layermark.analysis.paired import MOST_ROUNDS
 from layermark.analysis.speedup import TOLERANCE, parse_tolerance
 from layermark.cli import _flags as flags
-from layermark.cli._terminal import Dim, Sources, dims_of, listed, tell
+from layermark.cli._terminal import Dim, Inputs, Sources, dims_of, listed, tell
 from layermark.cli._verdicts import end_by_gate, print_race
 from layermark.core.errors import BadInput, writing_to
 from layermark.core.schedule import Schedule
@@ -43,6 +43,7 @@ def race(
     device: flags.Device = None,
     run_mode: flags.RunMode = None,
     dim: Dim = None,
+    inputs: Inputs = None,
     conversions: flags.Conversions = False,
     tolerance: flags.Tolerance = _TOLERANCE,
     max_time: Annotated[
@@ -75,7 +76,7 @@ def race(
     axes |= listed(workspace_limit=workspace_limit, weights=weights, group_size=group_size)
     limits = parse_tolerance(tolerance), parse_key("--max-time", max_time, parse_max_time)
     schedule = schedule_of(rounds=rounds, timeout=timeout)
-    request = BenchRequest(sources, axes, run_mode, dims_of(dim), conversions, rivals=contenders)
+    request = BenchRequest(sources, axes, run_mode, dims_of(dim), conversions, contenders, inputs)
     outcome = run_race(request, schedule, *limits, tell, out)
     gate = Gate(fail_on_regression, fail_on_inconclusive)
     print_race(outcome, as_csv=as_csv, as_markdown=markdown)

@@ -89,12 +89,16 @@ def _entries(entry: Node) -> Iterator[Entry]:
 
 def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
     key = "file" if "file" in nodes else "suite"
-    refuse_unknown(nodes, f"an entry with `{key}`", [key, "dims", "n", "run_mode", *PARSERS])
+    refuse_unknown(
+        nodes, f"an entry with `{key}`", [key, "dims", "inputs", "n", "run_mode", *PARSERS]
+    )
     run_mode = nodes["run_mode"].value(RUN_MODE) if "run_mode" in nodes else None
     sweep = _dims(nodes)
     read, total = [], 0
     for node, dims in product(nodes[key].items(), sweep):
-        for workload in _workloads(node, dims):
+        for workload in _workloads(
+            node, dims, nodes["inputs"].text() if "inputs" in nodes else None
+        ):
             read.append((node, dims, workload))
             refuse_too_many(total := total + len(workload.items), place)
     for node, dims, workload in read:
@@ -105,13 +109,13 @@ def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
         yield as_workload(Entry(items, axes_in(nodes), place), workload, swept, note)
 
 
-def _workloads(node: Node, dims: Dims) -> list[Workload]:
+def _workloads(node: Node, dims: Dims, inputs: str | None) -> list[Workload]:
     if node.key == "suite":
         return [suites.read_suite(node.value(choice(*suites.NAMES)), dims)]
     name, folder = node.text(), _folder_of(node)
     if not names_a_source(name, folder):
         raise BadInput(f"there is no file {shorten(name)}", node.place)
-    return read_workloads(name, node.place, folder, dims)
+    return read_workloads(name, node.place, folder, dims, inputs)
 
 
 def _folder_of(node: Node) -> Path:

@@ -21,7 +21,7 @@ from layermark.core.layer import Layer
 from layermark.devices.host import usable_cores
 from layermark.layers._network import Network
 from layermark.layers._stored_weights import StoredWeights
-from layermark.workloads.source_layer import SourceLayer, passes_of
+from layermark.workloads.source_layer import SourceLayer
 
 MOST_RUNS = 200_000
 
@@ -197,8 +197,7 @@ def cases_of(
     """Each case, with its item and with the batch sizes and the weights that lead to it."""
     for item in _counted_once(entry.items) if "modes" in entry.axes else entry.items:
         own = _axes_of(item, entry, axes)
-        modes = passes_of(item.layer, own["modes"])
-        modes = [mode for mode in modes if item.propagation or mode is not Mode.BACKWARD_DATA]
+        modes = item.passes(own["modes"])
         for sized, batch_sizes in _resized(item, entry, own["batch_sizes"]).items():
             formats = in_each_format(
                 sized, own["weights"], own["group_size"], is_alone=not entry.workload

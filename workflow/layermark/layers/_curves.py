@@ -135,6 +135,14 @@ CURVES = {
         lambda xp, x, _: x * _sigmoid(xp, x),
         lambda xp, x, _: _sigmoid(xp, x) + x * _sigmoid_slope(xp, x),
     ),
+    "hardswish": Curve(
+        lambda xp, x, _: x * xp.clip(x / 6 + 0.5, 0, 1),
+        lambda xp, x, _: xp.where(abs(x) < 3, x / 3 + 0.5, x > 0),
+        kink=lambda _: 3.0,
+    ),
+    "rsqrt": Curve(lambda xp, x, _: x**-0.5, lambda xp, x, _: -0.5 * x**-1.5, needs_positive=True),
+    "sin": Curve(lambda xp, x, _: xp.sin(x), lambda xp, x, _: xp.cos(x)),
+    "cos": Curve(lambda xp, x, _: xp.cos(x), lambda xp, x, _: -xp.sin(x)),
     "abs": Curve(lambda xp, x, _: abs(x), lambda xp, x, _: xp.sign(x), Arithmetic.EXACT),
     "linear": Curve(
         lambda xp, x, slope: slope * x, lambda xp, x, slope: slope, Arithmetic.SUMS, coef=1.0

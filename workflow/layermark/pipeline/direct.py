@@ -25,6 +25,7 @@ from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend
 from layermark.measure.supervisor import supervise
 from layermark.pipeline.fetch import fetch_versions, release_variables
+from layermark.runtimes import TorchModel
 from layermark.store.cases import PrivateStore, Store
 from layermark.workloads.networks import RUN_MODE, with_network
 from layermark.workloads.sources import Dims, read_workloads
@@ -36,12 +37,13 @@ class BenchRequest:
 
     def __init__(
         self,
-        sources: Iterable[str],
+        sources: Iterable[str | TorchModel],
         flags: Mapping[str, Sequence[str]],
         run_mode: str | None = None,
         dims: Dims | None = None,
         conversions: bool = False,
         rivals: Sequence[str] = (),
+        inputs: str | None = None,
     ) -> None:
         """`rivals` are the contenders of a race, in which one may also meet itself."""
         self._axes = {}
@@ -54,7 +56,9 @@ class BenchRequest:
         self._chosen: list[str] = []
         if rivals:
             self._axes["backends"] = numbered(map(self._rival, rivals))
-        workloads = [each for source in sources for each in read_workloads(source, dims=dims)]
+        self.workloads = workloads = [
+            each for source in sources for each in read_workloads(source, dims=dims, inputs=inputs)
+        ]
         self.note = note_ignored_dims(dims or {}, workloads)
         self.entries = named_apart(
             as_workload(Entry(items, self._axes, conversions=conversions), each, {}, self.note)

@@ -25,6 +25,13 @@ class Stated(NamedTuple):
     in_dnnmark: Tuning  # what `algorithm: dnnmark` makes of it
 
 
+class Node(NamedTuple):
+    """A part of a model, named as its runtime's profile names it."""
+
+    name: str  # of an ONNX node, or the path of a PyTorch module
+    operator: str  # such as Conv, or aten::conv2d
+
+
 @dataclass(frozen=True)
 class SourceLayer:
     name: str
@@ -42,6 +49,15 @@ class SourceLayer:
     precision: Precision | None = None
     layout: Layout | None = None
     line: int | None = field(default=None, compare=False)  # in a file with a layer on each
+    is_frozen: bool = False  # its weights do not learn, so it needs no weight gradient
+    # Of a model's layer: what it stands for, and the positions of all the layers that it reads.
+    nodes: tuple[Node, ...] = field(default=(), compare=False)
+    feeders: tuple[int, ...] = field(default=(), compare=False)
+
+    def passes(self, modes: Sequence[str]) -> list[Mode]:
+        """Those of `modes` that the layer has, and that its model needs."""
+        needs = {Mode.BACKWARD_DATA: self.propagation, Mode.BACKWARD_WEIGHTS: not self.is_frozen}
+        return [mode for mode in passes_of(self.layer, modes) if needs.get(mode, True)]
 
     def at_batch(self, batch: int) -> Layer:
         """Its `n` is the batch, unless `scaling` knows better."""

@@ -1,17 +1,21 @@
 """Finds the reader for a source: a file, a model's name, a built-in suite, or quoted text."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from layermark.core.errors import BadInput, Place, reported_at
+from layermark.core.errors import BadInput, Place, reported_at, warn
 from layermark.core.values import parse_key, shorten, suggestion, whole
 from layermark.layers import is_network, parse_network, split_layer
+from layermark.runtimes import OnnxModel, TorchModel
 from layermark.workloads import suites
 from layermark.workloads.networks import items_of
 from layermark.workloads.readers import registered
 from layermark.workloads.readers.base import Dims as Dims
 from layermark.workloads.readers.base import Reader, Source
+from layermark.workloads.readers.pytorch import read_objects
 from layermark.workloads.source_layer import make_source_layer
+from layermark.workloads.text import find_file
 from layermark.workloads.workload import Workload
 
 
@@ -20,13 +24,30 @@ def parse_dims(sizes: Mapping[str, str]) -> Dims:
 
 
 def read_workloads(
-    typed: str, place: Place | None = None, folder: Path = Path(), dims: Dims | None = None
+    typed: str | TorchModel,
+    place: Place | None = None,
+    folder: Path = Path(),
+    dims: Dims | None = None,
+    inputs: str | None = None,
 ) -> list[Workload]:
     """Read a source. Most give one workload; a language model gives prefill and decode.
 
     A relative path is looked for in the working folder, and then in `folder`.
     """
-    source = Source(typed, folder, dims or {})
+    inputs_file = find_file(inputs, folder) if inputs else None
+    if inputs and not inputs_file:
+        raise BadInput(f"there is no file {shorten(inputs)}", place)
+    if isinstance(typed, TorchModel):
+        workloads = [read_objects(replace(typed, dims=dims or {}))]
+    else:
+        workloads = _read(Source(typed, folder, dims or {}, inputs_file), place)
+    if inputs and not any(isinstance(each.model, OnnxModel) for each in workloads):
+        warn(f"only an ONNX model takes inputs, so {inputs} is not used", workloads[0].at())
+    return workloads
+
+
+def _read(source: Source, place: Place | None) -> list[Workload]:
+    typed = source.typed
     if typed.lower() in suites.NAMES and (not source.path or source.path.is_dir()):
         return [suites.read_suite(typed.lower(), source.dims)]
     if reader := _reader_by_name(source) or _reader_by_content(source):

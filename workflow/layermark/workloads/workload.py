@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from layermark.core.errors import BadInput, Place, Unsupported
 from layermark.core.values import shorten
+from layermark.runtimes import Model
 from layermark.workloads.source_layer import SourceLayer
 
 MOST_LAYERS = 200_000
 _MOST_LISTED = 20
+_MOST_NODES = 3  # named in one line
 
 
 class NoWork(Unsupported):
@@ -28,6 +30,7 @@ class Skipped(NamedTuple):
     times: int = 1
     kind: str = ""  # the layer type that it would have been, if Layermark has one
     does_work: bool = True
+    nodes: tuple[str, ...] = ()  # in a model, the names of its nodes or its module
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Workload:
     items: list[SourceLayer] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     dimensions: list[str] = field(default_factory=list)  # the names that `--dim` can size
+    parameters: int | None = None  # if the source tells
+    model: Model | None = None  # if the source can also run whole, in its own runtime
 
     @property
     def is_complete(self) -> bool:
@@ -115,6 +120,12 @@ def _named(group: Sequence[Skipped]) -> str:
         tally[each.what] += each.times
     names = _some([f"{times:,} {what}" for what, times in tally.most_common()])
     lines = list(dict.fromkeys(str(each.place.line) for each in group if each.place.line))
+    nodes = list(
+        dict.fromkeys(name for each in group if each.does_work for name in each.nodes if name)
+    )
+    if nodes:
+        others = f" and {len(nodes) - _MOST_NODES:,} more" * (len(nodes) > _MOST_NODES)
+        return f"{names} (at {', '.join(map(shorten, nodes[:_MOST_NODES]))}{others})"
     return f"{names} (line{'s' * (len(lines) > 1)} {_some(lines)})" if lines else names
 
 

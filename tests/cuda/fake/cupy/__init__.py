@@ -93,7 +93,20 @@ def _binary(function):
     return lambda x1, x2, /, out=None: _compute(function, x1, x2, out=out)
 
 
-for _name in ("exp", "expm1", "isinf", "isnan", "log", "log1p", "rint", "sign", "sqrt", "tanh"):
+for _name in (
+    "cos",
+    "sin",
+    "exp",
+    "expm1",
+    "isinf",
+    "isnan",
+    "log",
+    "log1p",
+    "rint",
+    "sign",
+    "sqrt",
+    "tanh",
+):
     globals()[_name] = _unary(getattr(_np, _name))
 for _name in ("add", "maximum", "minimum", "multiply"):
     globals()[_name] = _binary(getattr(_np, _name))

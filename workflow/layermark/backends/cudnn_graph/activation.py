@@ -63,6 +63,13 @@ def _composed(layer: Activation, x: View, dy: View) -> _Passes:
             line = op("add", op("mul", x, coef), 0.5)
             dx = op("relu_backward", op("mul", dy, coef), line, upper_clip=1.0)
             return op("relu", line, upper_clip=1.0), dx
+        case "hardswish":  # its slope is the gate, plus x times the gate's own slope
+            line = op("add", op("mul", x, 1 / 6), 0.5)
+            gate, by_gate = op("relu", line, upper_clip=1.0), op("mul", op("mul", dy, x), 1 / 6)
+            dx = op("add", op("relu_backward", by_gate, line, upper_clip=1.0), op("mul", dy, gate))
+            return op("mul", x, gate), dx
+        case "rsqrt":
+            return op("rsqrt", x), op("mul", op("mul", dy, -0.5), op("pow", x, -1.5))
         case "softsign":
             divisor = op("add", op("abs", x), 1.0)
             return op("div", x, divisor), op("div", op("div", dy, divisor), divisor)

@@ -261,6 +261,7 @@ DNNL = Api(
             "dnnl_eltwise_clip_v2": 0x2F,
             "dnnl_eltwise_pow": 0x30,
             "dnnl_eltwise_gelu_erf": 0x31,
+            "dnnl_eltwise_hardswish": 0x34,
             "dnnl_pooling_max": 0x1FF,
             "dnnl_pooling_avg_include_padding": 0x2FF,
             "dnnl_pooling_avg_exclude_padding": 0x3FF,

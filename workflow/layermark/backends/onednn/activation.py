@@ -6,6 +6,7 @@ import numpy as np
 
 from layermark.backends.onednn._plan import Binary, Plan, Unary
 from layermark.backends.onednn._planner import ALL_ALIKE, Planner
+from layermark.core.errors import Unsupported
 from layermark.layers._curves import SELU_ALPHA, SELU_SCALE
 from layermark.layers.activation import Activation
 
@@ -15,6 +16,8 @@ def tags(layer: Activation) -> tuple[str, ...]:
 
 
 def plan(layer: Activation, planner: Planner) -> Plan:
+    if layer.activation_mode in ("sin", "cos"):
+        raise Unsupported(f"oneDNN has no {layer.activation_mode}")
     if not (function := unary(layer)):
         return _composed(layer, planner)
     kind, *alpha_beta = function.arguments
@@ -38,6 +41,8 @@ def unary(layer: Activation) -> Unary | None:
         "hardsigmoid": Unary("hardsigmoid", layer.coefficient, 0.5),
         "gelu": Unary("gelu_erf"),
         "silu": Unary("swish", 1),
+        "hardswish": Unary("hardswish", 1 / 6, 0.5),
+        "rsqrt": Unary("pow", 1, -0.5),
         "linear": Unary("linear", layer.coefficient, layer.offset),
         "pow": Unary("pow", 1, layer.coefficient),
     }.get(layer.activation_mode)

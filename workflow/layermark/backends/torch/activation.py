@@ -38,6 +38,6 @@ def _function(layer: Activation) -> tuple[str, Callable[[Tensor], Tensor]]:
         case "elu" | "leaky_relu":
             function = getattr(functional, name)
             return name, lambda x: function(x, coef)
-        case "softplus" | "softsign" | "hardsigmoid" | "gelu" | "silu":
+        case "softplus" | "softsign" | "hardsigmoid" | "hardswish" | "gelu" | "silu":
             return name, getattr(functional, name)
     return name, getattr(torch, name)

@@ -25,6 +25,7 @@ class Source:
     typed: str
     folder: Path = Path()  # where a relative path is looked for, after the working folder
     dims: Dims = field(default_factory=dict)
+    inputs: Path | None = None  # an .npz file with the inputs of an ONNX model
 
     @cached_property
     def path(self) -> Path | None:

@@ -17,7 +17,7 @@ def _read(source: Source) -> list[Workload]:
         problem = f"reading ONNX needs the extra layermark[onnx]: pip install {error.name}"
         raise BadInput(problem, workload.at()) from None
     with source.open() as file:
-        read_model(file.read(), workload, source.dims)
+        read_model(file.read(), workload, source.dims, source.inputs)
     return [workload]
 
 

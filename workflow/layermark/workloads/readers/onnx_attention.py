@@ -50,8 +50,12 @@ def attentions(graph: OnnxGraph, last: int) -> Iterator[Fused]:
             q, k = (_unscaled(graph, name) for name in graph.inputs(product))
             nodes = {last, softmax, product, *shares.nodes, *scores.nodes, *q.nodes, *k.nodes}
             is_causal, rest = _causality(end.tensors, *scores.masks)
-            operands = [q.tensor, k.tensor, inputs[1], rest]
-            yield Fused(nodes, helper.make_node(SPELLED_OUT, operands, [], is_causal=is_causal))
+            keys, swap = graph.untransposed(k.tensor)
+            operands = [q.tensor, keys, inputs[1], rest]
+            fused = helper.make_node(
+                SPELLED_OUT, operands, [], is_causal=is_causal, transB=len(swap)
+            )
+            yield Fused(nodes | swap, fused)
 
 
 def _back_to(operator: str, graph: OnnxGraph, trail: _Trail) -> Iterator[tuple[_Trail, int]]:

@@ -36,8 +36,8 @@ class _Factor(NamedTuple):
 
 
 class OnnxGraph:
-    def __init__(self, proto: onnx.GraphProto, tensors: Tensors) -> None:
-        self.nodes = [OnnxNode(node, tensors) for node in proto.node]
+    def __init__(self, protos: Sequence[onnx.NodeProto], tensors: Tensors) -> None:
+        self.nodes = [OnnxNode(node, tensors) for node in protos]
         self._tensors = tensors
         self.writers: dict[str, int] = {}
         self.readers: dict[str, set[int]] = defaultdict(set)
@@ -51,8 +51,8 @@ class OnnxGraph:
             for name in inputs if node.operator not in MEASURES else ():
                 self.readers[name].add(at)
             self.writers |= dict.fromkeys(outputs[:1], at)
-        for output in proto.output:
-            self.readers[self._originals.get(output.name, output.name)].add(_OUTSIDE)
+        for output in tensors.outputs:
+            self.readers[self._originals.get(output, output)].add(_OUTSIDE)
 
     def matches(self, formula: str, last: int) -> Iterator[Match]:
         """Those that end in this node."""
@@ -68,6 +68,16 @@ class OnnxGraph:
         value = self._tensors.value(name)
         is_number = value is not None and value.size == 1 and value.dtype.kind in "fiV"
         return float(value.item()) if is_number else None
+
+    def untransposed(self, tensor: str) -> tuple[str, set[int]]:
+        """What a product reads, if it takes over the swap of this operand's last two axes."""
+        at = self.writers.get(tensor)
+        if at is not None and self.nodes[at].operator == "Transpose":
+            axes = list(range(len(self.nodes[at].shape(0))))
+            is_swap = self.nodes[at].get("perm", axes[::-1]) == axes[:-2] + axes[:-3:-1]
+            if is_swap and len(self.readers[tensor]) == 1 and tensor in self._tensors.computed:
+                return self.inputs(at)[0], {at}
+        return tensor, set()
 
     def inputs(self, at: int) -> list[str]:
         return [self._originals.get(name, name) for name in self.nodes[at].proto.input]

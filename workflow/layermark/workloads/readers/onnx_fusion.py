@@ -1,6 +1,7 @@
 """Layers that exporters write as several nodes, each put back into one."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -12,29 +13,38 @@ from layermark.core.errors import BadInput, Unsupported
 from layermark.workloads.readers.onnx_attention import attentions
 from layermark.workloads.readers.onnx_formulas import Fused, Match, OnnxGraph
 from layermark.workloads.readers.onnx_nodes import draft_of
-from layermark.workloads.readers.onnx_nodes.node import MALFORMED, OnnxNode
+from layermark.workloads.readers.onnx_nodes.node import MALFORMED, OnnxNode, Step
 from layermark.workloads.readers.onnx_nodes.products import is_bias
 from layermark.workloads.readers.onnx_shapes import Tensors
 
 Fusion = Callable[[OnnxGraph, Match], onnx.NodeProto | None]
 
 
-def fused_nodes(proto: onnx.GraphProto, tensors: Tensors) -> list[onnx.NodeProto]:
-    graph, nodes = OnnxGraph(proto, tensors), dict(enumerate(proto.node))
-    for last in reversed(range(len(nodes))):  # so that the longest formula wins
+def fused_steps(steps: Sequence[Step], tensors: Tensors) -> list[Step]:
+    graph, kept = OnnxGraph([step.proto for step in steps], tensors), dict(enumerate(steps))
+    for last in reversed(range(len(steps))):  # so that the longest formula wins
         end = graph.nodes[last].proto
+        finders = (_formulas, attentions, _transposed_products) if last in kept else ()
         # What cannot be read as one layer is read node by node.
         with suppress(BadInput, Unsupported, *MALFORMED):
-            found = chain(_formulas(graph, last), attentions(graph, last)) if last in nodes else ()
-            for parts, fused in found:
-                if parts <= nodes.keys() and graph.is_closed(parts, last):
+            for parts, fused in chain.from_iterable(find(graph, last) for find in finders):
+                if parts <= kept.keys() and graph.is_closed(parts, last):
                     fused.output[:], fused.name = end.output, fused.name or end.name
                     draft_of(OnnxNode(fused, tensors))
-                    for at in parts:
-                        del nodes[at]
-                    nodes[last] = fused
+                    taken = [kept.pop(at) for at in sorted(parts)]
+                    origins = frozenset(at for step in taken for at in step.origins)
+                    kept[last] = Step(fused, origins, sum((step.left_out for step in taken), ()))
                     break
-    return [nodes[at] for at in sorted(nodes)]
+    return [kept[at] for at in sorted(kept)]
+
+
+def _transposed_products(graph: OnnxGraph, last: int) -> Iterator[Fused]:
+    if graph.nodes[last].operator == "MatMul":
+        (left, swaps_left), (right, swaps_right) = map(graph.untransposed, graph.inputs(last))
+        if swaps_left or swaps_right:
+            switches = {"transA": len(swaps_left), "transB": len(swaps_right)}
+            fused = helper.make_node("MatMul", [left, right], [], **switches)  # type: ignore[arg-type]
+            yield Fused({last, *swaps_left, *swaps_right}, fused)
 
 
 def _formulas(graph: OnnxGraph, last: int) -> Iterator[Fused]:
@@ -82,6 +92,15 @@ def _biased(graph: OnnxGraph, match: Match) -> onnx.NodeProto | None:
     return fused
 
 
+def _dequantised(graph: OnnxGraph, match: Match) -> onnx.NodeProto | None:
+    """The sums of an integer product, cast and then scaled."""
+    x, scale, cast = match.names["x"], match.names["scale"], graph.nodes[min(match.nodes)]
+    is_scale = math.prod(cast.tensors.shape(scale) or ()) <= cast.shape(0)[-1]
+    if cast.dtype(x) != "int32" or not is_scale:
+        return None
+    return helper.make_node("DequantizeLinear", [x, scale], [])
+
+
 def _normalised(x: str, *affine: str) -> list[str]:
     squares = (f"Pow({x}, 2)", f"{x} * {x}")
     roots = [f"Inverse(Sqrt(ReduceMean({square}) + epsilon))" for square in squares]
@@ -95,6 +114,7 @@ _CUBICS = (
 )
 _FORMULAS: dict[str, Fusion] = {
     "x * Sigmoid(x)": partial(_activation, "Swish"),
+    "Cast(x) * scale": _dequantised,
     "0.5 * x * (1 + Erf(0.707107 * x))": partial(_activation, "Gelu"),
     **dict.fromkeys(
         (f"0.5 * x * (1 + Tanh({cubic}))" for cubic in _CUBICS),

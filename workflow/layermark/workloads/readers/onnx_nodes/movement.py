@@ -1,7 +1,8 @@
-"""What copies: concatenation, splitting, padding and resizing."""
+"""What copies: transposing, gathering, slicing, joining, splitting, padding and resizing."""
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array
 from layermark.core.values import shorten
 from layermark.workloads.readers.draft import Keys, LayerDraft, part_keys, tensor_keys, window_keys
+from layermark.workloads.readers.model_keys import (
+    concat_draft,
+    expansion_draft,
+    gather_draft,
+    pad_draft,
+    transpose_draft,
+)
 from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 _RESIZE_MODES = {"nearest": "nearest", "linear": "bilinear"}
@@ -22,8 +30,7 @@ _MOST_COMPARED = 1 << 20  # positions along one axis
 
 
 def _concat(node: OnnxNode) -> LayerDraft:
-    keys = part_keys(node.input_shapes, node.get("axis", 1))
-    return LayerDraft("concat", tensor_keys(node.shape(0)) | keys)
+    return concat_draft(node.input_shapes, node.get("axis", 1))
 
 
 def _split(node: OnnxNode) -> LayerDraft:
@@ -35,16 +42,42 @@ def _pad(node: OnnxNode) -> LayerDraft:
     x, mode = node.shape(0), node.get("mode", "constant")
     pads = np.zeros((2, len(x)), int)
     pads[:, node.integers("axes", 3) or slice(None)] = np.reshape(node.get("pads", [], 1), (2, -1))
-    if pads[:, :2].any() or len(x) < 3:
-        raise Unsupported("Layermark pads only the axes of an image")
-    if pads.min() < 0:
-        raise Unsupported("it crops its input, which Layermark's padding cannot")
     if mode not in ("constant", "reflect", "edge"):
         raise Unsupported(f"Layermark has no pad_mode {shorten(mode)}")
-    keys = window_keys(pad=pads[0, 2:].tolist(), pad_end=pads[1, 2:].tolist()) | {"pad_mode": mode}
-    if mode == "constant":
-        keys["pad_value"] = node.get("value", 0, 2)
-    return LayerDraft("pad", tensor_keys(x) | keys)
+    value = node.get("value", 0, 2) if mode == "constant" else 0
+    return pad_draft(x, pads[0].tolist(), pads[1].tolist(), mode, value)
+
+
+def _transpose(node: OnnxNode) -> LayerDraft:
+    x = node.shape(0)
+    return transpose_draft(x, node.get("perm", range(len(x))[::-1]))
+
+
+def _gather(node: OnnxNode) -> LayerDraft:
+    x, axis, dtype = node.shape(0), node.get("axis", 0), node.dtype(node.proto.input[0])
+    index = node.tensors.value(node.proto.input[1])
+    if index is not None and index.size == 1:
+        return gather_draft(x, axis, 1, dtype, start=index.item() % x[axis])
+    return gather_draft(x, axis, math.prod(node.shape(1)), dtype)
+
+
+def _slice(node: OnnxNode) -> LayerDraft:
+    """Of several sliced axes the innermost is kept, and the others count as already cut."""
+    x, (y,), runs = node.shape(0), node.output_shapes, {}
+    with suppress(Unsupported):  # bounds that depend on the data: only their distance is known
+        starts = node.integers("starts", 1)
+        axes, steps = node.integers("axes", 3) or range(len(starts)), node.integers("steps", 4)
+        for axis, start, step in zip(axes, starts, steps or [1] * len(starts), strict=True):
+            runs[axis % len(x)] = slice(start, None, step).indices(x[axis])[::2]
+    cut = [at for at in range(len(x)) if x[at] != y[at] or runs.get(at, (0, 1)) != (0, 1)]
+    axis = max(cut, default=len(x) - 1)
+    start, step = runs.get(axis, (0, 1))
+    shape, dtype = (*y[:axis], *x[axis:]), node.dtype(node.proto.input[0])
+    return gather_draft(shape, axis, y[axis], dtype, start=start, step=step if y[axis] > 1 else 1)
+
+
+def _expand(node: OnnxNode) -> LayerDraft:
+    return expansion_draft(node.shape(0), node.output_shapes[0], node.dtype(node.proto.input[0]))
 
 
 def _resize(node: OnnxNode) -> LayerDraft:
@@ -88,7 +121,10 @@ def _reads_as_ours(node: OnnxNode, size: int, output: int) -> bool:
     return np.array_equal(ours.clip(0, size - 1), theirs.clip(0, size - 1))
 
 
+GATHERS: Readers = {"Gather": _gather, "Slice": _slice, "Expand": _expand}
 READERS: Readers = {
+    **GATHERS,
+    "Transpose": _transpose,
     "Identity": lambda node: LayerDraft("bypass", tensor_keys(node.shape(0))),
     "Concat": _concat,
     "Split": _split,

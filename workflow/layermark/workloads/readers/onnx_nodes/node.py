@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -10,10 +10,18 @@ import onnx
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Shape
 from layermark.workloads.readers.draft import LayerDraft
-from layermark.workloads.readers.onnx_shapes import Tensors
+from layermark.workloads.readers.onnx_shapes import LATEST, Tensors
 
 # Protobuf lets any field have any type or length, and these are what reading one then raises.
 MALFORMED = (TypeError, ValueError, AttributeError, IndexError, ArithmeticError)
+
+
+class Step(NamedTuple):
+    """A node that is to become one layer."""
+
+    proto: onnx.NodeProto
+    origins: frozenset[int]  # the positions of the model's own nodes that it stands for
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -24,11 +32,11 @@ class OnnxNode:
     @property
     def operator(self) -> str:
         """Empty if it is not one of the standard's."""
-        return str(self.proto.op_type) if self.proto.domain in ("", "ai.onnx") else ""
+        return str(self.proto.op_type) if self.proto.domain in ("", "ai.onnx", LATEST) else ""
 
     @property
     def opset(self) -> int:
-        return int(self.tensors.opsets.get("", 0))
+        return int(self.tensors.opsets.get(LATEST if self.proto.domain == LATEST else "", 0))
 
     def has_input(self, position: int) -> bool:
         return any(self.proto.input[position : position + 1])
@@ -36,8 +44,13 @@ class OnnxNode:
     def shape(self, position: int) -> Shape:
         shape = self.tensors.shape(self.proto.input[position]) if self.has_input(position) else None
         if shape is None:
-            raise Unsupported("the shape of its input cannot be inferred")
+            raise Unsupported(self.tensors.why_unknown)
         return shape
+
+    def dtype(self, name: str) -> str:
+        """The element type of a tensor, as NumPy names it."""
+        text = onnx.TensorProto.DataType.Name(self.tensors.element_type(name)).lower()
+        return {"float": "float32", "double": "float64"}.get(text, text)
 
     @property
     def input_shapes(self) -> list[Shape]:
@@ -47,7 +60,7 @@ class OnnxNode:
     def output_shapes(self) -> list[Shape]:
         shapes = [self.tensors.shape(name) for name in self.proto.output]
         if None in shapes:
-            raise Unsupported("the shape of its output cannot be inferred")
+            raise Unsupported(self.tensors.why_unknown)
         return [shape for shape in shapes if shape is not None]
 
     def get(self, name: str, default: Any = None, position: int | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""What works element by element: activations, dropout, and the sum or product of tensors."""
+"""What works element by element: activations, dropout, and arithmetic."""
 
 import math
 
@@ -10,11 +10,13 @@ from layermark.workloads.readers.draft import (
     eltwise_keys,
     tensor_keys,
 )
+from layermark.workloads.readers.model_keys import binary_keys
 from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 # Our function, and its coefficient unless the attribute alpha gives another.
 FUNCTIONS: dict[str, tuple[str, float | None]] = {
     **{name: (name.lower(), None) for name in ("Relu", "Sigmoid", "Tanh", "Abs", "Exp", "Log")},
+    **{name: (name.lower(), None) for name in ("Sin", "Cos", "HardSwish")},
     "Softplus": ("soft_relu", None),
     "Softsign": ("softsign", None),
     "Selu": ("selu", None),
@@ -31,7 +33,14 @@ _FIXED: dict[str, dict[str, float]] = {
     "Selu": {"alpha": 1.673263, "gamma": 1.050701},
     "Swish": {"alpha": 1},
 }
-ELTWISE_MODES = {"Add": "sum", "Sum": "sum", "Mul": "prod", "Max": "max"}
+ELTWISE_MODES = {
+    "Add": "sum",
+    "Sum": "sum",
+    "Mul": "prod",
+    "Max": "max",
+    "Sub": "sub",
+    "Div": "div",
+}
 
 
 def _activation(node: OnnxNode, mode: str, coefficient: float | None = None) -> LayerDraft:
@@ -66,7 +75,11 @@ def _gelu(node: OnnxNode) -> LayerDraft:
 def _eltwise(node: OnnxNode) -> LayerDraft:
     if node.operator == "Mul" and len(set(node.proto.input)) == 1:
         return _activation(node, "square")
-    return LayerDraft("eltwise", eltwise_keys(ELTWISE_MODES[node.operator], node.input_shapes))
+    mode, shapes = ELTWISE_MODES[node.operator], node.input_shapes
+    if len(shapes) != 2:
+        return LayerDraft("eltwise", eltwise_keys(mode, shapes))
+    is_shared = [name in node.tensors.constants for name in node.proto.input]
+    return LayerDraft("eltwise", binary_keys(mode, shapes[0], shapes[1], is_shared))
 
 
 def _dropout(node: OnnxNode) -> LayerDraft:
@@ -79,6 +92,8 @@ READERS: Readers = {
     **dict.fromkeys(ELTWISE_MODES, _eltwise),
     "Pow": lambda node: _with_operand(node, "pow", "exponent"),
     "PRelu": lambda node: _with_operand(node, "leaky_relu", "slope"),
+    "Neg": lambda node: LayerDraft("eltwise", binary_keys("prod", node.shape(0), ())),
+    "Reciprocal": lambda node: LayerDraft("eltwise", binary_keys("div", (), node.shape(0))),
     "Clip": _clip,
     "Gelu": _gelu,
     "Dropout": _dropout,

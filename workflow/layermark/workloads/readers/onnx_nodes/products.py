@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from layermark.core.errors import Unsupported
 from layermark.core.tensors import Shape
-from layermark.workloads.readers.draft import LayerDraft, attention_keys, product_keys
+from layermark.workloads.readers.draft import LayerDraft, product_keys
+from layermark.workloads.readers.model_keys import attention_draft
 from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 
 SPELLED_OUT = "SpelledOutAttention"  # no operator of the standard: `onnx_attention` makes it
@@ -15,6 +16,11 @@ _ATTENTION_KNOWS = {"is_causal", "q_num_heads", "kv_num_heads", "scale", "softma
 def product(node: OnnxNode) -> LayerDraft:
     """Gemm's, or a MatMul's, which has a third input where a bias was fused into it."""
     draft = _bare_product(node, bool(node.get("transA")), bool(node.get("transB")))
+    if weights := node.get("weights"):  # no attribute of the standard: our rewriting adds it
+        stored = {"weights": weights} | (
+            {"group_size": size} if (size := node.get("group_size")) else {}
+        )
+        draft = replace(draft, keys={**draft.keys, **stored})
     if not node.has_input(2) or not node.get("beta", 1):
         return draft
     if draft.kind == "matmul" or not is_bias(node.shape(2), draft.keys["num_output"]):
@@ -62,14 +68,15 @@ def _attention(node: OnnxNode) -> LayerDraft:
 
 
 def _spelled_out_attention(node: OnnxNode) -> LayerDraft:
-    """Its keys are transposed. With three axes, the heads are a part of the batch."""
+    """With three axes, the heads are a part of the batch."""
     q, k, v = ((s[0], 1, *s[1:]) if len(s) == 3 else s for s in map(node.shape, range(3)))
-    return _attending(node, q, (*k[:-2], k[-1], k[-2]), v)
+    return _attending(node, q, k if node.get("transB") else (*k[:-2], k[-1], k[-2]), v)
 
 
 def _attending(node: OnnxNode, q: Shape, k: Shape, v: Shape) -> LayerDraft:
-    keys = attention_keys(q, k, v, bool(node.get("is_causal")))
-    return LayerDraft("attention", keys, left_out=["mask of attention"] * node.has_input(3))
+    causal = node.get("alignment", True) if node.get("is_causal") else False
+    draft = attention_draft(q, k, v, causal, node.has_input(3))
+    return replace(draft, keys={**draft.keys, "window": node.get("window", 0)})
 
 
 def _by_heads(node: OnnxNode, position: int, attribute: str) -> Shape:

@@ -5,12 +5,12 @@ import math
 from layermark.core.errors import Unsupported
 from layermark.workloads.readers.draft import (
     LayerDraft,
-    instancenorm_keys,
     layernorm_keys,
     reduce_keys,
     softmax_keys,
     tensor_keys,
 )
+from layermark.workloads.readers.model_keys import groupnorm_draft
 from layermark.workloads.readers.onnx_nodes.node import OnnxNode, Readers
 from layermark.workloads.readers.onnx_nodes.windows import global_pooling
 
@@ -44,9 +44,8 @@ def _layernorm(node: OnnxNode) -> LayerDraft:
 
 
 def _instancenorm(node: OnnxNode) -> LayerDraft:
-    keys = tensor_keys(node.shape(0))
-    keys = instancenorm_keys(keys, node.get("num_groups", keys["c"]))
-    return LayerDraft("instancenorm", keys | {"epsilon": node.get("epsilon", 1e-5)})
+    x = node.shape(0)
+    return groupnorm_draft(x, node.get("num_groups", x[1]), node.get("epsilon", 1e-5))
 
 
 def _cross_entropy(node: OnnxNode) -> LayerDraft:
