@@ -14,7 +14,7 @@ run: setup
 	@$(VENV)/bin/layermark run $(ARGS)
 
 test: $(VENV)/.test
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 DEBIAN ?= $(VENV)/debian
 test-rocm: $(VENV)/.test

@@ -1,4 +1,4 @@
-"""`layermark` in a fork of a process that has imported it, Snakemake and matplotlib already.
+"""`layermark` or `snakemake` in a fork of a process that has imported both, and matplotlib.
 
 Those imports are half of a small study's time. The tests of installs and of Slurm start afresh.
 """
@@ -14,7 +14,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
-def _main(arguments, folder, environment, files):
+def _main(module, arguments, folder, environment, files):
     os.setsid()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(folder)
@@ -24,15 +24,15 @@ def _main(arguments, folder, environment, files):
         os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), stream)
     sys.path[:0] = environment["PYTHONPATH"].split(os.pathsep)
     sys.argv[1:], sys.dont_write_bytecode = arguments, False
-    runpy.run_module("layermark", run_name="__main__")
+    runpy.run_module(module, run_name="__main__")
 
 
 class Forked:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, arguments, folder, environment):
+    def __init__(self, module, arguments, folder, environment):
         self._files = [NamedTemporaryFile("r") for _ in range(2)]  # noqa: SIM115
-        given = (arguments, folder, environment, [file.name for file in self._files])
+        given = (module, arguments, folder, environment, [file.name for file in self._files])
         self._process = _CONTEXT.Process(target=_main, args=given)
         self._process.start()
         self.pid, self.kill = self._process.pid, self._process.kill

@@ -6,13 +6,19 @@ from importlib import import_module
 import snakemake.cli
 from matplotlib import font_manager
 
+from layermark.backends import NAMES
 from layermark.cli._main import COMMANDS
 
 _MODULES = (
-    *("pytest", "pandas", "scipy.stats", "snakemake.workflow", "snakemake.executors.local"),
+    *("pytest", "smart_open", "snakemake.storage", "snakemake.executors.local"),
+    *("fontTools.subset", "fontTools.ttLib", "PIL.PngImagePlugin"),
+    *(f"layermark.backends.{name}" for name in NAMES),
     *(f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf", "svg")),
     *(f"layermark.cli.{name}" for name in COMMANDS),
-    *(f"layermark.pipeline.{name}" for name in ("counters", "figures", "jobs", "messages")),
+    *(
+        f"layermark.pipeline.{name}"
+        for name in ("console", "counters", "figures", "jobs", "messages")
+    ),
     *("layermark.report.build", "layermark.report.paper"),
 )
 

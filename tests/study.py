@@ -56,12 +56,14 @@ class StudyFolder:
         at_start = any(name.startswith(_READ_AT_START) for name in changed - {"PYTHONPATH"})
         folders = map(Path, self.environment.get("PYTHONPATH", "").split(os.pathsep))
         hooks = {folder for folder in folders if (folder / "sitecustomize.py").exists()}
-        return tuple(self.command) == _LAYERMARK and not at_start and hooks == {_PLANTED}
+        is_module = self.command[:2] == [sys.executable, "-m"]
+        return is_module and not at_start and hooks == {_PLANTED}
 
     def start(self, *arguments, with_pipes=True):
         """A fork has no pipes to read while it runs. `run` is forked wherever it can be."""
         if self._can_fork() and (arguments[:1] == ("run",) or not with_pipes):
-            return Forked(list(map(str, arguments)), self.folder, self.environment)
+            module, *words = map(str, (*self.command[2:], *arguments))
+            return Forked(module, words, self.folder, self.environment)
         return subprocess.Popen(
             [*self.command, *map(str, arguments)],
             cwd=self.folder,

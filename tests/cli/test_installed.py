@@ -88,7 +88,7 @@ def test_a_wheel_and_a_repository_install_the_same_which_runs_in_an_empty_folder
     study.layermark("init")
     assert "Cases: 60" in study.run("--dry-run")
     configure_smoke(study)
-    assert str(site / "layermark/launch.py") in study.run("--printshellcmds")
+    assert str(site / "layermark/launch.py") in study.run("results/smoke/results.csv", "-p")
     assert verified(study.rows()) == verified_locally(tmp_path_factory)
 
     table, _ = study.layermark("compare", study.results, study.results, "--csv")

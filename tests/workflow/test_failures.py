@@ -9,7 +9,7 @@ FAILURES = {"3": "wrong", "4": "crashed", "5": "timeout", "6": "error", "7": "ou
 
 
 def test_the_sweep_goes_on_and_the_failed_cases_can_be_retried_alone(study):
-    study.configure(range(2, 9), timeout=5)
+    study.configure(range(2, 9), timeout=3)
     study.plant(FAILURES)
     printed = study.run(status=1)
     assert {row["c"]: row["status"] for row in study.rows()} == {"2": "ok", "8": "ok"} | FAILURES

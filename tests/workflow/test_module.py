@@ -31,6 +31,8 @@ def test_it_takes_the_config_and_the_prefix_that_it_is_given(study):
     (study.folder / "Snakefile").write_text(IMPORTER)
     (study.folder / "config/config.yaml").write_text(CONFIG)
     study.command = [sys.executable, "-m", "snakemake", "--cores", "1"]
+    # Without our profile each small rule starts Snakemake anew. The first two need not.
+    study.layermark("layermark_remeasure", "layermark_retry", "--force-use-threads")
     study.layermark("figures")
     assert [row["status"] for row in rows_of((study.folder / "copy.csv").read_text())] == ["ok"]
     assert list(study.folder.glob("timings/results/local/cases/numpy/softmax-*.json"))

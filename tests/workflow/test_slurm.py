@@ -21,7 +21,6 @@ PROFILE = (
     *("--profile", "profiles/slurm", "--slurm-status-command", "squeue", "--slurm-no-account"),
     *("--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"),
 )
-MORE_THAN_ONE_JOB = range(2, 35)  # cases, for two contenders
 
 
 @pytest.fixture
@@ -78,13 +77,14 @@ def test_a_cancelled_job_resumes_and_gives_the_rows_of_a_local_run(
 
 def test_contenders_that_take_turns_are_never_on_different_nodes(study, cluster):
     assert cluster.ask("srun", "--exclusive", "--ntasks=1", "nproc") == "1\n"  # the site's binding
-    study.configure(MORE_THAN_ONE_JOB, backends=["numpy name=a", "numpy name=b"])
+    channels = range(2, 35)  # with two contenders, more than one job holds
+    study.configure(channels, backends=["numpy name=a", "numpy name=b"])
     study.tabulate(*PROFILE)
     turns = defaultdict(list)
     for row in study.rows():
         assert (row["status"], int(row["threads"])) == ("ok", usable_cores())
         turns[row["pairing"]].append(row)
-    assert len(turns) == len(MORE_THAN_ONE_JOB)
+    assert len(turns) == len(channels)
     for rows in turns.values():
         assert [row["contender"] for row in rows] == ["a", "b"]
         events = [event for event in begun(study) if event["case"] in {r["case"] for r in rows}]
@@ -95,11 +95,11 @@ def test_contenders_that_take_turns_are_never_on_different_nodes(study, cluster)
 
 def test_each_gpu_job_asks_for_one_card_and_uses_that_one(study, cluster, tmp_path_factory):
     study.add_variables(**double_environment(tmp_path_factory))
-    study.configure(MORE_THAN_ONE_JOB, backends=["cudnn", "cupy"], ceilings=False, timeout=120)
-    study.plant(dict.fromkeys(map(str, MORE_THAN_ONE_JOB), "waits_for_a_second_gpu"))
+    # Each way to name the card is a job of its own.
+    study.configure([2], backends="cudnn", device=["gpu", "gpu:0"], ceilings=False, timeout=120)
+    study.plant({"2": "waits_for_a_second_gpu"})
     study.tabulate(*PROFILE)
-    rows = [(row["backend"], row["status"]) for row in study.rows()]
-    assert rows == [("cudnn", "ok"), ("cupy", "ok")] * len(MORE_THAN_ONE_JOB)
+    assert [row["status"] for row in study.rows()] == ["ok", "ok"]
     cards = {(event["job"], event["worker"]) for event in begun(study)}
     assert sorted(card for _, card in cards) == [0, 1]
     for number, _ in cards:
