@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from layermark.backends import backend_type
-from layermark.backends.torch._devices import DEVICES, Card
+from layermark.backends._shared.torch_devices import DEVICES, Card
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
 from layermark.devices.base import Budget

@@ -94,8 +94,13 @@ class Device(ABC):
     def free_bytes(self) -> int: ...
 
     @abstractmethod
-    def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
-        """`run` must have been called once already, so that nothing is left to initialise."""
+    def sampler(
+        self, run: Launch, *, cold: bool, capturable: bool = True, prelude: Launch | None = None
+    ) -> Sampler:
+        """`run` must have been called once already, so that nothing is left to initialise.
+
+        `prelude` is called before each sample, outside its time, and before any flush of the cache.
+        """
 
     def marked_call(self, run: Launch, *, name: str, cold: bool) -> None:
         """One call for a profiler: alone in `MARKED_RANGE`, if the device has ranges."""
@@ -119,9 +124,11 @@ def do_nothing() -> None:
     pass
 
 
-def in_turn(*launches: Launch) -> Launch:
+def in_turn(*launches: Launch | None) -> Launch:
+    present = [launch for launch in launches if launch]
+
     def run() -> None:
-        for launch in launches:
+        for launch in present:
             launch()
 
-    return launches[0] if len(launches) == 1 else run
+    return present[0] if len(present) == 1 else run

@@ -158,9 +158,11 @@ class Gpu(Device):
         flush = partial(self.runtime.memsetAsync, address, 0, size, self.stream.ptr)
         return Queue(self.cupy.cuda, self.stream, flush, self._sensors, self._platform.event_flags)
 
-    def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
-        launched = Launched(self._queue, run, cold=cold)
-        in_graph = not cold and capturable and self._platform.has_graphs
+    def sampler(
+        self, run: Launch, *, cold: bool, capturable: bool = True, prelude: Launch | None = None
+    ) -> Sampler:
+        launched = Launched(self._queue, run, cold, prelude)
+        in_graph = capturable and not (cold or prelude) and self._platform.has_graphs
         return (in_graph and launched.captured()) or launched
 
     def marked_call(self, run: Launch, *, name: str, cold: bool) -> None:

@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from layermark.core.errors import Unsupported
-from layermark.devices.base import Launch, Sample, Sampler, do_nothing
+from layermark.devices.base import Launch, Sample, Sampler, do_nothing, in_turn
 from layermark.devices.nvml import Sensors
 
 # The driver's queue holds about a thousand launches, and then blocks the host.
 _MOST_QUEUED = 32  # samples
 _MOST_LEAD = 500  # flushes
 _EVENTS_US = 30  # of the host's time, generously, for a sample's events and its flush
+_PRELUDE_US = 60  # likewise, for a prelude of a few small copies
 
 _GRAPH_US = 500  # so long that a graph's own start, a few microseconds, is under 1% of it
 _MOST_CAPTURED = 100  # calls
@@ -91,6 +92,7 @@ class Launched(Sampler):
     queue: Queue
     run: Launch
     cold: bool
+    prelude: Launch | None = None
     _launches_us: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -99,7 +101,7 @@ class Launched(Sampler):
     def take(self, count: int) -> list[Sample]:
         samples: list[Sample] = []
         while len(samples) < count:
-            host_us = 1.5 * (self.launch_us() or 0) + _EVENTS_US
+            host_us = 1.5 * (self.launch_us() or 0) + _EVENTS_US + _PRELUDE_US * bool(self.prelude)
             most = min(_MOST_QUEUED, math.ceil(_MOST_LEAD * self.queue.flush_us / host_us / 2))
             samples += self._take_queue(min(count - len(samples), most), host_us)
         return samples
@@ -115,7 +117,8 @@ class Launched(Sampler):
             self.run()
             self._launches_us.append(1e6 * (time.perf_counter() - started))
 
-        return self.queue.time(count, lead, self.queue.flush if self.cold else do_nothing, run)
+        before_each = in_turn(self.prelude, self.queue.flush if self.cold else None)
+        return self.queue.time(count, lead, before_each, run)
 
     def launch_us(self) -> float | None:
         return statistics.median(self._launches_us) if self._launches_us else None

@@ -15,7 +15,16 @@ import numpy as np
 
 from layermark.core.tensors import Array
 from layermark.devices import cgroups, topology
-from layermark.devices.base import Budget, Device, Launch, Sample, Sampler, SearchRules, do_nothing
+from layermark.devices.base import (
+    Budget,
+    Device,
+    Launch,
+    Sample,
+    Sampler,
+    SearchRules,
+    do_nothing,
+    in_turn,
+)
 from layermark.devices.topology import read_kernel_file
 
 CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
@@ -133,8 +142,10 @@ class Host(Device):
         free = int(_field(read_kernel_file(Path("/proc/meminfo")), "MemAvailable").split()[0]) << 10
         return min([free, *cgroups.memory_headrooms()])
 
-    def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
-        return _Stopwatch(run, self._evict if cold else do_nothing)
+    def sampler(
+        self, run: Launch, *, cold: bool, capturable: bool = True, prelude: Launch | None = None
+    ) -> Sampler:
+        return _Stopwatch(run, in_turn(prelude, self._evict if cold else None))
 
     def seconds_displaced(self) -> float:
         # Each thread's time in the run queue. A parallel kernel waits for any of its threads.

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from layermark.backends._shared.torch_devices import Target
 from layermark.backends.kernel import Kernel, Request
-from layermark.backends.torch._devices import Target
 from layermark.backends.torch._operation import CallSetting, Operation
 from layermark.backends.torch._tensors import Slot
 from layermark.core.axes import Layout, Mode

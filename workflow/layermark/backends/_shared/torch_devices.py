@@ -1,21 +1,39 @@
 """The devices that PyTorch names. Importing this file does not load PyTorch."""
 
+import os
 from abc import abstractmethod
 from functools import cached_property
 from importlib import import_module
+from types import ModuleType
 from typing import Any, ClassVar
 
 from layermark.backends._shared.nvidia import check_tf32_override, loaded_cudnn
-from layermark.backends.torch._timing import Synchronised, event_queue
+from layermark.backends._shared.torch_timing import Synchronised, event_queue
 from layermark.core.axes import Precision
 from layermark.core.case import Options
 from layermark.core.errors import Unavailable, Unsupported
-from layermark.devices.base import MARKED_RANGE, Device, Launch, Library, Sampler, do_nothing
+from layermark.devices.base import MARKED_RANGE, Device, Launch, Library, Sampler, in_turn
 from layermark.devices.gpu import HELD_EXCLUSIVELY, NO_ROOM_FOR_A_CONTEXT, Gpu
 from layermark.devices.gpu_platforms import CUDA, ROCM
 from layermark.devices.gpu_timing import Launched, Queue
 from layermark.devices.host import Host
 from layermark.devices.nvml import Location, NoSensors, Sensors
+
+_VARIABLES = {
+    # A plug-in that is installed without its vendor's libraries would make the import fail.
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0",
+    "PYTORCH_ENABLE_MPS_FALLBACK": "0",  # to the CPU
+}
+
+
+def load_torch() -> ModuleType:
+    os.environ.update(_VARIABLES)
+    try:
+        return import_module("torch")
+    except (ImportError, OSError) as error:
+        advice = "Run `pip install '.[torch]'` in Layermark's checkout"
+        raise Unavailable(f"PyTorch cannot be loaded: {error}. {advice}") from None
 
 
 class Target(Device):
@@ -125,8 +143,10 @@ class Card(Target):
         self.module.empty_cache()
         return int(self.module.mem_get_info(self.ordinal)[0])
 
-    def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
-        return Launched(self._queue, run, cold=cold)
+    def sampler(
+        self, run: Launch, *, cold: bool, capturable: bool = True, prelude: Launch | None = None
+    ) -> Sampler:
+        return Launched(self._queue, run, cold, prelude)
 
     def other_processes(self) -> int | None:
         return self._sensors.other_processes()
@@ -250,8 +270,11 @@ class Apple(Card):
         self.module.empty_cache()
         return int(self.module.recommended_max_memory() - self.module.driver_allocated_memory())
 
-    def sampler(self, run: Launch, *, cold: bool, capturable: bool = True) -> Sampler:
-        return Synchronised(run, self._flush if cold else do_nothing, self.module.synchronize)
+    def sampler(
+        self, run: Launch, *, cold: bool, capturable: bool = True, prelude: Launch | None = None
+    ) -> Sampler:
+        before_each = in_turn(prelude, self._flush if cold else None)
+        return Synchronised(run, before_each, self.module.synchronize)
 
     def prefers_channels_last(self, precision: Precision) -> bool:
         return False
