@@ -19,7 +19,7 @@ SLICE_SECONDS = 450
 LEAST_SLICE_SECONDS = 55
 _WINDING_UP_SECONDS = 20  # of a slice, for a part to start and to write its tables
 _INTERRUPT_SECONDS = 15
-_MOST_SLICES = 20  # a part that hangs must not hold the card for ever
+_MOST_SLICES = 60  # a part that hangs must not hold the card for ever
 _SHOWN_LINES = 25
 
 

@@ -21,6 +21,7 @@ from layermark.store.records import Record
 PEER = "torch"
 BACKENDS = {"gpu": ("cudnn", "cudnn_graph"), "cpu": ("onednn",)}
 _CASE_SECONDS = 120  # so that one hang does not take the whole budget
+_AMPLE_SECONDS = 360  # for one race
 _FINISHED = "finished"
 
 
@@ -67,7 +68,6 @@ class Races:
     rounds: int
     deadline: float  # by time.monotonic()
     is_finished: bool = True
-    _has_raced: bool = False
 
     def rows(self, batches: Sequence[Batch]) -> list[Row]:
         """Races each batch that an earlier call did not finish, while there is time."""
@@ -87,10 +87,11 @@ class Races:
         return self.folder / "races" / f"{batch.precision}-{batch.layout}-{name}"
 
     def _race(self, batch: Batch, out: Path) -> None:
+        seconds = max(self.deadline - time.monotonic(), 0.001)
         api.race(
             *map(str, batch.layers),
             contenders=[PEER, *(each.text for each in self.field.ours)],
-            max_time=max(self.deadline - time.monotonic(), 0.001),
+            max_time=seconds,
             rounds=self.rounds,
             timeout=_CASE_SECONDS,
             out=out,
@@ -99,7 +100,6 @@ class Races:
             precision=batch.precision,
             layout=batch.layout,
         )
-        # The first race of a call had all the time that there is, and would get no further.
-        if time.monotonic() < self.deadline or not self._has_raced:
+        # A race that was cut short is run again, unless it would be cut short for ever.
+        if time.monotonic() < self.deadline or seconds >= _AMPLE_SECONDS:
             (out / _FINISHED).touch()
-        self._has_raced = True
