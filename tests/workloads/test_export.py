@@ -61,6 +61,9 @@ def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read,
     if case.layer.kind in ("layernorm", "softmax") and differing.keys() & set("ncdhw"):
         assert statistics(item.layer) == statistics(case.layer)
         differing = differing.keys() - {*"ncdhw", "softmax_mode"}
+    if case.weight_formats and item.layer.kind == "fully_connected":  # one product, on flat rows
+        assert item.layer.weights_shape[:2] == (case.layer.num_output, *case.layer.inner_sizes)
+        differing = set(differing) - {*"ncdhw", "transpose_b"}
     assert all(key.split("_")[0] in said for key in differing)
     assert (item.precision == "int8", item.layout == "nc1hwc0") == (
         case.precision == "int8",
@@ -71,11 +74,11 @@ def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read,
     assert (item.layout or "nchw") == case.layout or "layout=" in said
 
 
-NONE_HAS = "weights= attention cross_entropy split ^pad"
+NONE_HAS = "attention cross_entropy split ^pad ^cast ^gather ^transpose =(sub|div) broadcast"
 LACKING = {
     "dnnmark": "d groups dilation bias fuse _end transpose clipped_relu save_ matmul pooling "
     "activation_mode=(?!sigmoid|tanh$|soft_relu) from_layout concat eltwise instancenorm layernorm "
-    "reduce resize height width",
+    "reduce resize height width weights=",
     "miopen": "d fuse _end pad_mode =convolution epsilon dropout fully_connected matmul bypass "
     "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|linear|l2|logsumexp) "
     "num_inputs resize height width",

@@ -127,9 +127,9 @@ def test_a_batch_file_has_names_counts_lists_and_other_files(tmp_path):
     ],
 )
 def test_what_a_layer_is_timed_without_is_listed(read, option, what):
-    workload = read(f"--dt=f16:u4:f16 8x16:16x4 --reset {option} 8x16:16x4")
+    workload = read(f"--dt=f16:f4_e2m1:f16 8x16:16x4 --reset {option} 8x16:16x4")
     quantised, extra = workload.skipped
-    assert ("'u4'" in quantised.reason, what in extra.what) == (True, True)
+    assert ("'f4_e2m1'" in quantised.reason, what in extra.what) == (True, True)
     assert [item.at_batch(5).input_shape for item in workload.items] == [(1, 1, 8, 16)]
 
 

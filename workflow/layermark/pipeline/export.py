@@ -1,7 +1,7 @@
 """Exporting a matrix. What is written is read back, so that every loss can be named."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 from layermark.config.axes import DEFAULTS
 from layermark.config.matrix import Entry, cases_of, check_size
@@ -10,7 +10,9 @@ from layermark.core.case import Case
 from layermark.core.errors import BadInput, Unsupported
 from layermark.core.layer import Layer, shorthand
 from layermark.core.values import spell
+from layermark.layers.fully_connected import FullyConnected
 from layermark.layers.layernorm import LayerNorm
+from layermark.layers.matmul import Matmul
 from layermark.layers.softmax import Softmax
 from layermark.workloads.readers.draft import layernorm_keys, softmax_keys
 from layermark.workloads.source_layer import SourceLayer, passes_of
@@ -91,9 +93,21 @@ def _in_rows(case: Case) -> Layer:
         keys = layernorm_keys(shape, 1, not layer.is_centred) | {"epsilon": layer.epsilon}
     elif isinstance(layer, Softmax) and layer.softmax_mode in ("height", "width"):
         keys = softmax_keys(shape, *layer.summed_axes) | {"softmax_algo": layer.softmax_algo}
+    elif case.weight_formats and (rows := _as_one_product(layer)):
+        return rows
     else:
         return layer
     return layer.from_keys({key: spell(value) for key, value in keys.items()})
+
+
+def _as_one_product(layer: Layer) -> Layer | None:
+    """A product with one matrix of weights is read as a fully connected layer on flat rows."""
+    if isinstance(layer, FullyConnected):
+        return replace(layer, c=layer.features, d=None, h=1, w=1)
+    if not isinstance(layer, Matmul) or layer.n * layer.c > 1 or layer.transpose_a:
+        return None
+    flat = FullyConnected(n=layer.h, c=layer.w, h=1, w=1, num_output=layer.num_output)
+    return flat.with_weights(layer.weights, layer.group_size)
 
 
 def _outline(layer: Layer) -> object:

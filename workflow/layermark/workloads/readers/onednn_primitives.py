@@ -36,6 +36,7 @@ from layermark.workloads.readers.onednn_options import (
     precision_of,
     source_types,
 )
+from layermark.workloads.readers.onednn_weights import has_stored_weights, stored_weights
 
 POOL_MODES = {"max": "max", "avg_np": "avg_exclude_padding", "avg_p": "avg_include_padding"}
 ELTWISE_MODES = {"add": "sum", "mul": "prod", "max": "max"}
@@ -62,8 +63,13 @@ def draft_of(driver: str, problem: Problem, options: Options) -> LayerDraft:
         raise BadInput(f"there is no direction {shorten(options['dir'])}")
     if batch := parse_key("--mb", options.get("mb", "0"), whole(0)):
         problem = problem.with_batch(batch)
-    draft, precision = _READERS[driver](problem, options), precision_of(options)
-    if precision is Precision.INT8:
+    draft = _READERS[driver](problem, options)
+    if driver in ("matmul", "ip") and has_stored_weights(options):
+        rank = len(problem.shapes[-1]) if driver == "matmul" else 0
+        draft = _with_one_matrix_of_weights(draft, options)
+        stored, options = stored_weights(options, draft.keys, rank)
+        draft = replace(draft, keys={**draft.keys, **stored})
+    if (precision := precision_of(options)) is Precision.INT8:
         draft = _in_int8(draft, options)
     direction = "fwd_d" if driver in _ONLY_FORWARD else options.get("dir")
     modes = draft.modes or ([_MODES[direction]] if direction else [])
@@ -78,13 +84,19 @@ def draft_of(driver: str, problem: Problem, options: Options) -> LayerDraft:
     return LayerDraft(draft.kind, keys, modes, precision, layout, left_out + extras(options))
 
 
-def _in_int8(draft: LayerDraft, options: Options) -> LayerDraft:
+def _with_one_matrix_of_weights(draft: LayerDraft, options: Options) -> LayerDraft:
+    """A lone product with a quantised second operand is a fully connected layer."""
     keys = draft.keys
     if draft.kind == "matmul" and (keys["n"], keys["c"], keys["transpose_a"]) == (1, 1, False):
         keys = {"n": keys["h"], "c": keys["w"], "num_output": keys["num_output"]}
         left_out = [what for what in draft.left_out if what != "bias"]
         keys |= {"bias": _has_bias(options)}
         draft = LayerDraft("fully_connected", keys, layout=draft.layout, left_out=left_out)
+    return draft
+
+
+def _in_int8(draft: LayerDraft, options: Options) -> LayerDraft:
+    draft = _with_one_matrix_of_weights(draft, options)
     if draft.kind not in ("convolution", "fully_connected"):
         raise Unsupported("Layermark has int8 only in convolution and fully connected")
     return replace(draft, keys={**draft.keys, **int8_keys(options)})

@@ -17,6 +17,7 @@ from layermark.workloads.readers.onednn_primitives import (
     REDUCE_MODES,
     RESIZE_MODES,
 )
+from layermark.workloads.readers.onednn_weights import WEIGHT_TYPES
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Workload
 from layermark.workloads.writers._base import Writer, plain, sizes, word_for
@@ -66,6 +67,15 @@ def _command(layer: Any, case: Case) -> tuple[str, Options, str]:
             groups = f"g{layer.groups}" if layer.groups > 1 else ""
             problem = f"{groups}{_input(layer)}_oc{layer.num_output}{_windows(layer)}"
             return "deconv" if layer.is_transposed else "conv", options, problem
+        case "fully_connected" if layer.weights != "same":  # which the inner product lacks
+            options = _stored_weights(layer, case, dtype) | (
+                {"bia-dt": dtype} if layer.bias else {}
+            )
+            return (
+                "matmul",
+                options,
+                f"{layer.n}x{layer.features}:{layer.features}x{layer.num_output}",
+            )
         case "fully_connected":
             return "ip", _weighted(layer, case, dtype), f"{_input(layer)}_oc{layer.num_output}"
         case "pooling":
@@ -130,7 +140,10 @@ def _command(layer: Any, case: Case) -> tuple[str, Options, str]:
             left, right, _ = layer.product(case.mode)
             source, weights = ("abdc" if each.is_transposed else "abcd" for each in (left, right))
             options = {"dt": dtype, "stag": source, "wtag": weights, "dtag": "abcd"}
-            return "matmul", options | _math(case), f"{sizes(left.shape)}:{sizes(right.shape)}"
+            options |= (
+                _math(case) if layer.weights == "same" else _stored_weights(layer, case, dtype)
+            )
+            return "matmul", options, f"{sizes(left.shape)}:{sizes(right.shape)}"
     raise Unsupported(f"there is no {layer.kind}")
 
 
@@ -152,6 +165,21 @@ def _weighted(layer: Any, case: Case, dtype: str) -> Options:
     options |= {"bia-dt": "f32"} if layer.bias and case.mode not in _WITH_BIAS else {}
     options |= _int8(layer) if case.precision is Precision.INT8 else {}
     return options | dict.fromkeys(("stag", "dtag"), _TAGS[case.layout]) | _math(case)
+
+
+def _stored_weights(layer: Any, case: Case, dtype: str) -> Options:
+    word, (inner,) = word_for(WEIGHT_TYPES, layer, "weights"), layer.inner_sizes
+    scales_type = case.inputs["w_scale"].format_in(case.precision).element
+    group = layer.group_size or inner
+    if layer.kind == "matmul":  # each product of its batch has scales of its own
+        scales = f"per_tensor:{scales_type}:{group}x1"
+    else:
+        scales = f"per_ocic:{scales_type}:{group}x1" if group < inner else f"per_oc:{scales_type}"
+    options: Options = {"dt": f"{dtype}:{word}:{dtype}", "attr-scales": f"wei:{scales}"}
+    if layer.weights.startswith("fp8"):
+        return options | _math(case)
+    mode = "strict" if case.precision is Precision.F32 else case.precision
+    return options | {"attr-fpmath": f"{mode}:true"}
 
 
 def _int8(layer: Any) -> Options:
