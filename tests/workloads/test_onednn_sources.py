@@ -77,6 +77,10 @@ PROBLEMS = {
         "matmul n=1 h=8 w=4 num_output=2 transpose_a=true", "forward", None, "nchw"),
     "--mask=causal_top_left 1x8x32x64:1x2x64x32:1x2x32x64": (
         "attention n=1 c=8 h=32 w=64 kv_heads=2 causal=true", "", None, "nchw"),
+    "--sdpa --mask=causal_bottom_right 1x8x2x64:1x8x64x32:1x8x32x16": (
+        "attention n=1 c=8 h=2 w=64 kv_length=32 v_head_size=16 causal=bottom_right",
+        "", None, "nchw"),
+    "--dt=f16 2x8:8x4\t12\t0,25": ("matmul n=1 h=2 w=8 num_output=4", "forward", "f16", "nchw"),
     "--eltwise 128": ("activation n=128 c=1",),
     'benchdnn --matmul --dt=s8:s8:s32 96x13:13x48-n"net:0*1"': (
         "fully_connected n=96 c=13 num_output=48 requantize=false", "forward", "int8", "nchw"),

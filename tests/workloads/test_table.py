@@ -98,3 +98,7 @@ def test_a_damaged_table_is_read_or_refused(read, text):
 def test_a_markdown_table_is_a_table(read):
     (item,) = read("Layers\n\n| Type | n | c |\n| :-- | --: | --- |\n| softmax | 2 | 10 |\n").items
     assert (item.layer.kind, item.layer.n, item.layer.c) == ("softmax", 2, 10)
+
+
+def test_a_table_may_stand_in_a_block_of_code(read):
+    assert [item.layer.c for item in read("```csv\ntype,c\nsoftmax,10\n```\n").items] == [10]

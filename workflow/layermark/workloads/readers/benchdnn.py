@@ -33,8 +33,9 @@ _MOST_LEVELS, _MOST_FILES = 8, 1000
 _ALL_DRIVERS = (*DRIVERS, "prelu", "rnn", "shuffle", "brgemm", "zeropad")
 _PROGRAM = re.compile(r"(?<![\w.-])benchdnn(?:\.exe)?[\"']?\s+(?=-)")
 # `0:PASSED __REPRO: --conv mb1ic3...`, and `perf,cpu,jit:avx2,name,--conv mb1ic3...,0.1,...`
-_OUTPUT = re.compile(r"(?:__REPRO: |^perf,.{0,300}?,)(--.*?)(?:,[\d.][^ ]*)?$")
+_OUTPUT = re.compile(r"(?:__REPRO: |^perf,.{0,300}?,)(--.*)")
 _BARE_START = re.compile(r"[|`]|--|\S*\d")
+_LAST_CELL = re.compile(r"\t\d+[.,]\d+\W?$")  # a result, since no problem has a fraction alone
 _DESCRIPTOR_START = re.compile(r"_?(?:g\d+_?)?(?:mb\d+_?)?ic\d")
 
 
@@ -78,7 +79,7 @@ class _LogScanner(Scanner):
 
     def scan(self, line: str, number: int) -> bool:
         output = _OUTPUT.search(line) if "--" in line else None
-        words = output[1].split() if output else _command_in(line) or _row_in(line)
+        words = _printed(output[1]) if output else _command_in(line) or _row_in(line)
         if words:
             self._driver, self._lists = "", {}
         elif not (words := self._bare_words(line)):
@@ -157,14 +158,20 @@ def _words(text: str) -> list[str]:
     return [word.strip("'`") for word in uncommented.split() if word.strip("'`")]
 
 
+def _printed(text: str) -> list[str]:
+    """The words of a problem in benchdnn's output, without the times that may follow it."""
+    *options, problem = text.split()
+    return [*options, problem.partition(",")[0]]
+
+
 def _command_in(line: str) -> list[str]:
     arguments = after_program(line, _PROGRAM) if "benchdnn" in line else None
     return _words(without_shell(arguments)) if arguments else []
 
 
 def _row_in(line: str) -> list[str]:
-    """The options and the problem in a row of a Markdown table, whose other cells hold results."""
-    if "|" not in line:
+    """The options and the problem in a table's row, from Markdown or from a spreadsheet."""
+    if "|" not in line and not ("\t" in line and _LAST_CELL.search(line)):
         return []
     words = _words(re.sub(r"\\(?=[*_])", "", line).replace("|", " "))
     problems = [word for word in words if word[:1] != "-" and _is_problem(word)]

@@ -17,7 +17,7 @@ from layermark.workloads.readers.cudnn_graphs import graph_draft
 from layermark.workloads.readers.draft import LayerDraft
 from layermark.workloads.readers.scanning import Call, LogFormat, Scanner, Tally
 
-_HEADER = re.compile(r"I! +CuDNN \(v(\d{1,9})[^)]*\) function cudnn(\w+)\(\) called")
+_HEADER = re.compile(r"I! +CuDNN \(v(\d{1,9})[^)]{0,20}\) function cudnn(\w+)\(\) called")
 _ENTRY = re.compile(
     r"\s*(\w+): +(?:type=(\w+)(?::|; +val=([^;(]*))|location=\w+; +addr=(NULL_PTR))"
 )

@@ -150,9 +150,10 @@ def clip_keys(low: float, high: float) -> Keys:
 
 def attention_keys(q: Shape, k: Shape, v: Shape, is_causal: bool) -> Keys:
     """Each shape is batch, heads, length and the size of a head."""
-    if {len(q), len(k)} != {4} or k != v or (q[0], q[3]) != (k[0], k[3]):
-        raise Unsupported("Layermark's attention has one batch and one size of head for q, k and v")
-    return tensor_keys(q) | {"kv_heads": k[1], "kv_length": k[2], "causal": is_causal}
+    if {len(q), len(k), len(v)} != {4} or k[:3] != v[:3] or (q[0], q[3]) != (k[0], k[3]):
+        raise Unsupported("the shapes of q, k and v do not fit Layermark's attention")
+    keys = tensor_keys(q) | {"kv_heads": k[1], "kv_length": k[2], "causal": is_causal}
+    return keys | ({} if v[3] == k[3] else {"v_head_size": v[3]})
 
 
 def _batches(left: Shape, right: Shape) -> list[tuple[int, int]]:

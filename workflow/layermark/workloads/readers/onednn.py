@@ -43,7 +43,7 @@ _DIRECTIONS = {
 }
 # src_f32::blocked:abcd:f0 up to oneDNN 3.2, and src:f32:a:blocked:acdb:STRIDES:f0 today.
 _MEMORY = re.compile(
-    r"(?:diff_)?(src|data|dst|wei|bia|query)[_:](\w+?):(\w*):\w*:(\w*)(?::(\d+x[\dx]+))?"
+    r"(?:diff_)?(src|data|dst|wei|bia|query)[_:](\w{1,16}?):(\w*):\w*:(\w*)(?::(\d+x[\dx]+))?"
 )
 # fsrc:nChw8c in MKL-DNN 0.x, where only in:f32_nchw and out:f32_nchw have a type.
 _OLD_MEMORY = re.compile(r"\b(?:f(src|data|bia)|(in|out)):(?:([a-z]+\d+)_)?(\w+)")

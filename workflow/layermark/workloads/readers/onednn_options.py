@@ -25,7 +25,7 @@ def number(options: Options, key: str, default: float = 0) -> float:
 
 def old_attributes(text: str) -> dict[str, str]:
     """From `oscale:2;post_ops:'sum;relu;';`, as oneDNN 1.x wrote attributes, to today's options."""
-    found = re.findall(r"(\w+)[:=](?:'([^']*)'?|([^;]*))", text)
+    found = re.findall(r"\b(\w++)[:=](?:'([^']*)'?|([^;]*))", text)
     return {
         name.replace("_", "-"): (quoted or bare).strip(";").replace(";", "+")
         for name, quoted, bare in found
@@ -69,7 +69,7 @@ def int8_keys(options: Options) -> Keys:
 
 def _by_tensor(attribute: str) -> dict[str, str]:
     """The mask of each tensor in `src:common:2+wei:per_oc`."""
-    return dict(re.findall(r"(?:^|[+_])([a-z]+\d?):(-?[a-z\d]+)", attribute))
+    return dict(re.findall(r"(?:^|[+_])([a-z]{1,16}\d?):(-?[a-z\d]+)", attribute))
 
 
 def extras(options: Options) -> list[str]:

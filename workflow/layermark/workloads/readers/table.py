@@ -98,8 +98,8 @@ def _is_comment(cells: list[str]) -> bool:
 
 
 def _is_rule(cells: list[str]) -> bool:
-    """The row of dashes under a Markdown table's header."""
-    return not "".join(cells).strip(" :-")
+    """The row of dashes under a Markdown table's header, or the fence that ends a block of code."""
+    return not "".join(cells).strip(" :-`")
 
 
 def _has_kind(cells: list[str]) -> bool:
