@@ -1,5 +1,6 @@
 """Which hosts the backend runs on, what it tells the others, and the GPU as a device on ROCm."""
 
+import os
 import re
 import shutil
 import sys
@@ -10,10 +11,12 @@ import yaml
 
 from layermark.backends import backend_type
 from layermark.backends.miopen import _libraries
+from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable
 from layermark.devices.gpu import Gpu
 from layermark.devices.native import load, override_variable
 from layermark.measure import selection
+from layermark.measure.environment import tuning_variables
 from layermark.measure.worker import describe
 from layermark.store import stack
 from tests.in_process import measure
@@ -91,8 +94,8 @@ def test_an_amd_card_goes_by_its_architecture_and_has_no_sensors(library, machin
 
 def test_a_stack_records_what_steers_miopen(miopen, monkeypatch):
     monkeypatch.setenv("MIOPEN_FIND_MODE", "FAST")
+    assert tuning_variables(Contender("miopen"), os.environ)["MIOPEN_FIND_MODE"] == "FAST"
     described = describe(miopen) | {"variables": {}}
-    assert described["variables"]["MIOPEN_FIND_MODE"] == "FAST"
     assert set(stack.software(described)) == {"miopen", "rocblas", "cupy", "hip"}
 
 
@@ -138,8 +141,8 @@ def test_auto_follows_the_hosts_gpu(host, equipment, backend):
 
 
 def test_an_amd_gpu_without_rocm_is_passed_over_aloud(host, monkeypatch):
-    def probe(backend, device):
-        if backend == "miopen":
+    def probe(contender, device):
+        if contender.backend == "miopen":
             raise Unavailable("no ROCm")
 
     host([0, 416])
