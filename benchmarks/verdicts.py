@@ -1,106 +1,121 @@
-"""How often `compare` is wrong: on runs of the same thing, and with one of them made 10% slower."""
+"""How often `layermark race` is right: on equal contenders, and with one of them slowed down."""
 
 import argparse
-import math
-import random
+import os
 import statistics
+import time
+from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, permutations
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from benchmarks.command import LAYERMARK
-from benchmarks.markdown import print_goals, print_table
-from benchmarks.sweep import output_of
-from layermark.analysis.folder import Results
-from layermark.analysis.matching import Pair, matched
-from layermark.analysis.speedup import Verdict
-from layermark.analysis.table import Row, round_medians
+import pandas as pd
 
-_SWEEP = ("bench", "resnet50", "--backend", "onednn", "--layout", "any", "--csv")
-_PLANTED = 1.1
-_SPREADS = (0.005, 0.01, 0.015, 0.02, 0.04, 0.08)
-_SIMULATED_CASES = 2000
+from benchmarks.markdown import print_goals
+from layermark import api
 
-Side = Sequence[Row]
-
-
-def _with_rounds(row: Row, medians: Sequence[float]) -> Row:
-    cells = {"round_medians_us": ";".join(map(str, medians))}
-    return row | cells | {"median_us": statistics.median(medians)}
+_VARIABLE = "LAYERMARK_BENCHMARK_EXTRA_PERCENT"
+_SITE = f"""
+import os
+if {_VARIABLE!r} in os.environ:
+    from benchmarks.planted import install
+    install(float(os.environ[{_VARIABLE!r}]))
+"""
+_WORK: dict[str, Any] = {"mode": "inference", "layout": "any"}
+_SECONDS_A_CASE, _SECONDS_A_SUM = 10, 120
 
 
-def slowed(side: Side) -> Side:
-    """As if every call had taken longer: the noise is still that of a run of its own."""
-    return [_with_rounds(row, [_PLANTED * each for each in round_medians(row)]) for row in side]
+def race(extra_percent: float, source: str, **limits: Any) -> tuple[float, pd.DataFrame]:
+    """The seconds and the rows of one race against a twin that does that much more work."""
+    with TemporaryDirectory() as folder:
+        Path(folder, "sitecustomize.py").write_text(_SITE)
+        root = Path(__file__).parents[1]
+        path = os.pathsep.join(map(str, (folder, root, root / "workflow")))
+        contenders = [
+            f"onednn 'env.PYTHONPATH={path}' env.{_VARIABLE}={percent} name={name}"
+            for name, percent in (("plain", 0), ("twin", extra_percent))
+        ]
+        started = time.monotonic()
+        table = api.race(source, contenders=contenders, **_WORK, **limits)
+    return time.monotonic() - started, table
 
 
-def share(pairs: Sequence[Pair], *verdicts: Verdict) -> float:
-    return statistics.mean(pair.verdict() in verdicts for pair in pairs)
+def case_verdicts(
+    extra_percent: float, source: str, least: int, seconds: float
+) -> tuple[list[str], float]:
+    """Races the source until there are `least` verdicts. Also gives the seconds for each."""
+    verdicts: list[str] = []
+    spent = 0.0
+    while len(verdicts) < least:
+        took, table = race(extra_percent, source, tolerance=2, max_time=seconds)
+        own = list(table["verdict"][table["case"] != "total"])
+        verdicts, spent = verdicts + own, spent + took
+        print(f"+{extra_percent}%, {took:.0f} s: {dict(Counter(own))}", flush=True)
+    return verdicts, spent / len(verdicts)
 
 
-def rates(a: Side, b: Side) -> tuple[float, float, float]:
-    """Of false alarms, of `same`, and of a planted slowdown being found in either run."""
-    alike = matched(a, b)
-    planted = [pair for old, new in permutations((a, b)) for pair in matched(old, slowed(new))]
-    alarms = share(alike, Verdict.FASTER, Verdict.SLOWER)
-    return alarms, share(alike, Verdict.SAME), share(planted, Verdict.SLOWER)
+def share(verdicts: Sequence[str], *wanted: str) -> float:
+    return statistics.mean(verdict in wanted for verdict in verdicts)
 
 
-def spread(side: Side) -> float:
-    """The standard deviation between rounds, on a log scale, of the median case."""
-    return statistics.median(statistics.stdev(map(math.log, round_medians(row))) for row in side)
-
-
-def simulated(like: Row, deviation: float, noise: random.Random) -> Side:
-    """Independent log-normal rounds, and no drift."""
+def goals(
+    equal: Sequence[str], slowed: Sequence[str], seconds_a_case: float, sums: Sequence[str]
+) -> list[tuple[str, str, str, bool]]:
+    """From the verdicts on equal cases, on cases with 5% more work, and on sums with 3% more."""
+    alarms, same = share(equal, "faster", "slower"), share(equal, "same")
+    found, found_sums = share(slowed, "slower"), share(sums, "slower")
     return [
-        _with_rounds(like, [noise.lognormvariate(5, deviation) for _ in range(like["rounds"])])
-        | {"case": str(case), "min_over_median": ""}
-        for case in range(_SIMULATED_CASES)
+        (
+            "Equal contenders called different",
+            "At most 0.5%",
+            f"{alarms:.1%} of {len(equal)}",
+            alarms <= 0.005,
+        ),
+        (
+            "Equal contenders called `same`",
+            "At least 80%",
+            f"{same:.1%} of {len(equal)}",
+            same >= 0.8,
+        ),
+        (
+            "A slowdown of 5% called `slower`",
+            f"90%, in a mean {_SECONDS_A_CASE} s a case",
+            f"{found:.1%} of {len(slowed)}, in {seconds_a_case:.1f} s",
+            found >= 0.9 and seconds_a_case <= _SECONDS_A_CASE,
+        ),
+        (
+            "A slowdown of 3% of the sum called `slower`",
+            "90%",
+            f"{found_sums:.0%} of {len(sums)}",
+            found_sums >= 0.9,
+        ),
     ]
-
-
-def report(sides: Sequence[Side]) -> None:
-    numbered = list(combinations(enumerate(sides, 1), 2))
-    found = [rates(a, b) for (_, a), (_, b) in numbered]
-    outcomes = ("Called faster or slower", "Called `same`", "Planted 10% found")
-    print_table(
-        ("Runs", "Spread of their rounds", *outcomes),
-        (
-            (f"{i} and {j}", f"{spread(a):.1%} and {spread(b):.1%}", *(f"{r:.1%}" for r in own))
-            for ((i, a), (j, b)), own in zip(numbered, found, strict=True)
-        ),
-    )
-    alarms, same, planted = map(statistics.mean, zip(*found, strict=True))
-    print_goals(
-        (f"{outcomes[0]}, of {len(sides[0])} cases", "At most 2%", f"{alarms:.1%}", alarms <= 0.02),
-        (outcomes[1], "At least 70%", f"{same:.1%}", same >= 0.7),
-        (outcomes[2], "At least 90%", f"{planted:.1%}", planted >= 0.9),
-    )
-    noise = random.Random(0)
-    print_table(
-        ("Simulated spread", *outcomes),
-        (
-            (f"{deviation:.1%}", *(f"{rate:.1%}" for rate in rates(a, b)))
-            for deviation in _SPREADS
-            for a, b in [[simulated(sides[0][0], deviation, noise) for _ in "ab"]]
-        ),
-    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.verdicts", description=__doc__)
-    parser.add_argument("--runs", type=int, default=3, choices=range(2, 10))
-    parser.add_argument("--rounds", default="5")
-    parser.add_argument("--out", type=Path, help="a folder that keeps each run's table")
+    parser.add_argument("--source", default="resnet50")
+    parser.add_argument("--cases", type=int, default=200, help="verdicts on cases, of each kind")
+    parser.add_argument("--sums", type=int, default=200, help="races of the sum")
+    parser.add_argument(
+        "--case-time", type=float, default=450, help="--max-time of a race of cases"
+    )
+    parser.add_argument("--sum-time", type=float, default=_SECONDS_A_SUM, help="and of a sum's")
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        (folder := options.out or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        tables = [folder / f"{number}.csv" for number in range(1, options.runs + 1)]
-        for table in tables:
-            table.write_text(output_of(*LAYERMARK, *_SWEEP, "--rounds", options.rounds)[1])
-        report([[row for row in Results.read(t).rows if row["median_us"]] for t in tables])
+    (equal, _), (slowed, seconds) = (
+        case_verdicts(percent, options.source, options.cases, options.case_time)
+        for percent in (0, 5)
+    )
+    sums = []
+    for _ in range(options.sums):
+        took, table = race(3, options.source, tolerance=1, max_time=options.sum_time)
+        total = table.iloc[-1]
+        sums.append(total["verdict"])
+        print(
+            f"+3%, {took:.0f} s: the sum is {total['verdict']}, {total['speedup']:.3f}", flush=True
+        )
+    print_goals(*goals(equal, slowed, seconds, sums))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,21 @@
-import random
+import itertools
 
-import pytest
-
-from benchmarks.verdicts import rates, simulated, spread
-from tests.analysis.made_up import row
+from benchmarks import planted
+from benchmarks.verdicts import goals, race
 
 
-def test_each_rate_counts_its_own_verdict():
-    old = [row(100.0, f"softmax n=1 c={c}") for c in (1, 2, 3, 4)]
-    times = (100.1, 100.2, 150.0, [50.0, 80.0, 100.0, 130.0, 200.0])
-    new = [row(time, f"softmax n=1 c={c}") for c, time in enumerate(times, 1)]
-    assert rates(old, new) == (1 / 4, 2 / 4, 5 / 8)
+def test_the_extra_work_is_a_share_of_the_call(monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(planted.time, "perf_counter", lambda: next(ticks))
+    planted.with_extra_work(lambda: [next(ticks) for _ in range(999)], 5)()
+    assert next(ticks) == 1051
 
 
-def test_the_defaults_meet_their_goals_where_rounds_differ_by_one_percent():
-    noise = random.Random(0)
-    a, b = (simulated(row(1.0), 0.01, noise)[:300] for _ in "ab")
-    alarms, same, planted = rates(a, b)
-    assert spread(a) == pytest.approx(0.01, rel=0.15)
-    assert (alarms <= 0.02, same >= 0.7, planted >= 0.9) == (True, True, True)
+def test_a_real_race_sees_the_planted_work(onednn):
+    _, table = race(900, "softmax n=64 c=1000", rounds=1, threads=1)
+    assert table["speedup"][0] < 0.4
+
+
+def test_each_goal_can_be_met_and_missed():
+    assert [met for *_, met in goals(["same"], ["slower"], 9, ["slower"])] == [True] * 4
+    assert [met for *_, met in goals(["slower"], ["slower"], 11, ["same"])] == [False] * 4

@@ -38,12 +38,23 @@ KEPT_HEAP = {
 }
 
 _ASSUMED_CACHE_BYTES = 128 << 20  # where the kernel does not tell
+_PAGE_BYTES = 4096
 _FEW_CORES = 8
 
 
 def _field(text: str, name: str) -> str:
     match = re.search(rf"^{name}\s*:?\s+(.*)$", text, re.MULTILINE)
     return match[1] if match else ""
+
+
+def page_aligned(size_bytes: int) -> Array:
+    """Uninitialised bytes for a tensor, starting on a page.
+
+    A load waits for an earlier store whose address agrees in its low 12 bits. With tensors at any
+    offset that the heap happens to give, a streaming kernel's time varies by half between rounds.
+    """
+    padded = np.empty(size_bytes + _PAGE_BYTES, np.uint8)
+    return padded[-padded.ctypes.data % _PAGE_BYTES :][:size_bytes]
 
 
 def allowed_cores() -> set[int]:
@@ -111,7 +122,7 @@ class _Stopwatch(Sampler):
 class Host(Device):
     kind = "cpu"
     # Times settle within 20 ms. Rounds differ far more than samples do, so each is kept short.
-    budget = Budget(warm_up=0.02, least_sampling=0.06, most_sampling=0.08)
+    budget = Budget(warm_up=0.012, least_sampling=0.024, most_sampling=0.04)
     default_cache = "hot"
     # A later candidate must win clearly, or noise would pick another one each run.
     search_rules = SearchRules(

@@ -19,6 +19,7 @@ _REWARM_SECONDS = 0.0005
 _SELF_WARMING_SECONDS = 0.02  # beside a call this long, refilling the caches takes no time
 _TIGHT = 0.005  # half the width of the median's 95% interval, relative to the median
 _CONTENDED = 0.05  # of the time, spent waiting for a core that another process holds
+_BUSY = 0.4  # and this much disturbs a round even where a few samples took all of it
 _SHORT_US = 10  # below this, making the call or the events is a large share of the time
 
 
@@ -53,7 +54,7 @@ def time_in_turns(
 ) -> Timing:
     """`next_turn` reports on a turn, and waits while the partners have theirs."""
     call_seconds = _warm_up(sampler, device.budget.warm_up / 2)
-    wanted_seconds = (device.budget.least_sampling + device.budget.most_sampling) / 2
+    wanted_seconds = max(device.budget.least_sampling, device.budget.most_sampling / 2)
     count = min(math.ceil(_TURN_SECONDS / call_seconds), _MOST_TURN_SAMPLES)
     # The partners have had the caches, and our threads have slept.
     untimed = min(math.ceil(_REWARM_SECONDS / call_seconds), 4 * _MOST_TURN_SAMPLES)
@@ -101,8 +102,16 @@ def _warm_up(sampler: Sampler, seconds: float) -> float:
         batch = _next_batch(calls, spent, seconds)
 
 
+def _has_waited(samples: list[Sample], watch: _Watch) -> bool:
+    """Whether other work took the cores for long, or for more than the outliers account for."""
+    median = statistics.median(sample.microseconds for sample in samples)
+    in_outliers = sum(max(0, sample.microseconds - median) for sample in samples) / 1e6
+    is_in_median = watch.displaced_seconds - in_outliers > _CONTENDED * watch.seconds
+    return is_in_median or watch.displaced_seconds > _BUSY * watch.seconds
+
+
 def _timing(sampler: Sampler, samples: list[Sample], watch: _Watch, others: int | None) -> Timing:
-    is_disturbed = bool(watch.displaced_seconds > _CONTENDED * watch.seconds or others)
+    is_disturbed = bool(others) or _has_waited(samples, watch)
     conditions = replace(_conditions(sampler, samples, others), is_disturbed=is_disturbed)
     median = statistics.median(sample.microseconds for sample in samples)
     waited = sum(sample.waited_for_host for sample in samples) > len(samples) / 2

@@ -1,5 +1,6 @@
 """Memory that oneDNN owns, in whatever layout it chose, and the way to and from NumPy."""
 
+from layermark.devices.host import page_aligned
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,6 @@ View = Callable[[Array], Array]
 
 BLOCKS = {"nChw16c": 16, "nChw8c": 8}  # the channels that a tag keeps together
 
-_ALLOCATE = -1  # DNNL_MEMORY_ALLOCATE
 
 
 def unchanged(array: Array) -> Array:
@@ -34,10 +34,14 @@ def in_stored_order(array: Array, tag: str) -> Array:
 
 class Memory:
     def __init__(
-        self, engine: Engine, descriptor: int, cleanup: ExitStack, address: int = _ALLOCATE
+        self, engine: Engine, descriptor: int, cleanup: ExitStack, address: int | None = None
     ) -> None:
         self.engine, self.descriptor = engine, descriptor
         self.size_bytes = engine.size(descriptor)
+        if address is None:
+            buffers = [page_aligned(self.size_bytes)]
+            cleanup.callback(buffers.clear)
+            address = buffers[0].ctypes.data
         arguments = (descriptor, engine.handle, address)
         self.handle = engine.create("memory", "dnnl_memory_create", *arguments, cleanup=cleanup)
 
