@@ -12,8 +12,10 @@ import pytest
 from layermark.core.result import Conditions, Result, Status
 from layermark.core.schedule import Schedule
 from layermark.measure import supervisor
+from layermark.measure.agreement import measure_agreed
 from layermark.measure.pairing import heats
-from layermark.measure.turns import common_kernel, paired_times
+from layermark.measure.protocol import Task
+from layermark.measure.turns import paired_times
 from layermark.pipeline.direct import BenchRequest, measuring
 from layermark.store.cases import Store
 from tests.study import rows_of, wait_until
@@ -54,13 +56,28 @@ def test_runs_take_turns_if_they_differ_only_in_what_their_contenders_set():
     assert len(grouped("numpy", "cudnn")) == 2  # two devices
 
 
-def test_equal_searches_settle_on_a_kernel_that_is_level_in_both():
-    def found(winner, **ranking):
-        return Result(Status.OK, "", ((1,),), (), winner, ranking=tuple(ranking.items()))
+@pytest.mark.parametrize(
+    ("searches", "kernels"),
+    [
+        ([({"x": 1, "y": 1}, {"y": 1, "x": 1.02})], ["y", "y"]),  # y is level in both
+        ([({"x": 1, "y": 1.1}, {"y": 1, "x": 1.1}), ({"x": 1, "y": 1.1},) * 2], ["x", "x"]),
+        ([({"x": 1, "y": 1.1}, {"y": 1, "x": 1.1})] * 3, ["x", "y"]),  # they really differ
+        ([({"x": 1}, {"y": 1, "x": 1.1})], ["x", "y"]),  # only one of them has y
+    ],
+)
+def test_contenders_keep_different_kernels_only_for_a_good_reason(searches, kernels):
+    """Each search is a ranking for each contender, with its winner first."""
+    left = list(searches)
 
-    assert common_kernel({1: found("x", x=1, y=1), 2: found("y", x=1.02, y=1)}) == "y"
-    assert common_kernel({1: found("x", x=1, y=1.3), 2: found("y", x=1.3, y=1)}) is None
-    assert common_kernel({1: found("y", x=1, y=1), 2: found("y", x=1, y=1)}) is None
+    def measure(tasks):
+        pins = [task.earlier and {task.earlier.implementation: 1} for task in tasks]
+        return {
+            task.run: Result(Status.OK, "", ((1,),), (), next(iter(own)), ranking=(*own.items(),))
+            for task, own in zip(tasks, pins if all(pins) else left.pop(0), strict=True)
+        }
+
+    answers = measure_agreed(list(map(Task, matrix("numpy", "numpy name=b"))), measure)
+    assert ([each.implementation for each in answers.values()], left) == (kernels, [])
 
 
 def test_contenders_alternate_in_fresh_processes_and_one_that_fails_costs_only_its_row(study):

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from layermark.core.case import Run
 from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable
-from layermark.core.result import SEARCH_FLAGS, Result, Status
+from layermark.core.result import Result, Status
 from layermark.core.schedule import Schedule
 from layermark.devices.host import pinning_order
+from layermark.measure.agreement import measure_agreed
 from layermark.measure.process import MOST_KILLS, Worker
 from layermark.measure.protocol import Answer, Task
-from layermark.measure.turns import common_kernel, is_timed, take_turns
+from layermark.measure.turns import is_timed, take_turns
 from layermark.store.cases import Store
 
 _MOST_CULPRITS = 5
@@ -49,11 +50,9 @@ class Crew:
             Task(run, earlier, "round" if self.schedule.timed else "once")
             for run, earlier in heat.items()
         ]
-        answers = self._persist(tasks)
         if len(tasks) == 1:
-            return answers
-        if again := _with_agreed_kernels(tasks, answers):
-            answers |= _keeping_reasons(answers, self._persist(again))
+            return self._persist(tasks)
+        answers = measure_agreed(tasks, self._persist)
         for task in tasks:
             if _lacked_memory(answers[task.run]):
                 self.dismiss()  # the partners hold memory even while idle
@@ -150,39 +149,3 @@ def _flagged(answer: Answer, flag: str) -> Answer:
     if is_timed(answer):
         return replace(answer, flags=(*answer.flags, flag))
     return answer
-
-
-def _with_agreed_kernels(tasks: Sequence[Task], answers: Mapping[Run, Answer]) -> list[Task]:
-    """The tasks of a round that must be taken again, now with their kernels named; or none.
-
-    That is so if equal searches chose different kernels of equal speed, or if a contender's first
-    kernel was wrong, and its second came too late for the others' turns.
-    """
-    timed = {run: a for run, a in answers.items() if is_timed(a)}
-    searched = {
-        task.run: timed[task.run] for task in tasks if task.run in timed and not task.earlier
-    }
-    pins = {}
-    for run, result in searched.items():
-        alike = {other: r for other, r in searched.items() if other.backend == run.backend}
-        pins[run] = replace(result, implementation=common_kernel(alike) or result.implementation)
-    is_late = len(timed) > 1 and any("faster_was_wrong" in r.flags for r in searched.values())
-    if pins == searched and not is_late:
-        return []
-    return [
-        replace(task, earlier=replace(pins[task.run], verified=())) if task.run in pins else task
-        for task in tasks
-        if task.run in timed
-    ]
-
-
-def _keeping_reasons(first: Mapping[Run, Answer], again: Mapping[Run, Answer]) -> dict[Run, Answer]:
-    """What the search found out stays with the round that replaces its own."""
-    kept = dict(again)
-    for run, later in again.items():
-        if is_timed(earlier := first[run]) and is_timed(later):
-            flags = {*later.flags, *SEARCH_FLAGS.intersection(earlier.flags)}
-            kept[run] = replace(
-                later, reason=earlier.reason, flags=tuple(sorted(flags)), ranking=earlier.ranking
-            )
-    return kept

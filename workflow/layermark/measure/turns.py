@@ -6,7 +6,7 @@ drifts between two neighbouring turns, so their ratio is steady even when their 
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
@@ -87,15 +87,3 @@ def _with_paired_time(answer: Answer, paired_us: float | None) -> Answer:
     if not (paired_us and isinstance(answer, Result)):
         return answer
     return replace(answer, conditions=(replace(answer.conditions[0], paired_us=paired_us),))
-
-
-def common_kernel(results: Mapping[Run, Result]) -> str | None:
-    """A kernel that is as fast as the winner of every contender's search, if their winners differ.
-
-    Where two kernels are nearly level, chance picks the winner. Equal contenders would then keep
-    different kernels for all their rounds, and the small gap between those would pass for theirs.
-    """
-    if len({result.implementation for result in results.values()}) < 2:
-        return None
-    ties = [[name for name, lag in result.ranking if lag == 1] for result in results.values()]
-    return next((name for name in ties[0] if all(name in own for own in ties)), None)

@@ -10,8 +10,8 @@ import numpy as np
 from layermark.backends.libxsmm._api import CONSTANTS, DataLayout
 from layermark.core.axes import Layout
 from layermark.core.tensors import Array, Shape
+from layermark.devices.host import page_aligned
 
-_LINE = 64
 _MARGIN = 4096  # bytes at each end of a buffer, where a stray write shows
 _PIECE = 1 << 16  # elements moved at a time
 
@@ -57,13 +57,13 @@ class Placement:
 
 
 class Buffer:
-    """Zeroed, and aligned to a cache line."""
+    """Zeroed, and aligned to a page."""
 
     def __init__(self, cells: int, dtype: np.dtype[Any]) -> None:
         size = cells * dtype.itemsize
-        self._bytes = np.zeros(size + 2 * _MARGIN + _LINE, np.uint8)
-        start = _MARGIN + -self._bytes.ctypes.data % _LINE
-        self.values: Array = self._bytes[start : start + size].view(dtype)
+        self._bytes = page_aligned(size + 2 * _MARGIN)
+        self._bytes[:] = 0
+        self.values: Array = self._bytes[_MARGIN : _MARGIN + size].view(dtype)
         self.address: int = self.values.ctypes.data
 
     def nonzero_bytes(self) -> int:

@@ -1,6 +1,5 @@
 """Memory that oneDNN owns, in whatever layout it chose, and the way to and from NumPy."""
 
-from layermark.devices.host import page_aligned
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,13 +11,13 @@ import numpy as np
 from layermark.backends.onednn._engine import Engine
 from layermark.core.tensors import Array, Shape
 from layermark.devices.base import Launch
+from layermark.devices.host import page_aligned
 from layermark.devices.native import OUT
 
 # A view of a layer's array whose elements, in row-major order, are those of oneDNN's tensor.
 View = Callable[[Array], Array]
 
 BLOCKS = {"nChw16c": 16, "nChw8c": 8}  # the channels that a tag keeps together
-
 
 
 def unchanged(array: Array) -> Array:
@@ -76,7 +75,7 @@ class Memory:
             return self
         size = engine.dnnl("dnnl_memory_desc_get_size", descriptor)
         fits = array.flags.c_contiguous and array.nbytes == size
-        return type(self)(engine, descriptor, cleanup, array.ctypes.data if fits else _ALLOCATE)
+        return type(self)(engine, descriptor, cleanup, array.ctypes.data if fits else None)
 
     def _reorder_to(self, target: Self, cleanup: ExitStack) -> None:
         if target is not self:
