@@ -20,7 +20,8 @@ _TEMPLATES = {
     8: f"engine,{_BEFORE_ENGINES.replace('auxiliary', 'attributes,auxiliary')}",
 }
 # It ends with the problem. Counting commas from the end would fail on a time such as `0,3127`.
-_UP_TO_TIME = re.compile(r"(?:[^,]*,){5,7}?[a-z]{0,2}\d[^,]*(?=,\d)")
+_UP_TO_TIME = re.compile(r"(?:[^,]*+,){5,7}?[a-z]{0,2}\d[^,]*+(?=,\d)")
+_MOST_REMEMBERED = 10_000  # lines with timestamps never repeat
 _DRIVERS = {
     "convolution": "conv",
     "deconvolution": "deconv",
@@ -84,17 +85,26 @@ class _Scanner(Scanner):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._template = ""  # a header line names the fields of those that follow
+        self._calls: dict[str, _Execution] = {}  # by the line without its time, since most repeat
 
     def scan(self, line: str, number: int) -> bool:
-        if _MARK not in line or not (start := _START.search(line)):
+        if _MARK not in line:
+            return False
+        if call := self._calls.get(timeless := line.rpartition(",")[0]):
+            self.tally.add(call, number)
+            return True
+        if not (start := _START.search(line)):
             return False
         (component, operation, detail), text = start.groups(), line[start.end() :]
         if operation == "exec" and detail != ":check":
             is_old = line.endswith("mkld", 0, start.start())
             call = _Execution("", "") if component == "graph" else self._execution(text, is_old)
             self.tally.add(call, number)
+            if len(self._calls) < _MOST_REMEMBERED and len(line) < 1000:
+                self._calls[timeless] = call
         elif component in (None, "primitive") and "template:" in text and "operation," in text:
             self._template = text.partition("operation,")[2].rpartition(",")[0]
+            self._calls.clear()
         return True
 
     def _execution(self, text: str, is_old: bool) -> _Execution:
