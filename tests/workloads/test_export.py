@@ -74,13 +74,13 @@ def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read,
     assert (item.layout or "nchw") == case.layout or "layout=" in said
 
 
-NONE_HAS = "attention cross_entropy split ^pad ^cast ^gather ^transpose =(sub|div) broadcast"
+NONE_HAS = "attention cross_entropy split ^pad ^cast ^gather ^transpose =(sin|cos)$ broadcast"
 LACKING = {
     "dnnmark": "d groups dilation bias fuse _end transpose clipped_relu save_ matmul pooling "
     "activation_mode=(?!sigmoid|tanh$|soft_relu) from_layout concat eltwise instancenorm layernorm "
     "reduce resize height width weights=",
     "miopen": "d fuse _end pad_mode =convolution epsilon dropout fully_connected matmul bypass "
-    "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|linear|l2|logsumexp) "
+    "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|rsqrt|sub|div|linear|l2|logsumexp) "
     "num_inputs resize height width",
     "benchdnn": "pad_mode =convolution _factor save_ per_act =instance fast dropout num_inputs "
     "=(selu|threshold|softsign|l2|logsumexp) layernorm.*epsilon from_layout=nchw",

@@ -81,6 +81,9 @@ PROBLEMS = {
         "attention n=1 c=8 h=2 w=64 kv_length=32 v_head_size=16 causal=bottom_right",
         "", None, "nchw"),
     "--dt=f16 2x8:8x4\t12\t0,25": ("matmul n=1 h=2 w=8 num_output=4", "forward", "f16", "nchw"),
+    "--binary --alg=sub 2x3:2x3": ("eltwise n=2 c=3 eltwise_mode=sub", "forward"),
+    "--eltwise --alg=hardswish --alpha=0.166667 --beta=0.5 2x3": (
+        "activation n=2 c=3 activation_mode=hardswish",),
     "--eltwise 128": ("activation n=128 c=1",),
     'benchdnn --matmul --dt=s8:s8:s32 96x13:13x48-n"net:0*1"': (
         "fully_connected n=96 c=13 num_output=48 requantize=false", "forward", "int8", "nchw"),
@@ -141,7 +144,7 @@ def test_what_a_layer_is_timed_without_is_listed(read, option, what):
     ("text", "words"),
     [
         ("--binary 4x4:4", "broadcast"),
-        ("--binary --alg=sub 4x4:4x4", "no eltwise_mode 'sub'"),
+        ("--binary --alg=ge 4x4:4x4", "no eltwise_mode 'ge'"),
         ("--gnorm g2ic8ih5", "a group for each channel"),
         ("--lnorm --flags=G 4x4", "given its statistics"),
         ("--eltwise --alg=swish --alpha=2 4x4", "'swish' with alpha 2"),

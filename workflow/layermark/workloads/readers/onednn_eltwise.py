@@ -1,5 +1,6 @@
 """oneDNN's eltwise algorithms, and the activations that they are."""
 
+import math
 from typing import NamedTuple
 
 from layermark.core.errors import Unsupported
@@ -30,6 +31,9 @@ FUNCTIONS = (
     Function("silu", "swish", 1),
     Function("hardsigmoid", "hardsigmoid", "coef", 0.5),
     Function("linear", "linear", "coef", "offset"),
+    Function("hardswish", "hardswish", 1 / 6, 0.5),
+    Function("hardswish", "hardswish", 0, 0),  # before it had parameters
+    Function("rsqrt", "pow", 1, -0.5),
     Function("pow", "pow", 1, "coef"),
 )
 
@@ -45,7 +49,9 @@ def function_keys(algorithm: str, alpha: float, beta: float) -> Keys:
         return activation_keys("pow", 0.5)
     for mode, name, *wanted in FUNCTIONS:
         pairs = list(zip(wanted, (alpha, beta), strict=True))
-        fits = all(ours is None or isinstance(ours, str) or ours == given for ours, given in pairs)
+        # A log rounds to six digits.
+        fixed = [(ours, given) for ours, given in pairs if isinstance(ours, (int, float))]
+        fits = all(math.isclose(ours, given, rel_tol=1e-5) for ours, given in fixed)
         if name == algorithm and fits:
             keys = {key: given for key, given in pairs if isinstance(key, str)}
             return activation_keys(mode, keys.pop("coef", None)) | keys

@@ -39,7 +39,7 @@ from layermark.workloads.readers.onednn_options import (
 from layermark.workloads.readers.onednn_weights import has_stored_weights, stored_weights
 
 POOL_MODES = {"max": "max", "avg_np": "avg_exclude_padding", "avg_p": "avg_include_padding"}
-ELTWISE_MODES = {"add": "sum", "mul": "prod", "max": "max"}
+ELTWISE_MODES = {"add": "sum", "mul": "prod", "max": "max", "sub": "sub", "div": "div"}
 RESIZE_MODES = {"nearest": "nearest", "linear": "bilinear"}
 REDUCE_MODES: dict[tuple[str, float], str] = {  # by algorithm and p
     **{(name, 0): name for name in ("sum", "mean", "max", "min")},
