@@ -242,6 +242,12 @@ def test_a_planted_mistake_in_attention_comes_out_wrong(doubled, monkeypatch, ke
     assert measure(doubled, f"attention n=2 h=9 w=16 {keys}", "forward", "f16").status == "wrong"
 
 
+def test_the_frontend_refuses_a_mask_beside_a_band_from_the_bottom_right(doubled):
+    layer = "attention n=2 h=9 w=16 kv_length=12 causal=bottom_right mask=true"
+    result = measure(doubled, layer, "inference", "f16")
+    assert (result.status, "is_bias=False" in result.reason) == (Status.UNSUPPORTED, True)
+
+
 @pytest.mark.parametrize("layer", ["attention n=2 h=9 w=16", "layernorm n=3 c=16"])
 def test_a_backward_pass_needs_its_forward_pass_run_first(doubled, monkeypatch, layer):
     honest = _bench.GraphBench._build

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 from layermark.backends.kernel import Request
@@ -9,6 +10,7 @@ from layermark.core.axes import Mode
 from layermark.core.case import Case, Options
 from layermark.core.result import Status
 from layermark.layers import examples, network_examples, parse_layer
+from layermark.verify.inputs import make_inputs
 from tests.in_process import assert_conforms, measure
 from tests.torch_backend.refusals import torch_refusal
 
@@ -59,3 +61,15 @@ def test_a_wrong_call_comes_out_wrong(on_cpu, torch, monkeypatch):
 def test_a_workspace_limit_is_refused_and_not_ignored(on_cpu):
     result = measure(on_cpu, CONVOLUTION, workspace_limit=0)
     assert (result.status, "workspace limit" in result.reason) == (Status.UNSUPPORTED, True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_causal_from_the_bottom_right_is_right_as_each_device_is_told_of_it(torch, device):
+    from layermark.backends.torch._operation import CallSetting
+    from layermark.backends.torch.attention import operation
+
+    layer = parse_layer("attention n=2 c=4 kv_heads=2 h=3 w=8 kv_length=7 causal=bottom_right")
+    inputs = make_inputs(case := Case(layer, Mode.INFERENCE))
+    setting = CallSetting(case.mode, case.precision, case.layout, device, inputs)
+    y = operation(layer, setting).call(*map(torch.from_numpy, inputs.values()))
+    np.testing.assert_allclose(y, layer.reference(np, case.mode, inputs)["y"], atol=1e-5)

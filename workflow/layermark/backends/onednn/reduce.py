@@ -7,6 +7,7 @@ import numpy as np
 from layermark.backends.onednn._merged import with_merged_axes
 from layermark.backends.onednn._plan import Plan, Steps, Unary
 from layermark.backends.onednn._planner import WORTH_TRYING, Planner
+from layermark.core.axes import Precision
 from layermark.core.errors import Unsupported
 from layermark.layers.reduce import Reduce
 
@@ -14,8 +15,7 @@ _REDUCTIONS = {
     **{name: name for name in ("sum", "mean", "max", "min")},
     **{"prod": "mul", "abs_sum": "sum", "square_sum": "sum"},
 }
-# What is summed: a function of x and x, and its post-ops.
-_TERMS = {"abs_sum": ("max", [Unary("abs")]), "square_sum": ("mul", [])}
+_TERMS = {"abs_sum": Unary("abs"), "square_sum": Unary("square")}
 
 
 def tags(layer: Reduce) -> tuple[str, ...]:
@@ -43,9 +43,12 @@ def _plan(layer: Reduce, planner: Planner) -> Plan | Steps:
     x = planner.memory(layer.input_shape)
     if layer.reduce_mode not in _TERMS:
         return reduction("x", x)
-    # oneDNN's own Lp norms have only a reference kernel. Unlike eltwise, a binary can write f32.
-    function, then = _TERMS[layer.reduce_mode]
-    terms = planner.memory(layer.input_shape, dtype=np.float32)
-    arguments = (planner.engine, f"dnnl_binary_{function}", x, x, terms)
-    each = Plan("binary", arguments, names={"SRC_1": "x", "DST": "terms"}, then=then)
-    return Steps([each, reduction("terms", terms)], {"terms": terms})
+    # oneDNN's own Lp norms have only a reference kernel, so the terms are stored, in f32.
+    terms, steps = planner.memory(layer.input_shape, dtype=np.float32), []
+    if planner.case.precision is not Precision.F32:
+        steps.append(planner.reorder(("x", x), ("terms", terms)))
+    kind, *alpha_beta = _TERMS[layer.reduce_mode].arguments
+    arguments = (planner.engine, "dnnl_forward_inference", kind, terms, terms, *alpha_beta)
+    names = {"SRC": "terms" if steps else "x", "DST": "terms"}
+    steps += [Plan("eltwise_forward", arguments, names=names), reduction("terms", terms)]
+    return Steps(steps, {"terms": terms})

@@ -1,7 +1,7 @@
 """Attention. PyTorch chooses the kernel."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -34,14 +34,12 @@ def _masked(
                 attend, attn_mask=causal_lower_right(layer.query_length, layer.kv_length)
             )
 
-    @cache  # the first call is not timed, and a model builds one mask for all its layers
-    def mask(device: torch.device, dtype: torch.dtype) -> Tensor | None:
-        offsets = layer.score_offsets(setting.inputs, keys)
-        return None if offsets is None else torch.from_numpy(offsets).to(device, dtype)
-
-    def call(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if keys.start:  # views, which leave out the keys that lie before every window
-            k, v = k[:, :, keys], v[:, :, keys]
-        return attend(q, k, v, attn_mask=mask(q.device, q.dtype))
-
-    return call
+    # Built beforehand, as a model builds one mask for all its layers.
+    offsets, dtype = layer.score_offsets(setting.inputs, keys), setting.precision.dtype
+    if offsets is not None:
+        mask = torch.from_numpy(offsets).to(setting.address, getattr(torch, dtype.name))
+        attend = partial(attend, attn_mask=mask)
+    if not keys.start:
+        return attend
+    # These views leave out the keys that lie before every query's window.
+    return lambda q, k, v: attend(q, k[:, :, keys], v[:, :, keys])
