@@ -80,8 +80,8 @@ LACKING = {
     "activation_mode=(?!sigmoid|tanh$|soft_relu) from_layout concat eltwise instancenorm layernorm "
     "reduce resize height width weights=",
     "miopen": "d fuse _end pad_mode =convolution epsilon dropout fully_connected matmul bypass "
-    "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|rsqrt|sub|div|linear|l2|logsumexp) "
-    "num_inputs resize height width",
+    "=(selu|threshold|relu1|hard|softsign|gelu|silu|square|exp|log$|linear|l2|logsumexp) "
+    "=(rsqrt|sub|div) num_inputs resize height width",
     "benchdnn": "pad_mode =convolution _factor save_ per_act =instance fast dropout num_inputs "
     "=(selu|threshold|softsign|l2|logsumexp) layernorm.*epsilon from_layout=nchw",
 }
