@@ -1,18 +1,14 @@
-import os
 import platform
-from pathlib import Path
 
 import pytest
 
-from tests.study import CHECKOUT
+from layermark.backends import backend_type
+from layermark.pipeline.fetch import fetch
 
 
 @pytest.fixture(scope="session")
 def current_onednn():
-    """The folder in which oneDNN 3.13 is installed."""
+    """The folder in which oneDNN 3.13 is installed: the one that `version=3.13` fetches."""
     if platform.machine() != "x86_64":
         pytest.skip("the tests of oneDNN's kernels are for x86-64")
-    home = Path(os.environ.get("LAYERMARK_TEST_ONEDNN", CHECKOUT / ".venv/onednn"))
-    if not home.exists():
-        pytest.skip(f"needs `conda create -p {home} -c conda-forge 'onednn=3.13.4=omp*'`")
-    return home
+    return fetch(backend_type("onednn").releases, "3.13").parents[1]
