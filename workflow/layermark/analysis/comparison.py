@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from layermark.analysis.advice import advice
 from layermark.analysis.folder import Results
+from layermark.analysis.hints import hints
 from layermark.analysis.matching import Pair, matched
 from layermark.analysis.rows import fastest, grouped, key_of, with_kernel
 from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
@@ -118,7 +118,7 @@ class Comparison:
                 *lines,
                 "The machine was too busy for these times. Measure again when it is idle.",
             ]
-        return [*lines, *advice(self.pairs + self._pairs_of_kernels, self.tolerance)]
+        return [*lines, *hints(self.pairs + self._pairs_of_kernels, self.tolerance)]
 
     def changes(self, pair: Pair) -> list[str]:
         old, new = pair

@@ -34,6 +34,13 @@ COUNTER_COLUMNS: Columns = {
     **{name: COLUMNS[name] for name in (*RUN_COLUMNS, "implementation")},
     **{"launch": int, "kernel": str, **dict.fromkeys(METRICS, float), "note": str},
 }
+# One row for each change that was tried, best first. Speed-ups are those of the whole model, and
+# `measured` is empty where the change was not raced. `note` says why a change is not recommended.
+ADVICE_COLUMNS: Columns = {
+    **{"change": str, "how": str, "predicted": float},
+    **dict.fromkeys(("measured", "measured_low", "measured_high", "output_error"), float),
+    **{"recommended": bool, "note": str, "workload": str},
+}
 
 _MOST_BYTES = 1 << 30
 _STACK_KEYS = {"backend", "asked_device", "device", "libraries", "variables"}
@@ -57,6 +64,11 @@ def _optional(path: Path, columns: Columns) -> list[Row]:
     return read_sheet(text, str(path), columns, required, with_contender) if text else []
 
 
+def _advice(path: Path) -> list[Row]:
+    text = read_text(path, _MOST_BYTES) if path.exists() else None
+    return read_sheet(text, str(path), ADVICE_COLUMNS, ["change", "recommended"]) if text else []
+
+
 def write_optional(path: Path, rows: Sequence[Row], columns: Columns) -> None:
     """Without rows there is no file, not even an earlier run's."""
     if rows:
@@ -72,6 +84,7 @@ class Results:
     ceilings: Sequence[Row] = ()
     usage: Sequence[Row] = ()
     counters: Sequence[Row] = ()
+    advice: Sequence[Row] = ()  # with `ADVICE_COLUMNS`
 
     @classmethod
     def collect(
@@ -133,6 +146,7 @@ class Results:
             _rows(path / "ceilings.csv") if (path / "ceilings.csv").exists() else (),
             _optional(path / "workloads.csv", USAGE_COLUMNS),
             _optional(path / "counters.csv", COUNTER_COLUMNS),
+            _advice(path / "advice.csv"),
         )
         if machine["format"] < 4:
             return replace(results, rows=_with_rounds(results.rows, path))

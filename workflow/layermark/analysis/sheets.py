@@ -85,14 +85,15 @@ def _header(text: str, source: str, required: Sequence[str]) -> tuple[str, list[
     for delimiter in ",;\t":
         records = islice(_records(text, source, delimiter), _MOST_TITLE_ROWS)
         for position, (place, cells) in enumerate(records, 1):
-            if "case" not in (names := _names(cells)):
+            if required[0] not in (names := _names(cells)):
                 continue
             if lacking := [name for name in required if name not in names]:
                 raise BadInput(f"lacks the column {', '.join(lacking)}", place)
             if twice := [name for name in filter(None, names) if names.count(name) > 1]:
                 raise BadInput(f"has the column {shorten(twice[0])} twice", place)
             return delimiter, names, position
-    raise BadInput("is not a table of Layermark's: it has no column `case`", Place(source, 1))
+    problem = f"is not a table of Layermark's: it has no column `{required[0]}`"
+    raise BadInput(problem, Place(source, 1))
 
 
 def _names(cells: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from layermark.analysis.table import Row, rounded
 _MOST_ROUNDS = 200  # past this, only a quieter machine is worth naming
 
 
-def advice(pairs: Sequence[Pair], tolerance: float) -> Iterator[str]:
+def hints(pairs: Sequence[Pair], tolerance: float) -> Iterator[str]:
     changes = (p for p in pairs if p.verdict(tolerance) in (Verdict.FASTER, Verdict.SLOWER))
     if searched := sum(_has_another_winner(*pair.times) for pair in changes if pair.times):
         yield (

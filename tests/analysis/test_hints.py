@@ -1,6 +1,6 @@
 import pytest
 
-from layermark.analysis.advice import advice
+from layermark.analysis.hints import hints
 from layermark.analysis.matching import Pair
 from tests.analysis.made_up import row
 
@@ -21,6 +21,6 @@ DISTURBED = [(100.0, median, median) for median in (150.0, 151.0, 152.0, 153.0, 
     ],
 )
 def test_it_says_what_would_help(new, words):
-    said = list(advice([Pair(row(100.0), new)], 5))
+    said = list(hints([Pair(row(100.0), new)], 5))
     assert len(said) == len(words)
     assert all(each in line for each, line in zip(words, said, strict=True))
