@@ -40,3 +40,10 @@ def test_only_what_is_read_counts_as_traffic(text, shape, least_bytes):
 def test_keys_that_make_no_sense_are_refused(text, words):
     with pytest.raises(BadInput, match=words):
         parse_layer(f"{text} n=2 c=3")
+
+
+def test_a_network_hands_on_only_the_type_that_the_next_layer_takes():
+    start = "network cast n=2 c=3 to_type=int8 scaled=true"
+    assert parse_layer(f"{start} | cast from_type=int8").links[1].previous == 0
+    with pytest.raises(BadInput, match="layer 2: it takes another type"):
+        parse_layer(f"{start} | activation")

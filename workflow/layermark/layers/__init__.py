@@ -9,7 +9,7 @@ from importlib import import_module
 from layermark.core.errors import BadInput
 from layermark.core.layer import Layer
 from layermark.core.values import parse_key, shorten, suggestion, switch, whole
-from layermark.layers._network import Link, Network
+from layermark.layers._network import Link, Network, can_hand_on
 
 KINDS = tuple(
     module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")
@@ -81,6 +81,8 @@ def _link(text: str, earlier: Sequence[Link]) -> Link:
     layer = kind.from_keys(keys, **dict(zip(source.shape_keys, shape, strict=True)))
     if layer.input_shape != shape:
         raise BadInput(f"layer {previous} gives it {shape}; one that reads none takes previous=0")
+    if not can_hand_on(source, layer):
+        raise BadInput(f"it takes another type of input than layer {previous} gives")
     return Link(layer, previous - 1, propagation)
 
 

@@ -20,6 +20,12 @@ class Step(NamedTuple):
     source: int | None  # the position of the step whose y, or dx, is this one's x, or dy
 
 
+def can_hand_on(earlier: Layer, later: Layer) -> bool:
+    """Whether the second layer can take the first one's result as it is."""
+    y, x = earlier.outputs(Mode.INFERENCE)["y"], later.inputs(Mode.INFERENCE).get("x")
+    return x is not None and (y.shape, y.format) == (x.shape, x.format)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Network(Layer):
     """Its shape is that of its first layer. It has no reference: each step has its own."""

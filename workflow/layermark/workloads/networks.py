@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from layermark.core.errors import BadInput
 from layermark.core.values import choice
-from layermark.layers._network import Link, Network
+from layermark.layers._network import Link, Network, can_hand_on
 from layermark.workloads.source_layer import SourceLayer
 
 RUN_MODE = choice("standalone", "composed")
@@ -39,9 +39,7 @@ def _previous(items: Sequence[SourceLayer], at: int) -> int | None:
     """Where the source names no links, a layer reads the one before it if their shapes agree."""
     if items[at].is_linked:
         return items[at].previous
-    return (
-        at - 1 if at and items[at - 1].layer.output_shape == items[at].layer.input_shape else None
-    )
+    return at - 1 if at and can_hand_on(items[at - 1].layer, items[at].layer) else None
 
 
 def states_batch(quoted: str) -> bool:

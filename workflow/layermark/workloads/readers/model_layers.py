@@ -4,10 +4,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from layermark.core.axes import Mode
 from layermark.core.errors import warn
 from layermark.core.layer import Layer
 from layermark.core.values import shorten
+from layermark.layers._network import can_hand_on
+from layermark.layers.gather import Gather
 from layermark.workloads.readers.draft import LayerDraft
 from layermark.workloads.source_layer import Node, SourceLayer
 from layermark.workloads.workload import Workload
@@ -38,7 +39,7 @@ class ModelLayers:
 
         def add(draft: LayerDraft, item: SourceLayer) -> None:
             nonlocal writers
-            fitting = (at for at in feeders if _can_hand_on(workload.items[at].layer, item.layer))
+            fitting = (at for at in feeders if can_hand_on(workload.items[at].layer, item.layer))
             linked = replace(item, is_linked=True, previous=next(fitting, None), feeders=feeders)
             draft.add_to(workload, replace(linked, nodes=tuple(nodes)), workload.at())
             writers = (len(workload.items) - 1,)
@@ -53,17 +54,14 @@ class ModelLayers:
         workload.skipped[first_skip:] = [each._replace(nodes=names) for each in skips]
 
 
-def _can_hand_on(earlier: Layer, later: Layer) -> bool:
-    """Whether a composed network can give the first layer's result to the second as it is."""
-    y, x = earlier.outputs(Mode.INFERENCE)["y"], later.inputs(Mode.INFERENCE).get("x")
-    return x is not None and (y.shape, y.format) == (x.shape, x.format)
-
-
 def with_other_batch(
     item: SourceLayer, own_batch: int | None, workload: Workload, batch: int
 ) -> Layer:
     """Scales a layer of a model whose batch size is fixed. None is for one that has no batch."""
     layer = item.layer
+    if own_batch and isinstance(layer, Gather) and layer.axis == "n":  # its n is a table's length
+        count = layer.num_indices * batch // own_batch if layer.start is None else 0
+        return replace(layer, num_indices=count or layer.num_indices)
     if own_batch and layer.n % own_batch == 0:
         return layer.with_batch(layer.n // own_batch * batch)
     if own_batch and batch != own_batch:

@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cache
-from itertools import permutations
 from typing import NamedTuple
 
 import onnx
@@ -38,7 +37,7 @@ class _Factor(NamedTuple):
 class OnnxGraph:
     def __init__(self, protos: Sequence[onnx.NodeProto], tensors: Tensors) -> None:
         self.nodes = [OnnxNode(node, tensors) for node in protos]
-        self._tensors = tensors
+        self._tensors, self.number = tensors, cache(self._number)
         self.writers: dict[str, int] = {}
         self.readers: dict[str, set[int]] = defaultdict(set)
         self._originals: dict[str, str] = {}  # of casts to the type that a tensor has already
@@ -64,7 +63,7 @@ class OnnxGraph:
         inner = (self.nodes[at].proto.output for at in nodes - {last})
         return all(self.readers[name] <= nodes for each in inner for name in each)
 
-    def number(self, name: str) -> float | None:
+    def _number(self, name: str) -> float | None:
         value = self._tensors.value(name)
         is_number = value is not None and value.size == 1 and value.dtype.kind in "fiV"
         return float(value.item()) if is_number else None
@@ -102,13 +101,23 @@ class OnnxGraph:
                 factors = list(map(_Factor, inputs[: len(arguments)]))
                 yield from self._match_all(arguments, factors, match.with_nodes(at))
             case ast.BinOp(left, ast.Add(), right) if operator == "Add" and at is not None:
-                for order in permutations(map(_Factor, inputs[:2])):
-                    yield from self._match_all([left, right], order, match.with_nodes(at))
+                addends = list(map(_Factor, inputs[:2]))
+                yield from self._match_any_order([left, right], addends, match.with_nodes(at))
             case ast.BinOp(_, ast.Mult(), _):
-                terms = _terms(term)
+                # A variable matches anything, so the other terms rule out most orders first.
+                terms = sorted(_terms(term), key=lambda each: isinstance(each, ast.Name))
                 for factors, nodes in self._factorings(factor, len(terms)):
-                    for order in permutations(factors):
-                        yield from self._match_all(terms, order, match.with_nodes(*nodes))
+                    yield from self._match_any_order(terms, factors, match.with_nodes(*nodes))
+
+    def _match_any_order(
+        self, terms: Sequence[ast.expr], factors: Sequence[_Factor], match: Match
+    ) -> Iterator[Match]:
+        if not terms:
+            yield match
+        for at, factor in enumerate(factors if terms else ()):
+            for found in self._match(terms[0], factor, match):
+                rest = [*factors[:at], *factors[at + 1 :]]
+                yield from self._match_any_order(terms[1:], rest, found)
 
     def _match_all(
         self, terms: Sequence[ast.expr], factors: Sequence[_Factor], match: Match

@@ -24,7 +24,8 @@ def fused_steps(steps: Sequence[Step], tensors: Tensors) -> list[Step]:
     graph, kept = OnnxGraph([step.proto for step in steps], tensors), dict(enumerate(steps))
     for last in reversed(range(len(steps))):  # so that the longest formula wins
         end = graph.nodes[last].proto
-        finders = (_formulas, attentions, _transposed_products) if last in kept else ()
+        is_open = last in kept and not tensors.constants.issuperset(end.output)
+        finders = (_formulas, attentions, _transposed_products) if is_open else ()
         # What cannot be read as one layer is read node by node.
         with suppress(BadInput, Unsupported, *MALFORMED):
             for parts, fused in chain.from_iterable(find(graph, last) for find in finders):

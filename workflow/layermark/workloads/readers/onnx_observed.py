@@ -27,6 +27,8 @@ def observed_types(
     options, run = onnxruntime.SessionOptions(), onnxruntime.RunOptions()
     # An optimiser would remove tensors, and other threads might round to another length.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # This order runs each Shape at once, so that its tensor can be freed.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.intra_op_num_threads, run.log_severity_level = 1, 4
     timer = Timer(_MOST_SECONDS, setattr, (run, "terminate", True))
     timer.start()

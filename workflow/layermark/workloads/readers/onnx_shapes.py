@@ -142,14 +142,14 @@ class Tensors:
         """Its value where no token is padding: the model's integer inputs are all ones."""
         nodes, wanted, given = [], {name}, {}
         for node, _ in reversed(self.nodes):
-            if wanted.intersection(node.output) - self._values.keys() - self._stored.keys():
+            unknown = (n for n in node.output if n not in self._values and n not in self._stored)
+            if wanted.intersection(unknown):
+                if node.op_type not in _MASKING:
+                    return None
                 nodes.append(node)
                 wanted |= set(node.input) - {""}
         shapes = list(map(self.shape, wanted))
-        if (
-            not _MASKING.issuperset(node.op_type for node in nodes)
-            or sum(math.inf if s is None else math.prod(s) for s in shapes) > _MOST_IN_MASKS
-        ):
+        if sum(math.inf if s is None else math.prod(s) for s in shapes) > _MOST_IN_MASKS:
             return None
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             for leaf in wanted.difference(*(node.output for node in nodes)):
