@@ -14,11 +14,12 @@ from layermark.verify import checks as verifier
 from layermark.verify.inputs import make_inputs
 from tests.cuda.fake import cupy as fake_cupy
 from tests.in_process import measure
+from tests.layers.widening import widened
 
 
 def correct_outputs(case, inputs):
     """Stored with the channels last, as a GPU's outputs may be."""
-    given = {name: array.astype(float) for name, array in inputs.items()}
+    given = widened(case.layer, inputs)
     outputs = {}
     for name, values in case.definition.reference(np, case.mode, given).items():
         order = Layout.NHWC.order(values.ndim)

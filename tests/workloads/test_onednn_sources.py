@@ -143,7 +143,7 @@ def test_what_a_layer_is_timed_without_is_listed(read, option, what):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("--binary 4x4:4", "broadcast"),
+        ("--binary 4x4:4x3", "cannot be broadcast"),
         ("--binary --alg=ge 4x4:4x4", "no eltwise_mode 'ge'"),
         ("--gnorm g2ic8ih5", "a group for each channel"),
         ("--lnorm --flags=G 4x4", "given its statistics"),
@@ -349,3 +349,8 @@ def test_pytorchs_log(read, onednn):
 @given(damaged(LOG) | damaged(",0.1\n".join(OLD_LINES)) | damaged("\n--reset ".join(PROBLEMS)))
 def test_a_damaged_file_is_read_or_refused(read, text):
     assert_read_or_refused(read, text)
+
+
+def test_a_binary_keeps_its_broadcast(read):
+    (item,) = read("benchdnn --binary --alg=div 2x8x4x4:1x8x1x1").items
+    assert item.layer == parse_layer("eltwise n=2 c=8 h=4 w=4 eltwise_mode=div broadcast=nhw")

@@ -24,6 +24,7 @@ from layermark.workloads.readers.draft import (
     tensor_keys,
     window_keys,
 )
+from layermark.workloads.readers.model_keys import binary_keys
 from layermark.workloads.readers.onednn_descriptor import Problem
 from layermark.workloads.readers.onednn_eltwise import function_keys
 from layermark.workloads.readers.onednn_options import (
@@ -261,7 +262,7 @@ def _binary(problem: Problem, options: Options) -> LayerDraft:
         raise Unsupported(f"Layermark has no eltwise_mode {shorten(word)}")
     first, second = _two_shapes(problem, "8x64:8x64")
     second += (1,) * (len(first) - len(second))
-    return LayerDraft("eltwise", eltwise_keys(ELTWISE_MODES[word], [first, second]))
+    return LayerDraft("eltwise", binary_keys(ELTWISE_MODES[word], first, second))
 
 
 def _sum(problem: Problem, options: Options) -> LayerDraft:

@@ -114,7 +114,7 @@ def _command(layer: Any, case: Case) -> tuple[str, Options, str]:
             if layer.num_inputs > 2:
                 raise Unsupported(f"num_inputs={layer.num_inputs}")
             ends |= {"stag": f"{tag}:{tag}", "alg": word_for(ELTWISE_MODES, layer, "eltwise_mode")}
-            return "binary", ends, f"{shape}:{shape}"
+            return "binary", ends, ":".join(sizes(layer.shape_of(name)) for name in layer.operands)
         case "reduce":
             word, power = word_for(REDUCE_MODES, layer, "reduce_mode")
             ends |= {"alg": word} | ({"p": power} if power else {})
