@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from layermark import api
+from layermark.analysis.folder import Results
 from tests.study import rows_of
 
 SLOW = "numpy name=slow env.PLANTED=tenfold"
@@ -21,6 +22,7 @@ def test_a_slower_contender_fails_the_gate_and_its_folder_gives_the_same_verdict
     assert "could have found a change of" in errors
     assert 'failures="2"' in (study.folder / "race.xml").read_text()
     assert study.layermark("compare", "kept", "--csv")[0] == output
+    assert Results.read(study.folder / "kept").race == (5, ["numpy", "slow"], [])
     assert 4 <= max(api.read_results(study.folder / "kept")["rounds"]) < 30  # it stopped early
 
 

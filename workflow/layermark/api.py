@@ -12,7 +12,7 @@ from layermark.analysis.folder import Results
 from layermark.analysis.paired import MOST_ROUNDS
 from layermark.analysis.sheets import Columns
 from layermark.analysis.speedup import TOLERANCE, parse_tolerance
-from layermark.analysis.table import COLUMNS, Row
+from layermark.analysis.table import Row, widened
 from layermark.config.axes import SPELLINGS
 from layermark.core.errors import BadInput
 from layermark.core.schedule import Schedule
@@ -42,7 +42,7 @@ def bench(
     """
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     request = _request(sources, axes, run_mode, dims, conversions, inputs)
-    return _frame(request.measure(schedule, tell=lambda _: None).rows)
+    return _frame(*widened(request.measure(schedule, tell=lambda _: None).rows))
 
 
 def race(
@@ -94,7 +94,7 @@ def _request(
 
 def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
     """The rows of a results folder, written by this release or an earlier one."""
-    return _frame(Results.read(Path(folder)).rows)
+    return _frame(*widened(Results.read(Path(folder)).rows))
 
 
 def compare(
@@ -109,7 +109,7 @@ def _source(given: object) -> str | TorchModel:
     return os.fspath(given) if isinstance(given, str | os.PathLike) else TorchModel(objects=given)
 
 
-def _frame(rows: Sequence[Row], columns: Columns = COLUMNS) -> pd.DataFrame:
+def _frame(rows: Sequence[Row], columns: Columns) -> pd.DataFrame:
     types = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
     table = pd.DataFrame(list(rows), columns=None if rows else list(columns), dtype=object)
     # The FLOPs of an absurd layer can overflow an integer column.

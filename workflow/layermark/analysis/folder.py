@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from layermark.analysis.sheets import Columns, read_sheet
 from layermark.analysis.table import (
@@ -16,6 +16,7 @@ from layermark.analysis.table import (
     round_columns,
     sum_of_times,
     to_csv,
+    widened,
     with_contender,
 )
 from layermark.analysis.usage import USAGE_COLUMNS
@@ -77,6 +78,24 @@ def write_optional(path: Path, rows: Sequence[Row], columns: Columns) -> None:
         path.unlink(missing_ok=True)
 
 
+class RaceTerms(NamedTuple):
+    """What a race was run with, so that its folder gives the same verdicts later."""
+
+    tolerance: float  # percent
+    contenders: Sequence[str]  # the baseline first
+    left_out: Sequence[str] = ()  # sentences on work that has no rows
+
+
+def _race_terms(machine: Record, path: Path) -> RaceTerms | None:
+    match machine.get("race"):
+        case None:
+            return None
+        case {"tolerance": int() | float() as percent, "contenders": [*names], "left_out": [*said]}:
+            if percent >= 0:
+                return RaceTerms(percent, list(map(str, names)), list(map(str, said)))
+    raise BadInput("does not describe its race as Layermark does", Place(str(path)))
+
+
 @dataclass(frozen=True)
 class Results:
     rows: Sequence[Row]
@@ -85,6 +104,7 @@ class Results:
     usage: Sequence[Row] = ()
     counters: Sequence[Row] = ()
     advice: Sequence[Row] = ()  # with `ADVICE_COLUMNS`
+    race: RaceTerms | None = None
 
     @classmethod
     def collect(
@@ -147,19 +167,21 @@ class Results:
             _optional(path / "workloads.csv", USAGE_COLUMNS),
             _optional(path / "counters.csv", COUNTER_COLUMNS),
             _advice(path / "advice.csv"),
+            race=_race_terms(machine, path / "machine.json"),
         )
         if machine["format"] < 4:
             return replace(results, rows=_with_rounds(results.rows, path))
         return results
 
     def write(self, folder: Path) -> None:
-        write_atomically(folder / "results.csv", to_csv(self.rows))
+        write_atomically(folder / "results.csv", to_csv(*widened(self.rows)))
         write_optional(folder / "ceilings.csv", self.ceilings, COLUMNS)
         write_optional(folder / "workloads.csv", self.usage, USAGE_COLUMNS)
         self.write_machine(folder)
 
     def write_machine(self, folder: Path) -> None:
         machine = {"format": FORMAT, "stacks": self.stacks}
+        machine |= {"race": self.race._asdict()} if self.race else {}
         write_atomically(folder / "machine.json", json.dumps(machine, indent=2) + "\n")
 
     def stack_of(self, row: Row) -> Record | None:

@@ -58,7 +58,9 @@ def read_sheet(
     blank |= {name: "" for name in header if name and name not in columns}
     rows = []
     for place, cells in islice(_records(text, source, delimiter), first, None):
-        if any(cells) and _names(cells) != header:
+        if set(names := _names(cells)).issuperset(required):
+            header = names  # of a table that was appended, whose layers may have other keys
+        elif any(cells):
             with reported_at(place):
                 if any(cells[len(header) :]) or len(cells) < len(header):
                     raise BadInput(f"has {len(cells)} cells, and the header {len(header)}")

@@ -9,7 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 from layermark.analysis.estimate import estimate
-from layermark.analysis.sheets import printable, read_sheet, write_sheet
+from layermark.analysis.layer_keys import keys_of, varying_keys, with_keys
+from layermark.analysis.sheets import Columns, printable, read_sheet, write_sheet
 from layermark.core.case import Options, Run
 from layermark.core.errors import BadInput
 from layermark.core.result import Conditions, Result, Status, known_median
@@ -151,7 +152,14 @@ def to_csv(rows: Iterable[Mapping[Any, Any]], columns: Iterable[str] = COLUMNS) 
     return write_sheet(rows, columns)
 
 
+def widened(rows: Sequence[Row]) -> tuple[list[Row], Columns]:
+    """The rows and columns of results.csv: `COLUMNS`, and then each layer's key that varies."""
+    keys = varying_keys(rows, taken=COLUMNS)
+    return [with_keys(row, keys) for row in rows], {**COLUMNS, **keys}
+
+
 def from_csv(text: str, source: str) -> list[Row]:
+    """Leaves out the columns that `widened` adds, since `params` has their values."""
     seen = set()
 
     def checked_once(row: Row) -> Row:
@@ -161,7 +169,11 @@ def from_csv(text: str, source: str) -> list[Row]:
         seen.add(key)
         return _checked(row)
 
-    return read_sheet(text, source, COLUMNS, _REQUIRED, checked_once)
+    rows = read_sheet(text, source, COLUMNS, _REQUIRED, checked_once)
+    if extra := set().union(*rows) - COLUMNS.keys():
+        keys = extra & set().union(*(keys_of(row["params"]) for row in rows))
+        return [{name: cell for name, cell in row.items() if name not in keys} for row in rows]
+    return rows
 
 
 def with_contender(row: Row) -> Row:

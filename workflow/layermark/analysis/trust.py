@@ -54,6 +54,8 @@ def trust_in(result_set: ResultSet) -> Trust:
     elif not good:
         objections.append("Nothing was timed.")
     remarks = [f"{len(good):,} of {len(rows):,} rows passed verification and have a time."]
+    if others := tally(row["status"] for row in rows if row["status"] != "ok"):
+        remarks.append(f"Without a time: {others}.")
     if partial := dict.fromkeys(e.workload for e in breakdowns(result_set) if e.incomplete):
         remarks.append(f"The sum is incomplete for {', '.join(partial)}.")
     busy = any(is_busy(results.rows) for results in result_set.folders.values())

@@ -67,6 +67,10 @@ def race(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also keep a results folder.")
     ] = None,
+    ceilings: Annotated[
+        bool,
+        typer.Option("--ceilings", help="After the race, measure peak rates for --out's roofline."),
+    ] = False,
 ) -> None:
     """Decide whether each contender is faster than the first, slower, or the same."""
     if as_csv and markdown:
@@ -77,7 +81,7 @@ def race(
     limits = parse_tolerance(tolerance), parse_key("--max-time", max_time, parse_max_time)
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     request = BenchRequest(sources, axes, run_mode, dims_of(dim), conversions, contenders, inputs)
-    outcome = run_race(request, schedule, *limits, tell, out)
+    outcome = run_race(request, schedule, *limits, tell, out, with_ceilings=ceilings)
     gate = Gate(fail_on_regression, fail_on_inconclusive)
     print_race(outcome, as_csv=as_csv, as_markdown=markdown)
     if junit:

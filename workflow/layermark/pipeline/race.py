@@ -7,21 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from layermark.analysis.comparison import COMPARISON_COLUMNS
+from layermark.analysis.folder import RaceTerms
 from layermark.analysis.paired import MOST_ROUNDS
 from layermark.analysis.race import Race
 from layermark.analysis.rows import key_of
 from layermark.analysis.table import RUN_COLUMNS, run_columns, to_csv
+from layermark.config.ceilings import ceiling_matrix
 from layermark.config.matrix import Matrix
 from layermark.core.case import Run
 from layermark.core.errors import BadInput, Place, writing_to
 from layermark.core.schedule import Schedule
 from layermark.core.values import real
-from layermark.pipeline.direct import BenchRequest, measuring
+from layermark.pipeline.direct import BenchRequest, measure_now, measuring
 from layermark.store.records import write_atomically
 
 MAX_TIME = 120.0  # seconds
 parse_max_time = real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800)
 _VERDICTS = "race.csv"
+_CEILING_ROUNDS = 3
 
 
 def run_race(
@@ -31,10 +34,14 @@ def run_race(
     max_time: float,
     tell: Callable[[str], None],
     out: Path | None = None,
+    *,
+    with_ceilings: bool = False,
 ) -> Race:
     """The first contender is the baseline. No case takes more than `schedule.rounds`."""
     if len(names := request.contender_names()) < 2:
         raise BadInput("a race needs two contenders or more, as in --with onednn --with torch")
+    if with_ceilings and not out:
+        raise BadInput("--ceilings are for the roofline of a results folder: add --out DIR")
     _check_runs(matrix := request.matrix())
     if out:
         _check_folder(out)
@@ -57,7 +64,12 @@ def run_race(
         late = (
             f"Incomplete: the time ran out with {unreached:,} of {len(matrix):,} rows unmeasured."
         )
-        race = Race.of(results, tolerance, names, [late] * bool(unreached))
+        if with_ceilings:
+            roofs, brief = ceiling_matrix(matrix, True), replace(schedule, rounds=_CEILING_ROUNDS)
+            ceilings = measure_now(roofs, brief, tell, measurement.variables).rows
+            results = replace(results, ceilings=ceilings)
+        terms = RaceTerms(tolerance, names, [late] * bool(unreached))
+        race = Race.of(replace(results, race=terms), *terms)
         if out:
             _save(race, measurement.store.folder, out)
     return race
