@@ -19,7 +19,7 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
     match layer.kind:
         case _ if case.precision is Precision.TF32:
             return "tf32"
-        case "fully_connected" | "matmul" if case.weight_formats:
+        case "fully_connected" | "matmul" | "moe" if case.weight_formats:
             if release < (3, 5):
                 return "weights needs oneDNN 3.5"
             if layer.weights.startswith("fp8") and case.precision is Precision.F32:
@@ -47,10 +47,8 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
             return "always subtracts the maximum"
         case "instancenorm" if release < (3, 3):
             return "needs oneDNN 3.3"
-        case "layernorm" if not layer.is_centred and release < (3, 9):
-            return "needs oneDNN 3.9"
-        case "layernorm" if not layer.is_centred and mode.is_backward and release <= (3, 13):
-            return "it subtracts a mean"
+        case "embedding" if mode.is_backward:
+            return "has no scatter"
         case "reduce" if layer.reduce_mode == "logsumexp":
             return "has no logsumexp"
         case "reduce" if mode.is_backward:

@@ -2,7 +2,7 @@
 
 from layermark.core.axes import Layout, Mode, Precision
 
-_ABSENT = ("attention", "cast", "cross_entropy", "layernorm", "resize")
+_ABSENT = ("attention", "cast", "cross_entropy", "embedding", "layernorm", "moe", "resize")
 _ACTIVATIONS = ("relu", "sigmoid", "tanh", "clipped_relu", "elu", "silu")
 
 
@@ -31,7 +31,9 @@ def cudnn_refusal(case):
             return "has no nc1hwc0"
         case _ if case.precision is Precision.INT8 and (words := _int8_refusal(case)):
             return words
-        case "activation" if layer.activation_mode not in _ACTIVATIONS:
+        case "gated_activation" if mode.is_backward:
+            return "has no gradient"
+        case "activation" | "gated_activation" if layer.activation_mode not in _ACTIVATIONS:
             return f"has no {layer.activation_mode}"
         case "convolution" if "pad_h_end" in layer.settings():
             return "pads both ends alike"

@@ -4,7 +4,7 @@ from layermark.layers import examples, parse_layer
 
 KINDS = (
     *("activation", "attention", "bypass", "cast", "convolution", "eltwise", "fully_connected"),
-    *("instancenorm", "layernorm", "matmul"),
+    *("gated_activation", "instancenorm", "layernorm", "matmul"),
 )
 _ONE_CHANNEL = (
     "activation n=3 c=1 h=4 w=5",

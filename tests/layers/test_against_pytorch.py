@@ -251,6 +251,34 @@ def attention(layer, t, training):
     return F.scaled_dot_product_attention(*qkv, mask, enable_gqa=True)
 
 
+def embedding(layer, t, training):
+    return F.embedding(t["x"].flatten().long(), t["w"])[..., None, None]
+
+
+def rope(layer, t, training):
+    """As a product of complex numbers."""
+    turned, rest = t["x"].tensor_split([layer.rotary_size], -1)
+    sizes, axis = ((2, -1), -2) if layer.rope_mode == "half" else ((-1, 2), -1)
+    z = torch.complex(*turned.unflatten(-1, sizes).unbind(axis)) * torch.complex(t["cos"], t["sin"])
+    return torch.cat([torch.stack([z.real, z.imag], axis).flatten(-2), rest], -1)
+
+
+def gated_activation(layer, t, training):
+    return activation(layer, t, training) * t["up"]
+
+
+def moe(layer, t, training):
+    """Token by token, with Mixtral's routing."""
+    gate, up, down = (
+        weights({key.replace(name, "w"): t[key] for key in t if key.startswith(name)})
+        for name in ("w_gate", "w_up", "w_down")
+    )
+    shares, chosen = t["scores"].softmax(1).topk(layer.top_k)
+    x = t["x"].reshape(layer.tokens, 1, -1, 1)
+    hidden = activation(layer, {"x": gate[chosen] @ x}, training) * (up[chosen] @ x)
+    return torch.einsum("tk,tkcz->tcz", F.normalize(shares, p=1), down[chosen] @ hidden)[..., None]
+
+
 @pytest.mark.parametrize(
     "case", [Case(layer, mode) for layer in examples() for mode in layer.modes], ids=lambda c: c.id
 )

@@ -80,6 +80,10 @@ class Case:
     def outputs(self) -> dict[str, Output]:
         return self.definition.outputs(self.mode)
 
+    @cached_property
+    def tables(self) -> set[str]:
+        return {name for name, spec in self.inputs.items() if spec.is_table}
+
     @property
     def flops(self) -> int:
         return self.layer.flops(self.mode)

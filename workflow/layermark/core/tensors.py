@@ -1,7 +1,7 @@
 """What a pass of a layer reads and writes. Shapes are in NC(D)HW order, whatever the layout."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Any
@@ -76,6 +76,18 @@ class Input(Spec):
     positive: bool = False
     seed: int = 0
     needed: float = 1.0  # the share of it that a good kernel must read, as of an embedding table
+    is_table: bool = False  # a reference only indexes it, and so may get it as a `Table`
+
+
+@dataclass(frozen=True)
+class Table:
+    """A large input of which a reference picks parts. Only those parts are converted."""
+
+    stored: Array
+    convert: Callable[[Array], Array]
+
+    def __getitem__(self, index: object) -> Array:
+        return self.convert(self.stored[index])
 
 
 def indices(shape: Shape, count: int) -> Input:

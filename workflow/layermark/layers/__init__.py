@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 
+from layermark.core.axes import Mode
 from layermark.core.errors import BadInput
 from layermark.core.layer import Layer
+from layermark.core.tensors import Role
 from layermark.core.values import parse_key, shorten, suggestion, switch, whole
 from layermark.layers._network import Link, Network, can_hand_on
 
@@ -79,6 +81,8 @@ def _link(text: str, earlier: Sequence[Link]) -> Link:
     source = earlier[previous - 1].layer
     shape = source.output_shape
     layer = kind.from_keys(keys, **dict(zip(source.shape_keys, shape, strict=True)))
+    if layer.inputs(Mode.INFERENCE)["x"].role is Role.INDEX:
+        raise BadInput(f"{layer.kind} reads indices, which no layer gives; it takes previous=0")
     if layer.input_shape != shape:
         raise BadInput(f"layer {previous} gives it {shape}; one that reads none takes previous=0")
     if not can_hand_on(source, layer):

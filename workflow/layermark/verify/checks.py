@@ -12,7 +12,7 @@ from layermark.backends.kernel import Allowance
 from layermark.core.axes import float_limits
 from layermark.core.case import Case
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Arithmetic, Array, Arrays, Output, Role
+from layermark.core.tensors import Arithmetic, Array, Arrays, Output, Role, Table
 from layermark.devices.base import ON_HOST, Calculator, Device
 from layermark.verify.tolerance import ELEMENT_FACTOR, ROUNDING_STEPS, relative_limit
 
@@ -51,7 +51,8 @@ def verify(
         expected = (specs[name].shape, specs[name].dtype(case.precision))
         if (array.shape, array.dtype) != expected:
             return Check(math.inf, f"{name} is {array.shape} of {array.dtype}, not {expected}")
-    if case.flops >= _LARGE_FLOPS or case.least_bytes >= _LARGE_BYTES:
+    is_large = case.flops >= _LARGE_FLOPS or case.least_bytes >= _LARGE_BYTES
+    if is_large and not case.tables:  # a table stays on the host, and so must its indices
         # The kernel's own tensors may leave the device no room.
         with device.calculator() as calculator, suppress(MemoryError):
             return _verify_on(calculator, case, inputs, outputs, allowance)
@@ -91,6 +92,8 @@ def _references(
     axes = case.layer.cut_axes(specs)
 
     def widened(name: str, array: Array) -> Array:
+        if name in case.tables:
+            return Table(array, calculator.widen)
         is_index = specs[name].role is Role.INDEX
         return calculator.xp.asarray(array) if is_index else calculator.widen(array)
 

@@ -53,6 +53,14 @@ def take(a, indices, axis=None):
     return _compute(_np.take, a, indices, axis)
 
 
+def sort(a, axis=-1):
+    return _compute(_np.sort, a, axis)
+
+
+def nonzero(a):
+    return tuple(map(ndarray, _np.nonzero(_unwrap(a))))
+
+
 def moveaxis(a, source, destination):
     return ndarray(_np.moveaxis(_unwrap(a), source, destination))
 

@@ -10,7 +10,7 @@ from layermark.backends._shared.blocking import blocked_shape, read_blocks, writ
 from layermark.backends.kernel import Kernel, Request
 from layermark.core.axes import Layout, Precision
 from layermark.core.errors import Unsupported
-from layermark.core.tensors import Array, ArrayModule, Role, Spec
+from layermark.core.tensors import Array, ArrayModule, Role, Spec, Table
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,13 @@ def reference_kernel(
     types = {n: np.int32 if s.role is Role.INDEX else working for n, s in case.inputs.items()}
     reference = case.definition.reference
 
+    def converted(name: str, values: Array) -> Array:
+        if name in case.tables:
+            return Table(values, lambda part: part.astype(types[name], copy=False))
+        return values.astype(types[name], copy=False)
+
     def run() -> None:
-        given = {name: each.values.astype(types[name], copy=False) for name, each in inputs.items()}
+        given = {name: converted(name, each.values) for name, each in inputs.items()}
         for name, values in reference(xp, case.mode, given).items():
             tensors[name].store(values)
 

@@ -106,6 +106,13 @@ class CudnnBench(GpuBench):
         self.cudnn("cudnnSetActivationDescriptor", descriptor, *settings)
         return descriptor
 
+    def tensor_operation(self, operation: str) -> int:
+        """The descriptor that cudnnOpTensor takes."""
+        descriptor = self.descriptor("OpTensor")
+        settings = (operation, "CUDNN_DATA_FLOAT", "CUDNN_PROPAGATE_NAN")
+        self.cudnn("cudnnSetOpTensorDescriptor", descriptor, *settings)
+        return descriptor
+
     def unweighted(
         self,
         family: str,

@@ -16,9 +16,13 @@ _FUNCTIONS = {
 
 
 def prepare(layer: Activation, bench: CudnnBench) -> Kernel:
+    return bench.unweighted("cudnnActivation", describe(layer, bench))
+
+
+def describe(layer: Activation, bench: CudnnBench) -> int:
     if layer.activation_mode not in _FUNCTIONS:
         raise Unsupported(f"cuDNN's activation call has no {layer.activation_mode}")
     descriptor = bench.activation(_FUNCTIONS[layer.activation_mode], layer.coefficient)
     if layer.activation_mode == "silu":  # swish is x * sigmoid(beta * x)
         bench.cudnn("cudnnSetActivationDescriptorSwishBeta", descriptor, 1)
-    return bench.unweighted("cudnnActivation", descriptor)
+    return descriptor

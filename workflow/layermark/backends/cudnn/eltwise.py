@@ -28,9 +28,7 @@ def prepare(layer: Eltwise, bench: CudnnBench) -> Kernel:
     is_half = bench.tensors["y"].dtype.itemsize == 2
     if is_half and layer.eltwise_mode != "max" and layer.num_inputs > _MOST_IN_HALF:
         raise Unsupported("cuDNN would round to half precision after each of so many operands")
-    descriptor, y = bench.descriptor("OpTensor"), bench.data("y")
-    settings = (_OPERATIONS[layer.eltwise_mode], "CUDNN_DATA_FLOAT", "CUDNN_PROPAGATE_NAN")
-    bench.cudnn("cudnnSetOpTensorDescriptor", descriptor, *settings)
+    descriptor, y = bench.tensor_operation(_OPERATIONS[layer.eltwise_mode]), bench.data("y")
 
     def step(
         *names: str,

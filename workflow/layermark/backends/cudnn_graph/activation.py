@@ -15,18 +15,22 @@ _Passes = tuple[GraphOperation, GraphOperation]  # y and dx
 
 
 def candidates(layer: Activation, bench: GraphBench) -> Sequence[Candidate]:
+    check_accuracy(layer, bench)
+    return bench.candidates(forms(layer, bench.mode))
+
+
+def check_accuracy(layer: Activation, bench: GraphBench) -> None:
     if "tanh" in layer.activation_mode and bench.precision in (Precision.F32, Precision.TF32):
         raise Unsupported("these engines use the card's approximate tanh, which is not good to f32")
-    return bench.candidates(forms(layer, bench.mode))
 
 
 def forms(layer: Activation, mode: Mode) -> list[Formulation]:
     x, y, dx, dy = (rows(name, layer.input_shape) for name in ("x", "y", "dx", "dy"))
-    forward, backward = _native(layer, x, dy) or _composed(layer, x, dy)
+    forward, backward = native_passes(layer, x, dy) or _composed(layer, x, dy)
     return [Formulation(backward.into(dx) if mode.is_backward else forward.into(y))]
 
 
-def _native(layer: Activation, x: View, dy: View) -> _Passes | None:
+def native_passes(layer: Activation, x: View, dy: View | GraphOperation) -> _Passes | None:
     functions: dict[str, tuple[str, dict[str, float]]] = {
         "relu": ("relu", {}),
         "clipped_relu": ("relu", {"upper_clip": layer.coefficient}),

@@ -88,11 +88,11 @@ class Memory:
         reorder = engine.create("primitive_desc", function, *ends, cleanup=cleanup)
         return engine.launcher(reorder, {"SRC": self.handle, "DST": target.handle}, cleanup)
 
-    def seen_as(self, descriptor: int, cleanup: ExitStack) -> Self:
-        if self.engine.dnnl("dnnl_memory_desc_equal", descriptor, self.descriptor):
+    def seen_as(self, descriptor: int, cleanup: ExitStack, offset: int = 0) -> Self:
+        if not offset and self.engine.dnnl("dnnl_memory_desc_equal", descriptor, self.descriptor):
             return self
         address = self.engine.dnnl("dnnl_memory_get_data_handle", self.handle, OUT)
-        return type(self)(self.engine, descriptor, cleanup, address)
+        return type(self)(self.engine, descriptor, cleanup, address + offset)
 
 
 @dataclass(frozen=True)

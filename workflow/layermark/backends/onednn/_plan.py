@@ -56,6 +56,7 @@ class Plan:
     quantizers: Sequence[Quantizer] = ()
     decompresses_to: str | None = None  # the dnnl_fpmath_mode_* of a product with integer weights
     constants: Mapping[str, Array] = field(default_factory=dict)
+    offsets: Mapping[str, int] = field(default_factory=dict)  # by role: bytes into a stored tensor
 
     def given(self, **constants: Array) -> Self:
         """With tensors that the case lacks, or that oneDNN wants in a form of its own."""
@@ -70,3 +71,4 @@ class Steps:
     # How tensors are stored of which a primitive sees only a part, or another shape.
     stored: Mapping[str, int] = field(default_factory=dict)
     beforehand: Sequence[Plan] = ()  # a forward pass, whose results the timed ones read
+    flags: tuple[str, ...] = ()

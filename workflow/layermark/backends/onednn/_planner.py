@@ -47,6 +47,10 @@ class Planner:
         return self.case.mode
 
     @property
+    def itemsize(self) -> int:
+        return self.case.precision.dtype.itemsize
+
+    @property
     def forward_pass(self) -> tuple[int, str]:
         """The first two arguments of every forward primitive."""
         return (

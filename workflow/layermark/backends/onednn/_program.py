@@ -57,7 +57,8 @@ class Program:
     def workspace_bytes(self) -> int:
         """The library's own, and what one primitive leaves for another."""
         case, stored = self._request.case, self._steps.stored
-        between = [stored[name] for name in stored.keys() - {*case.inputs, *case.outputs}]
+        weights = (each.names.get("WEIGHTS") for each in self._steps.timed if each.quantizers)
+        between = [stored[name] for name in stored.keys() - {*case.inputs, *case.outputs, *weights}]
         own = [
             operand.descriptor
             for each in self._timed
@@ -90,6 +91,7 @@ class Program:
             if name in memories
         }
         flags = ("reference_kernel",) * self.is_reference + ("reorders",) * len(reorders)
+        flags += self._steps.flags
         return Kernel(in_turn(*reorders, *launches), outputs, label, self.workspace_bytes, flags)
 
     def _load(self, primitive: Primitive | Partition, memories: dict[str, Memory]) -> Launch:
@@ -102,7 +104,8 @@ class Program:
             if name not in memories:
                 memories[name] = Memory(engine, self._steps.stored.get(name, descriptor), cleanup)
                 self._fill(memories[name], name, primitive.plan)
-            handles[role] = memories[name].seen_as(descriptor, cleanup).handle
+            offset = primitive.plan.offsets.get(role, 0)
+            handles[role] = memories[name].seen_as(descriptor, cleanup, offset).handle
         return primitive.launcher(handles)
 
     def _left_by_forward(

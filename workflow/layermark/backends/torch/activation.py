@@ -13,10 +13,10 @@ _RENAMED = {"soft_relu": "softplus"}
 
 
 def operation(layer: Activation, setting: CallSetting) -> Operation:
-    return Operation(*_function(layer))
+    return Operation(*function_of(layer))
 
 
-def _function(layer: Activation) -> tuple[str, Callable[[Tensor], Tensor]]:
+def function_of(layer: Activation) -> tuple[str, Callable[[Tensor], Tensor]]:
     coef, offset = layer.coefficient, layer.offset
     match name := _RENAMED.get(layer.activation_mode, layer.activation_mode):
         case "clipped_relu":

@@ -9,12 +9,16 @@ from layermark.layers.gather import Gather
 _MOST_SUMMED_IN_HALF = 4  # each addition rounds, and many roundings would fail verification
 
 
+def check_repeats(repeats: int, setting: CallSetting) -> None:
+    is_half = "dy" in setting.inputs and setting.inputs["dy"].itemsize == 2
+    if is_half and repeats > _MOST_SUMMED_IN_HALF:
+        raise Unsupported("PyTorch would sum so many repeated indices in half precision")
+
+
 def operation(layer: Gather, setting: CallSetting) -> Operation:
     axis, shape = layer.axis_index, layer.output_shape
     if layer.start is None:
-        is_half = "dy" in setting.inputs and setting.inputs["dy"].itemsize == 2
-        if is_half and layer.repeats > _MOST_SUMMED_IN_HALF:
-            raise Unsupported("PyTorch would sum so many repeated indices in half precision")
+        check_repeats(layer.repeats, setting)
         takes = ("x", "indices")
         return Operation(
             "index_select", lambda x, at: x.index_select(axis, at), takes, constants=takes[1:]
