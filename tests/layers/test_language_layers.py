@@ -1,4 +1,4 @@
-"""Embedding, rope, gated activation and moe: their loads and costs, and the mistakes kernels make."""
+"""Embedding, rope, gated activation and moe: their loads and costs, and planted mistakes."""
 
 from dataclasses import replace
 

@@ -23,4 +23,6 @@ class Gated(Layer):
     def gate(self) -> Activation:
         """The function as a layer of this one's shape, which every backend knows how to run."""
         function = self.activation_mode
-        return Activation(n=self.n, c=self.c, d=self.d, h=self.h, w=self.w, activation_mode=function)
+        return Activation(
+            n=self.n, c=self.c, d=self.d, h=self.h, w=self.w, activation_mode=function
+        )
