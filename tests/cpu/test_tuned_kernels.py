@@ -46,6 +46,19 @@ def test_attention_has_a_fused_kernel_from_3_13(onednn, layer):
         assert_tuned(result)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "rope tokens=9 heads=3 head_size=64",
+        "gated_activation n=9 c=96",
+        "layernorm n=9 c=96 layernorm_mode=rms",
+    ],
+)
+@pytest.mark.parametrize("mode", ["inference", "backward_data"])
+def test_the_compositions_of_language_models_are_tuned(onednn, layer, mode):
+    assert_tuned(measure(onednn, layer, mode))
+
+
 def test_a_decoding_step_has_no_room_for_a_copy_of_the_cache(onednn):
     layer = "attention n=1 heads=64 kv_heads=32 query_length=1 head_size=64 kv_length=512"
     result = measure(onednn, f"{layer} causal=bottom_right", "inference")

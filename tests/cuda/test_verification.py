@@ -15,6 +15,7 @@ from layermark.verify.inputs import make_inputs
 from tests.cuda.fake import cupy as fake_cupy
 from tests.in_process import measure
 from tests.layers.widening import widened
+from tests.layers.widening import widened
 
 
 def correct_outputs(case, inputs):
@@ -48,7 +49,7 @@ def test_the_gpu_gives_the_verdict_of_the_host(machine, monkeypatch, layer):
             spoilt.flat[at], passes = value, value is right
             machine.queued.clear()
             here, there = (verifier.verify(d, case, inputs, outputs) for d in (Host(), gpu))
-            assert (there.passed, "kernel" in machine.queued) == (passes, True)
+            assert (there.passed, "kernel" in machine.queued) == (passes, not case.tables)
             assert there.error_ratio == pytest.approx(here.error_ratio, abs=1e-6)
             assert passes or there.detail == here.detail
 

@@ -75,6 +75,7 @@ def test_what_is_exported_reads_back_as_the_same_case_or_the_loss_is_named(read,
 
 
 NONE_HAS = "attention cross_entropy split ^pad ^cast ^gather ^transpose =(sin|cos)$ broadcast"
+NONE_HAS += " ^embedding ^rope ^gated ^moe"
 LACKING = {
     "dnnmark": "d groups dilation bias fuse _end transpose clipped_relu save_ matmul pooling "
     "activation_mode=(?!sigmoid|tanh$|soft_relu) from_layout concat eltwise instancenorm layernorm "

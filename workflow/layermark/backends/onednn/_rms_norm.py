@@ -14,7 +14,9 @@ def composed_rms_norm(layer: LayerNorm, planner: Planner) -> Steps:
     # The rows are the channels of one image, for which oneDNN has tuned broadcasts.
     rows, width, views = layer.n, layer.population, planner.as_rows()
     whole, by_row, by_column = (1, rows, width), (1, rows, 1), (1, 1, width)
-    in_f32 = dict.fromkeys(("terms", "unit", "wide"), whole) | dict.fromkeys(("inverse", "mean"), by_row)
+    in_f32 = dict.fromkeys(("terms", "unit", "wide"), whole) | dict.fromkeys(
+        ("inverse", "mean"), by_row
+    )
     in_f32 |= {"ones": (1, 1, rows), "sums": by_column}
     memory = {name: planner.memory(shape, "plain", np.float32) for name, shape in in_f32.items()}
     memory |= dict.fromkeys(("x", "y", "dx", "dy"), planner.memory(whole, "plain"))
