@@ -31,6 +31,8 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
             return f"has no {layer.kind}"
         case "activation" if layer.activation_mode in ("sin", "cos"):
             return f"has no {layer.activation_mode}"
+        case "gather" if layer.start is None and layer.axis == "n" and not mode.is_backward:
+            return None
         case "gather" if layer.start is None or layer.step != 1 or mode.is_backward:
             return "has no gather"
         case "cast" if layer.from_type == "int64":

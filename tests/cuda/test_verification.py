@@ -15,7 +15,6 @@ from layermark.verify.inputs import make_inputs
 from tests.cuda.fake import cupy as fake_cupy
 from tests.in_process import measure
 from tests.layers.widening import widened
-from tests.layers.widening import widened
 
 
 def correct_outputs(case, inputs):

@@ -80,11 +80,11 @@ ENCODER = built(
 
 def test_an_encoder_is_complete_and_keeps_its_nodes_and_links(read):
     workload = read(ENCODER)
-    kinds = [item.layer.kind for item in workload.items[1:]]
+    kinds = [item.layer.kind for item in workload.items]
     assert (workload.is_complete, workload.parameters) == (True, 50 * 8 + 2 * 64 + 3 * 8)
     assert kinds == [
-        *("cast", "fully_connected", "transpose", "transpose", "attention", "transpose"),
-        *("fully_connected", "activation", "eltwise", "layernorm"),
+        *("embedding", "cast", "fully_connected", "transpose", "transpose", "attention"),
+        *("transpose", "fully_connected", "activation", "eltwise", "layernorm"),
     ]
     attention, residual = workload.items[5], workload.items[9]
     assert attention.layer == parse_layer("attention n=1 c=2 h=6 w=4 mask=true")
@@ -162,13 +162,16 @@ def test_quantised_weights_beside_floating_point_data(read, nodes, expected):
     assert (layers(workload), workload.is_complete) == (parsed(*full), True)
 
 
-def test_grouped_attention_with_a_cache(read):
+def test_grouped_attention_with_rotation_and_a_cache(read):
     text = """net (float[1, 2, 32] q, float[1, 2, 16] k, float[1, 2, 9, 8] past, int32[1] lengths)
     => (float[1, 2, 32] y) {
-        y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(
-            q, k, k, past, past, lengths, lengths)
+        turned = com.microsoft.RotaryEmbedding<interleaved=1>(q, lengths, cos, cos)
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2,
+            do_rotary=1>(turned, k, k, past, past, lengths, lengths, cos, cos)
     }"""
-    assert layers(read(built(text))) == parsed(
+    assert layers(read(built(text, cos=(99, 4)))) == parsed(
+        "rope tokens=2 heads=4 head_size=8 rope_mode=interleaved",
+        *(f"rope tokens=2 heads={heads} head_size=8" for heads in (4, 2)),
         *["concat n=1 c=2 h=9 w=8 axis=h sizes=9+2"] * 2,
         "attention n=1 c=4 h=2 w=8 kv_heads=2 kv_length=11 causal=bottom_right",
     )

@@ -111,6 +111,12 @@ def test_no_gradient_passes_a_detach_or_reaches_an_unused_branch():
     assert modes == [("forward",)] * 3 + [("forward", "backward_weights")]
 
 
+def test_an_embedding_learns_only_its_table_and_follows_the_batch():
+    (item,) = read(nn.Embedding(50, 8), torch.zeros(2, 7, dtype=torch.int64)).items
+    assert item.modes == ("forward", "backward_weights")
+    assert item.at_batch(3) == parse_layer("embedding tokens=21 vocab_size=50 num_output=8")
+
+
 IMAGE = "n=2 c=4 h=6 w=8"
 
 

@@ -115,6 +115,13 @@ def gather_draft(shape: Shape, axis: int, count: int, dtype: str, **run: int) ->
     return LayerDraft("gather", tensor_keys(shape) | keys | {"data_type": data_type})
 
 
+def lookup_draft(table: Shape, axis: int, count: int, dtype: str, is_weights: bool) -> LayerDraft:
+    """An embedding if it picks rows from a matrix of weights, and else a gather."""
+    if is_weights and len(table) == 2 and axis % 2 == 0 and "float" in dtype:
+        return LayerDraft("embedding", {"n": count, "vocab_size": table[0], "num_output": table[1]})
+    return gather_draft(table, axis, count, dtype)
+
+
 def expansion_draft(shape: Shape, result: Shape, dtype: str) -> LayerDraft:
     """A broadcast that is written out: a slice with a step of zero."""
     shape = (1,) * (len(result) - len(shape)) + shape

@@ -192,8 +192,9 @@ def _group_query_attention(new: _Rewriter) -> tuple[str, str, str]:
         for x, count in ((q, heads), (k, kv_heads), (v, kv_heads))
     )
     if new.node.get("do_rotary"):
+        interleaved = new.node.get("rotary_interleaved", 0)
         q, k = (
-            new.shaped(new.op("RotaryEmbedding", x), new.shape(x), new.inputs[0]) for x in (q, k)
+            _rotated(new, x, new.shape(x), new.inputs[7], interleaved=interleaved) for x in (q, k)
         )
     k, v = _cached(new, past_k, k), _cached(new, past_v, v)
     window = max(new.node.get("local_window_size", 0), 0)
@@ -209,8 +210,12 @@ def _packed_product(new: _Rewriter) -> str:
     return new.plus(new.shaped(y, (*new.node.shape(0)[:-1], outputs), x), bias)
 
 
+def _rotated(new: _Rewriter, x: str, shape: Shape, cosines: str, **attributes: Any) -> str:
+    return new.shaped(new.op("RotaryEmbedding", x, cosines, **attributes), shape, new.inputs[0])
+
+
 def _rotation(new: _Rewriter) -> str:
-    return new.shaped(new.op("RotaryEmbedding", new.inputs[0]), new.node.shape(0), new.inputs[0])
+    return _rotated(new, new.inputs[0], new.node.shape(0), new.inputs[2], **new.attributes)
 
 
 def _quantised_dynamically(new: _Rewriter) -> tuple[str, str, str]:

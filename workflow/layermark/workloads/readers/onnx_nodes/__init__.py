@@ -42,6 +42,7 @@ _OPERATORS = {
     "softmax": ("Softmax", "LogSoftmax"),
     "cross_entropy": ("SoftmaxCrossEntropyLoss",),
     "bypass": ("Identity",),
+    "rope": ("RotaryEmbedding",),
     "transpose": ("Transpose",),
     "gather": tuple(movement.GATHERS),
     "cast": tuple(quantised.CONVERSIONS),

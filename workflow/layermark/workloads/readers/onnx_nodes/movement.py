@@ -14,6 +14,7 @@ from layermark.workloads.readers.model_keys import (
     concat_draft,
     expansion_draft,
     gather_draft,
+    lookup_draft,
     pad_draft,
     transpose_draft,
 )
@@ -58,7 +59,8 @@ def _gather(node: OnnxNode) -> LayerDraft:
     index = node.tensors.value(node.proto.input[1])
     if index is not None and index.size == 1:
         return gather_draft(x, axis, 1, dtype, start=index.item() % x[axis])
-    return gather_draft(x, axis, math.prod(node.shape(1)), dtype)
+    is_weights = node.proto.input[0] in node.tensors.constants
+    return lookup_draft(x, axis, math.prod(node.shape(1)), dtype, is_weights)
 
 
 def _slice(node: OnnxNode) -> LayerDraft:

@@ -82,6 +82,16 @@ def _eltwise(node: OnnxNode) -> LayerDraft:
     return LayerDraft("eltwise", binary_keys(mode, shapes[0], shapes[1], is_shared))
 
 
+def _rotation(node: OnnxNode) -> LayerDraft:
+    """x has an axis for the heads after the batch, or else all heads in its last one."""
+    x, turned = node.shape(0), 2 * node.shape(1)[-1]
+    heads = x[1] if len(x) == 4 else node.get("num_heads") or x[-1] // turned
+    size = x[-1] if len(x) == 4 else x[-1] // heads
+    keys = {"n": math.prod(x) // (heads * size), "heads": heads, "head_size": size}
+    mode = "interleaved" if node.get("interleaved") else "half"
+    return LayerDraft("rope", keys | {"rotary_size": turned, "rope_mode": mode})
+
+
 def _dropout(node: OnnxNode) -> LayerDraft:
     keys = {"dropout_probability": node.get("ratio", 0.5, 1)}
     return LayerDraft("dropout", tensor_keys(node.shape(0)) | keys)
@@ -96,5 +106,6 @@ READERS: Readers = {
     "Reciprocal": lambda node: LayerDraft("eltwise", binary_keys("div", (), node.shape(0))),
     "Clip": _clip,
     "Gelu": _gelu,
+    "RotaryEmbedding": _rotation,
     "Dropout": _dropout,
 }

@@ -63,7 +63,7 @@ class Call:
     @property
     def factors(self) -> list[Operand]:
         """The data and the weights of a layer that has a pass for the gradient of each."""
-        if self.name == "embedding":
+        if self.name in ("embedding", "index", "index_select"):
             return self.operands[1::-1]
         return self.operands[1:3] if self.name in ("addmm", "baddbmm") else self.operands[:2]
 

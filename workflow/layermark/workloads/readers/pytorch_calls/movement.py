@@ -5,7 +5,7 @@ from layermark.workloads.readers.draft import Keys, LayerDraft, tensor_keys, win
 from layermark.workloads.readers.model_keys import (
     cast_draft,
     concat_draft,
-    gather_draft,
+    lookup_draft,
     pad_draft,
     transpose_draft,
 )
@@ -58,7 +58,7 @@ def _index(call: Call) -> LayerDraft:
     if len(indices) != 1 or indices[0].dtype == "bool":
         raise Unsupported("Layermark's gather takes one tensor of positions along one axis")
     axis = call.get("indices").index(indices[0]) if call.name == "index" else call.get("dim", 0)
-    return gather_draft(x.shape, axis, indices[0].size, x.dtype)
+    return lookup_draft(x.shape, axis, indices[0].size, x.dtype, not x.follows_input)
 
 
 READERS: Readers = {
