@@ -1,7 +1,7 @@
 """The public Python API. Everything else in the package may change between releases."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from layermark.core.errors import BadInput
 from layermark.core.schedule import Schedule
 from layermark.core.values import parse_key, shorten, spell, suggestion
 from layermark.pipeline.direct import BenchRequest, schedule_of
+from layermark.pipeline.function_objects import contender_of
 from layermark.pipeline.race import MAX_TIME, parse_max_time, run_race
 from layermark.runtimes import TorchModel
 from layermark.workloads.sources import parse_dims
@@ -38,7 +39,8 @@ def bench(
     """Measure as `layermark bench` does. Each axis is one value or a list of them.
 
     A source is a name, a path, or a PyTorch model: `(module, example_inputs)`, an
-    `ExportedProgram`, or a function that returns one of those.
+    `ExportedProgram`, or a function that returns one of those. A backend is a name, or your own
+    kernel: `"mine.py:softmax"`, or the function itself.
     """
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     request = _request(sources, axes, run_mode, dims, conversions, inputs)
@@ -47,7 +49,7 @@ def bench(
 
 def race(
     *sources: object,
-    contenders: Sequence[str],
+    contenders: Sequence[str | Callable[..., Any]],
     tolerance: float = TOLERANCE,
     max_time: float = MAX_TIME,
     out: str | os.PathLike[str] | None = None,
@@ -60,7 +62,7 @@ def race(
     **axes: Any,
 ) -> pd.DataFrame:
     """The rows of `layermark race --csv`. The first of `contenders` is the baseline."""
-    if isinstance(contenders, str) or {"backend", "backends"} & set(axes):
+    if isinstance(contenders, str) or callable(contenders) or {"backend", "backends"} & set(axes):
         raise BadInput('name the contenders in a list, as in contenders=["onednn", "torch"]')
     limits = (
         parse_tolerance(spell(tolerance)),
@@ -79,17 +81,18 @@ def _request(
     dims: Mapping[str, int] | None,
     conversions: bool,
     inputs: str | os.PathLike[str] | None,
-    rivals: Sequence[str] = (),
+    rivals: Sequence[str | Callable[..., Any]] = (),
 ) -> BenchRequest:
     flags = {}
     for name, values in axes.items():
         if name not in SPELLINGS:
             raise BadInput(f"there is no axis {shorten(name)}; {suggestion(name, SPELLINGS)}")
         listed = values if isinstance(values, list | tuple | range) else [values]
-        flags[name] = [spell(value) for value in listed if value is not None]
+        flags[name] = [_spelled(value) for value in listed if value is not None]
     sizes = parse_dims({name: spell(size) for name, size in (dims or {}).items()})
+    texts = list(map(_spelled, rivals))
     npz = None if inputs is None else os.fspath(inputs)
-    return BenchRequest(map(_source, sources), flags, run_mode, sizes, conversions, rivals, npz)
+    return BenchRequest(map(_source, sources), flags, run_mode, sizes, conversions, texts, npz)
 
 
 def read_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
@@ -103,6 +106,10 @@ def compare(
     """The rows of `layermark compare --csv`, for two results folders."""
     sides = Results.read(Path(old)), Results.read(Path(new))
     return _frame(Comparison(*sides, parse_tolerance(spell(tolerance))).rows, COMPARISON_COLUMNS)
+
+
+def _spelled(value: object) -> str:
+    return contender_of(value) if callable(value) else spell(value)
 
 
 def _source(given: object) -> str | TorchModel:

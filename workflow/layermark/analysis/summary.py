@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from layermark.analysis.table import Row
+from layermark.backends import FUNCTION
 from layermark.store.records import Record
 
 _MOST_LISTED = 5
@@ -24,6 +25,7 @@ FLAG_MEANINGS = {
     "measured_apart": "the contenders did not fit in memory together, so they did not take turns",
     "no_rng": "the dropout mask was given, so drawing random numbers is not timed",
     "no_running_statistics": "the library does not update the running mean and variance",
+    "fresh_inputs": "the kernel was faster on inputs that it had seen, so each call got new ones",
     "oversubscribed": "there were more threads than cores",
 }
 FLAG_REMEDIES = {
@@ -40,6 +42,7 @@ FLAG_REMEDIES = {
     "measured_apart": "expect a wider interval on their speed-up",
     "no_rng": "expect a framework's dropout to take longer",
     "no_running_statistics": "expect a framework to do slightly more",
+    "fresh_inputs": "look for a cache of answers, or for branches that the CPU learns",
     "oversubscribed": "ask for fewer threads",
 }
 
@@ -59,9 +62,19 @@ def notes_on(row: Row) -> list[str]:
         alone = "its layers alone" if row["layer"] == "network" else "unfused"
         notes.insert(0, f"{alone} {row['sum_of_parts_us']:,.1f} µs")
     if row["algorithm"] == "all" and row["status"] == "ok":
-        notes.insert(0, f"workspace {row['workspace_bytes']:,} bytes")
+        notes.insert(0, f"workspace {row['workspace_bytes'] or 0:,} bytes")
         notes += [] if row["deterministic"] else ["not deterministic"]
+    if row["backend"] == FUNCTION and row["status"] == "ok":
+        notes.insert(0, _python_share(row))
     return [*notes, *filter(None, [row["reason"]])]
+
+
+def _python_share(row: Row) -> str:
+    """On a card, the call is queued ahead and is in no sample."""
+    if row["launch_us"]:
+        return f"Python call {row['launch_us']:,.1f} µs on the host"
+    floor_us = row["floor_us"] or 0
+    return f"Python call {floor_us:.2g} µs ({floor_us / row['median_us']:.1%})"
 
 
 def describe_stack(stack: Record) -> str:

@@ -11,6 +11,7 @@ from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.releases import Releases
 from layermark.backends.search import choose
 from layermark.core.case import Case
+from layermark.core.contender import Contender
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Device, Library
 
@@ -23,6 +24,7 @@ class Backend(ABC):
 
     device_type: ClassVar[type[Device]]  # where it runs unless another device is asked for
     is_tuned: ClassVar[bool] = True  # False for a baseline, which says little of the hardware
+    is_guarded: ClassVar[bool] = False  # its kernels are users', and may cut corners
     has_halos: ClassVar[bool] = False
     weight_formats: ClassVar[Sequence[str]] = ()  # the weight-only formats that it has kernels for
     variables: ClassVar[Mapping[str, str]] = {}  # of its workers' environment
@@ -42,8 +44,22 @@ class Backend(ABC):
         return {cls.device_type.kind: cls.device_type}
 
     @classmethod
+    def devices_of(cls, contender: Contender) -> dict[str, type[Device]]:
+        """Those that one of its contenders runs on. The first is the default."""
+        return {cls.device_type.kind: cls.device_type} | cls.device_types()
+
+    @classmethod
+    def variables_of(cls, contender: Contender) -> Mapping[str, str]:
+        """Of the environment of that contender's workers."""
+        return cls.variables
+
+    @classmethod
     def on(cls, kind: str, ordinal: int) -> Self:
         return cls(ordinal)
+
+    def describe(self) -> dict[str, object]:
+        """What its stack records beside the device and the libraries."""
+        return {}
 
     @abstractmethod
     def candidates(self, request: Request) -> Sequence[Candidate]:

@@ -1,5 +1,6 @@
 """What a backend is asked for, and what it hands back."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -40,6 +41,61 @@ class Allowance(Enum):
     """An algorithm that rounds more than the plain one. `verify/tolerance.py` says by how much."""
 
     WINOGRAD_LARGE_TILES = auto()
+    WIDE_INPUTS = auto()  # no algorithm: the guards' own call on unusually large inputs
+
+
+class Foul(Exception):
+    """A user's kernel is wrong or has broken a rule. The message is the row's reason."""
+
+    def __init__(self, reason: str, error_ratio: float = math.inf) -> None:
+        super().__init__(reason)
+        self.error_ratio = error_ratio
+
+
+class KernelError(Exception):
+    """A user's kernel raised an exception. `traceback` has only the kernel's own frames."""
+
+    def __init__(self, reason: str, traceback: str) -> None:
+        super().__init__(reason)
+        self.traceback = traceback
+
+
+class InputBuffer(Protocol):
+    def read(self) -> Array: ...
+
+    def write(self, values: Array) -> None: ...
+
+    def patcher(self, values: Array) -> Callable[[slice], None]:
+        """A function that writes a part of these values, counted in the order of memory."""
+
+
+class Exposed(Protocol):
+    """What `verify/guards` needs of a user's kernel."""
+
+    @property
+    def inputs(self) -> Mapping[str, InputBuffer]: ...
+
+    @property
+    def has_set_up(self) -> bool:
+        """Whether an untimed first call has seen the inputs."""
+
+    def upload(self, values: Array) -> Array:
+        """A copy on the device, in the kernel's own array library."""
+
+    def empty_call(self) -> Launch:
+        """Calls a function that takes the same arguments and does nothing."""
+
+    def ignored(self) -> list[str]:
+        """What the case sets and the function does not take, such as `stride=2`."""
+
+    def check_seal(self) -> None:
+        """Raises `Foul` if the kernel has replaced the clock or the comparison."""
+
+    def glimpse(self) -> Callable[[], list[tuple[str, tuple[slice, ...], Array]]]:
+        """Copies parts of the outputs at once. The result reads them: name, part and values."""
+
+    def wait(self) -> None:
+        """Until the work of every stream on the device has ended."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +113,7 @@ class Kernel:
     allowance: Allowance | None = None  # from what the library says of it, never from a name
     ranking: tuple[tuple[str, float], ...] = ()  # as in `Result`
     failures: Mapping[str, str] = field(default_factory=dict)  # candidates that raised, and what
+    exposed: Exposed | None = None  # of a user's kernel, which is timed under guard
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ from layermark.report.terminal import Summary
 
 _ROUNDS, _TIMEOUT = str(Schedule.rounds), str(Schedule.timeout)
 _MOST_ROWS = 40
-_BACKEND = f'auto (default), {", ".join(NAMES)}; perhaps with settings: "onednn version=3.13".'
+_BACKEND = f"auto (default), {', '.join(NAMES)}; "
+_BACKEND += 'or your own FILE.py:FUNCTION; perhaps with settings: "onednn version=3.13".'
 
 
 def bench(

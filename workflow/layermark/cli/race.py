@@ -21,7 +21,7 @@ from layermark.store.records import write_atomically
 
 _WITH = (
     'A backend, perhaps with settings: onednn, "onednn version=3.13", "torch threads=1". '
-    "Give two or more; the first is the baseline."
+    "Or your own kernel: mine.py:softmax. Give two or more; the first is the baseline."
 )
 _TOLERANCE, _MAX_TIME = spell(TOLERANCE), spell(MAX_TIME)
 _ROUNDS, _TIMEOUT = str(MOST_ROUNDS), str(Schedule.timeout)

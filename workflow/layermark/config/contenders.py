@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from layermark.backends import NAMES, backend_type
+from layermark.backends import FUNCTION, NAMES, backend_type
+from layermark.config.kernels import KERNEL, KERNEL_KEYS, with_kernel
 from layermark.config.yaml_nodes import Node
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput
@@ -26,12 +27,16 @@ _backend = choice("auto", *NAMES)
 
 def parse_contender(text: str, folder: Path, options: Mapping[str, Parser[Any]]) -> Contender:
     """`options` has the axes that a contender may set. A path may be relative to `folder`."""
-    first, keys = _split(text)
-    backend = _backend(first)
+    first, keys = _split(text, folder)
+    is_kernel = bool(KERNEL.fullmatch(first))
+    if first.lower() == FUNCTION:
+        raise BadInput("name your kernel by its file and its function, as in mine.py:softmax")
+    backend = FUNCTION if is_kernel else _backend(first)
+    own_keys = ("name", "python", *KERNEL_KEYS) if is_kernel else _OWN_KEYS
     env = {found[1]: keys.pop(key) for key in list(keys) if (found := _VARIABLE.fullmatch(key))}
     for key, value in keys.items():
-        if key not in (*_OWN_KEYS, *options):
-            hint = suggestion(key, (*_OWN_KEYS, *options, "env.NAME"))
+        if key not in (*own_keys, *options):
+            hint = suggestion(key, (*own_keys, *options, "env.NAME"))
             raise BadInput(f"a contender has no key {shorten(key)}; {hint}")
         if not value:
             raise BadInput(f"{key} needs a value")
@@ -45,12 +50,17 @@ def parse_contender(text: str, folder: Path, options: Mapping[str, Parser[Any]])
             (key, keys[key].lower() if v is None else spell(v)) for key, v in values.items()
         ),
     )
-    return _with_library(contender, keys, folder)
+    if not is_kernel:
+        return _with_library(contender, keys, folder)
+    contender = with_kernel(contender, first, keys, folder)
+    return replace(contender, fingerprint=fingerprint_of(Path(contender.source)))
 
 
-def _split(text: str) -> tuple[str, dict[str, str]]:
+def _split(text: str, folder: Path) -> tuple[str, dict[str, str]]:
     if len(text) > _LONGEST:
         raise BadInput(f"a contender is past the limit of {_LONGEST:,} characters")
+    if (found := KERNEL.match(text)) and find_file(found["file"], folder):
+        text = shlex.quote(found[0]) + text[found.end() :]  # its path may have spaces or quotes
     try:
         first, *words = shlex.split(text.replace("\N{NO-BREAK SPACE}", " ")) or [""]
     except ValueError as error:
@@ -127,7 +137,7 @@ def split_contenders(text: str) -> list[str]:
     """Splits a flag at its commas, but not at one in a value such as env.OMP_PLACES={0},{1}."""
     if "=" not in text:
         return text.split(",")
-    return re.split(rf",(?=\s*(?:auto|{'|'.join(NAMES)})(?:\s|,|$))", text)
+    return re.split(rf",(?=\s*(?:auto|{'|'.join(NAMES)}|[^\s,=]+\.py:\w+)(?:\s|,|$))", text)
 
 
 def numbered(contenders: Iterable[Contender]) -> tuple[Contender, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from layermark.backends import NAMES, backend_type
+from layermark.backends import FUNCTION, NAMES, backend_type
 from layermark.config.axes import PARSERS, Axes
 from layermark.config.entries import axes_in, read_entries, with_plain_spellings
 from layermark.config.matrix import Entry
@@ -68,7 +68,7 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
         entries = [replace(entry, conversions=True) for entry in entries]
     libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}
     environments = nodes["environments"].mapping() if "environments" in nodes else {}
-    refuse_unknown(environments, "environments", NAMES)
+    refuse_unknown(environments, "environments", (*NAMES, FUNCTION))
     settings |= {"baseline": nodes.get("baseline"), "environments": environments}
     return Config(entries, axes_in(nodes), libraries, **settings)
 

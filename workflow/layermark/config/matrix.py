@@ -12,6 +12,7 @@ from layermark.backends.search import OPEN_CHOICES
 from layermark.config.axes import DEFAULTS, Axes
 from layermark.config.contenders import check_names
 from layermark.config.conversions import conversions_of
+from layermark.config.kernels import check_kernels
 from layermark.config.setups import Automatic, check_devices, own_axes, setups_of
 from layermark.config.weights import WEIGHT_AXES, in_each_format
 from layermark.core.axes import Layout, Mode, Precision
@@ -89,6 +90,7 @@ def expand(
         raise BadInput("there is nothing to measure: no layer has the modes that are asked for")
     _check_weights_are_used(matrix, [axes, *(entry.axes for entry in entries)])
     check_names({run.contender for run in matrix})
+    check_kernels(matrix)
     return dict(_with_parts(matrix))
 
 

@@ -9,6 +9,7 @@ from layermark.config.axes import PARSERS, SPELLINGS, Axes
 from layermark.core.case import Options, kind_of
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place
+from layermark.devices.base import Device
 
 Automatic = Callable[[str | None], str]  # the backend that `auto` means on a kind of device
 _OPTIONS = ("threads", "cache", "algorithm", "workspace_limit")
@@ -31,7 +32,7 @@ def setups_of(
     """Each contender with each distinct set of the options that matter to it."""
     setups: dict[tuple[Contender, Options], None] = {}
     for contender, device in _placements(axes, automatic):
-        device_type = backend_type(contender.backend).device_types()[kind_of(device)]
+        device_type = _devices(contender)[kind_of(device)]
         for threads, cache_state, *tuning in product(*(axes[name] for name in _OPTIONS)):
             options = Options(
                 device,
@@ -49,8 +50,10 @@ def check_devices(axes: Axes, automatic: Automatic, place: Place | None) -> None
     for each in (axes, *own):
         used = {device for _, device in _placements(each, automatic)}
         if unused := [device for device in each["device"] if device and device not in used]:
-            names = ", ".join(contender.backend for contender in each["backends"])
-            raise BadInput(f"device {unused[0]} does not suit backend {names}", place)
+            names = ", ".join(c.kernel or c.backend for c in each["backends"])
+            hint = "; a kernel for a card needs arrays=torch or arrays=cupy"
+            hint *= unused[0] != "cpu" and any(c.kernel for c in each["backends"])
+            raise BadInput(f"device {unused[0]} does not suit backend {names}{hint}", place)
 
 
 def _placements(axes: Axes, automatic: Automatic) -> Iterator[tuple[Contender, str]]:
@@ -60,7 +63,11 @@ def _placements(axes: Axes, automatic: Automatic) -> Iterator[tuple[Contender, s
         if asked.backend == "auto":
             pairs = [(replace(asked, backend=automatic(kind)), d) for d, kind in kinds.items()]
         else:
-            suitable = (None, *backend_type(asked.backend).device_types())
+            suitable = (None, *_devices(asked))
             pairs = [(asked, device) for device, kind in kinds.items() if kind in suitable]
         for contender, device in pairs or [(asked, None)]:
-            yield contender, device or backend_type(contender.backend).device_type.kind
+            yield contender, device or next(iter(_devices(contender)))
+
+
+def _devices(contender: Contender) -> dict[str, type[Device]]:
+    return backend_type(contender.backend).devices_of(contender)

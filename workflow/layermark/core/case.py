@@ -161,7 +161,7 @@ class Run:
     def repro(self) -> str:
         case = self.case
         axes = {"mode": case.mode, "precision": case.precision, "layout": case.layout}
-        words = ["layermark", "bench", str(case.layer), "--backend", self.contender.text]
+        words = ["layermark", "bench", str(case.layer), "--backend", self.contender.flag]
         for name, value in (axes | self.options.stated()).items():
             words += [f"--{name.replace('_', '-')}", str(value)]
         return shlex.join(words)

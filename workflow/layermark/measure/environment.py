@@ -24,10 +24,12 @@ def worker_environment(
     environment = {**os.environ, **variables}
     environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
     environment[CORES_VARIABLE] = " ".join(map(str, allowed_cores()))
-    if contender.backend != "numpy":
+    if contender.backend != "numpy" and not (
+        contender.kernel and contender.arrays in ("", "numpy")
+    ):
         # The reference's BLAS threads would otherwise spin on into the next case's timing.
         environment["OPENBLAS_THREAD_TIMEOUT"] = "4"
-    environment |= {**backend.variables, "CUPY_TF32": "0", "OMP_DYNAMIC": "false"}
+    environment |= {**backend.variables_of(contender), "CUPY_TF32": "0", "OMP_DYNAMIC": "false"}
     environment |= dict(contender.env)
     if backend.library_names:
         variable = override_variable(backend.library_names[0])

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from layermark.core.case import Run
 from layermark.core.contender import Contender
-from layermark.core.errors import Unavailable
+from layermark.core.errors import BadInput, Unavailable
 from layermark.core.result import Result, Status
 from layermark.measure.environment import tuning_variables, worker_environment
 from layermark.measure.protocol import Answer, Task, Turn, to_reply
@@ -74,6 +74,9 @@ class Worker:
             if "unavailable" in greeting:
                 self.close()
                 raise Unavailable(greeting["unavailable"])
+            if "bad_input" in greeting:  # a user's kernel
+                self.close()
+                raise BadInput(greeting["bad_input"])
             variables = tuning_variables(self.contender, self._environment)
             self._stack = greeting["stack"] | {"variables": variables}
             self._pause()

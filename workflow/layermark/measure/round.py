@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from layermark.backends.base import Backend
-from layermark.backends.kernel import Request
+from layermark.backends.kernel import Foul, Request
 from layermark.backends.search import admitted
 from layermark.core.case import Run
 from layermark.core.errors import Unsupported
@@ -53,6 +53,8 @@ def measure_with(
 
     def measure(cleanup: ExitStack) -> Result:
         if isinstance(run.case.layer, Network):
+            if backend.is_guarded:
+                raise Unsupported("a function is timed one layer at a time, and not as a network")
             return measure_network(backend, run, earlier, timer, cleanup, if_correct)
         pinned, verified = (earlier.implementation, earlier.verified) if earlier else (None, ())
         request = _request(backend, run, cleanup, pinned)
@@ -84,5 +86,7 @@ def _unless_refused(work: Callable[[ExitStack], T]) -> T | Result:
             return work(cleanup)
     except Unsupported as refusal:
         return Result(Status.UNSUPPORTED, str(refusal))
+    except Foul as foul:
+        return Result(Status.WRONG, str(foul), error_ratio=foul.error_ratio)
     except MemoryError as error:
         return Result(Status.OUT_OF_MEMORY, str(error))

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import statistics
 from collections.abc import Mapping, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -19,7 +20,10 @@ from layermark.core.tensors import Arrays, Role
 from layermark.devices.base import Device
 from layermark.devices.host import Host, usable_cores
 from layermark.measure.timer import Timer, Timing
-from layermark.verify.checks import Check, audit_mask, verify, worst_of
+from layermark.verify.checks import Check, audit_mask, bits, verify, worst_of
+from layermark.verify.guards.audit import Audit
+
+_GUARDED_COPIES = 3  # the guards keep other inputs, and the outputs of several calls
 
 
 def memory_needs(case: Case, device_kind: str) -> tuple[int, int]:
@@ -34,7 +38,8 @@ def memory_needs(case: Case, device_kind: str) -> tuple[int, int]:
 
 def check_memory(backend: Backend, case: Case) -> None:
     """Refuse early: Linux grants any allocation, and kills a process later."""
-    on_device, on_host = memory_needs(case, backend.device.kind)
+    copies = _GUARDED_COPIES if backend.is_guarded else 1
+    on_device, on_host = (copies * size for size in memory_needs(case, backend.device.kind))
     for device, needed in ((backend.device, on_device), (Host(), on_host)):
         if needed > (free := device.free_bytes()):
             gib = f"{needed / 2**30:.1f} GiB of {device.kind} memory"
@@ -64,7 +69,8 @@ def first_correct(
             attempt = replace(request, cleanup=cleanup, rejected=rejected, pinned=runner_up)
             try:
                 kernel = backend.prepare(replace(attempt, inputs=told))
-                result = _trial(backend.device, attempt, kernel, timer, verified)
+                trial = _guarded_trial if kernel.exposed else _trial
+                result = trial(backend.device, attempt, kernel, timer, verified)
             except (Unsupported, MemoryError):
                 if not (wrong or failed):
                     raise
@@ -102,13 +108,9 @@ class _Observation:
     def repeats(self, earlier: "_Observation") -> bool:
         """Bit for bit, which is quicker to learn than a digest."""
         return all(
-            np.array_equal(_bits(array), _bits(earlier.arrays[name]))
+            np.array_equal(bits(array), bits(earlier.arrays[name]))
             for name, array in self.arrays.items()
         )
-
-
-def _bits(array: np.ndarray) -> np.ndarray:
-    return array.view(f"u{array.itemsize}")
 
 
 def _digest(array: np.ndarray) -> str:
@@ -143,6 +145,30 @@ def _trial(
         relative_error=verdict.relative_error,
         conditions=(timing.conditions,),
         deterministic=kernel.deterministic and len(verified) == len(observations[0].arrays),
+    )
+
+
+def _guarded_trial(
+    device: Device, request: Request, kernel: Kernel, timer: Timer, earlier: Set[str]
+) -> Result:
+    """Raises `Foul`. The timed calls' inputs are new in every round, so those are always checked."""
+    audit = Audit(device, request, kernel)
+    timing = timer(device, audit.sampler())
+    verdict = audit.check_timed(statistics.median(timing.samples_us))
+    if not (digests := _Observation(audit.first, {}).digests()) <= earlier:
+        verdict = worst_of(verdict, audit.check_first())
+    if not earlier:
+        audit.check_wide_range()
+    return Result(
+        Status.OK,
+        rounds=(timing.samples_us,),
+        flags=_flags(request, kernel, timing),
+        implementation=kernel.implementation,
+        error_ratio=verdict.error_ratio,
+        verified=tuple(sorted({*earlier, *digests})),
+        relative_error=verdict.relative_error,
+        conditions=(timing.conditions,),
+        deterministic=audit.is_deterministic,
     )
 
 

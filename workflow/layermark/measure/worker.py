@@ -16,9 +16,10 @@ import numpy as np
 from layermark import __version__
 from layermark.backends import backend_type
 from layermark.backends.base import Backend
+from layermark.backends.kernel import KernelError
 from layermark.backends.search import DeviceLost
 from layermark.core.case import kind_of, ordinal_of
-from layermark.core.errors import Unavailable
+from layermark.core.errors import BadInput, Unavailable
 from layermark.core.result import Result, Status
 from layermark.measure.protocol import Answer, Task, Turn, from_reply
 from layermark.measure.round import list_implementations, measure_with, profile_round, timer_for
@@ -32,21 +33,27 @@ def main(name: str, device: str) -> None:
     faulthandler.enable()
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # libraries print their diagnostics
+    tasks = os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a user's kernel must not read a task
+    sys.stdout = sys.stderr  # whose lines are not held back, and so lost when a worker is killed
 
     def send(record: Record) -> None:
         replies.write(json.dumps(record) + "\n")
 
     def next_turn(last: Turn) -> bool:
         send(from_reply(last))
-        return bool(json.loads(sys.stdin.readline())["turn"])
+        return bool(json.loads(tasks.readline())["turn"])
 
     try:
         backend = backend_type(name).on(kind_of(device), ordinal_of(device))
     except (Unavailable, AttributeError) as error:  # the latter is a missing symbol
         send({"unavailable": str(error)})
         return
+    except BadInput as error:
+        send({"bad_input": str(error)})
+        return
     send({"stack": describe(backend)})
-    for line in sys.stdin:
+    for line in tasks:
         send(from_reply(_answer(backend, json.loads(line), next_turn)))
 
 
@@ -59,6 +66,7 @@ def describe(backend: Backend) -> Record:
         "python": {"version": platform.python_version(), "path": sys.executable},
         "numpy": np.__version__,
         "layermark": __version__,
+        **backend.describe(),
     }
 
 
@@ -73,6 +81,9 @@ def _answer(backend: Backend, record: Record, next_turn: Callable[[Turn], bool])
         timer = timer_for(in_turns if task.partners else time_kernel, task.earlier)
         timer = time_once if task.timing == "once" else timer
         return measure_with(timer, backend, task.run, task.earlier, failed=task.failed)
+    except KernelError as error:
+        print(error.traceback, end="", file=sys.stderr)
+        return Result(Status.ERROR, str(error))
     except DeviceLost as error:
         traceback.print_exc()
         return Result(Status.ERROR, str(error), implementation=error.culprit)

@@ -74,6 +74,19 @@ def _verify_on(
     return worst
 
 
+def reference_outputs(case: Case, inputs: Arrays) -> Arrays:
+    """Whole, in float64."""
+    outputs = {name: np.empty(spec.shape) for name, spec in case.outputs.items()}
+    for name, piece, reference in _references(ON_HOST, case, inputs):
+        outputs[name][piece] = reference
+    return outputs
+
+
+def bits(array: Array) -> Array:
+    """For an exact comparison, in which NaN equals NaN."""
+    return array.view(f"u{array.itemsize}")
+
+
 def audit_mask(mask: Array, keep_rate: float) -> Check:
     """A mask that a library drew must keep its share, within six standard deviations."""
     kept, expected = int(np.count_nonzero(mask)), mask.size * keep_rate

@@ -1,6 +1,8 @@
 """Inputs: seeded, signed, never zero, and already rounded to the case's precision."""
 
 import zlib
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,27 +16,35 @@ _BLOCK = 1 << 16  # elements made at a time, to stay in cache
 _KEPT_BLOCKS = 256  # 64 MiB
 
 
-def make_inputs(case: Case) -> Arrays:
-    """The same values in every round and on every machine."""
-    inputs = {name: _random(name, spec, case.precision) for name, spec in case.inputs.items()}
+def make_inputs(case: Case, draw: int = 0, gains: Mapping[str, float] | None = None) -> Arrays:
+    """The same values in every round and on every machine. Another `draw` has other values.
+
+    `gains` multiplies the scales of the inputs that it names.
+    """
+    specs = dict(case.inputs)
+    specs |= {
+        n: replace(specs[n], scale=gain * specs[n].scale) for n, gain in (gains or {}).items()
+    }
+    inputs = {name: _random(name, spec, case.precision, draw) for name, spec in specs.items()}
     case.layer.condition(case.mode, inputs)
     return inputs
 
 
-def _random(name: str, spec: Input, precision: Precision) -> Array:
-    seeds = (zlib.crc32(name.encode()), spec.seed)
+def _random(name: str, spec: Input, precision: Precision, draw: int) -> Array:
+    seeds = (zlib.crc32(name.encode()), spec.seed + draw)
     stored = spec.format_in(precision)
     values = np.empty(spec.size, stored.dtype)
     if spec.role is Role.INDEX:
         values[:] = np.random.default_rng(seeds).integers(int(spec.scale), size=spec.size)
         return values.reshape(spec.shape)
-    unscaled_of = _kept if spec.size <= _KEPT_BLOCKS * _BLOCK else _unscaled
+    is_kept = spec.size <= _KEPT_BLOCKS * _BLOCK and not draw
     for start in range(0, spec.size, _BLOCK):
         block = values[start : start + _BLOCK]
         if spec.role is Role.MASK:
-            block[:] = _uniform(seeds, start)[: len(block)] < spec.scale
+            block[:] = _uniform(seeds, start, len(block)) < spec.scale
             continue
-        unscaled = unscaled_of(seeds, start, spec.positive)[: len(block)]
+        unscaled_of, count = (_kept, _BLOCK) if is_kept else (_unscaled, len(block))
+        unscaled = unscaled_of(seeds, start, count, spec.positive)[: len(block)]
         if stored.is_integer:  # whose range has one value fewer above zero than below
             block[:] = np.minimum(np.rint(spec.scale * unscaled), 2 ** (stored.bits - 1) - 1)
         else:
@@ -42,16 +52,14 @@ def _random(name: str, spec: Input, precision: Precision) -> Array:
     return values.reshape(spec.shape)
 
 
-def _unscaled(seeds: tuple[int, int], start: int, positive: bool) -> Array:
-    uniform = _uniform(seeds, start) if positive else 2 * _uniform(seeds, start) - 1
+def _unscaled(seeds: tuple[int, int], start: int, count: int, positive: bool) -> Array:
+    uniform = _uniform(seeds, start, count) if positive else 2 * _uniform(seeds, start, count) - 1
     return (1 - _SMALLEST) * uniform + np.copysign(_SMALLEST, uniform)
 
 
 _kept = lru_cache(_KEPT_BLOCKS)(_unscaled)  # inputs of one name begin alike in every case
 
 
-def _uniform(seeds: tuple[int, int], start: int) -> Array:
+def _uniform(seeds: tuple[int, int], start: int, count: int) -> Array:
     """A block of the one stream that these seeds have. Each of its steps gives two values."""
-    return np.random.Generator(np.random.PCG64(seeds).advance(start // 2)).random(
-        _BLOCK, np.float32
-    )
+    return np.random.Generator(np.random.PCG64(seeds).advance(start // 2)).random(count, np.float32)

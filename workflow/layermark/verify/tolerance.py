@@ -12,6 +12,9 @@ ELEMENT_FACTOR = 4  # one element may be this many times further off than the wh
 # The scale is applied in float32, so a value near the middle of two integers may go either way.
 ROUNDING_STEPS = 1
 
+WIDE_GAIN = 32  # on one input of a user's kernel: enough for exp to overflow in a careless softmax
+_MOST_WIDE_ERROR = 0.25  # past which a limit would let anything pass
+
 _WITH_PRODUCTS = (Arithmetic.PRODUCTS, Arithmetic.CURVED_PRODUCTS)
 _WITH_CURVES = (Arithmetic.CURVED, Arithmetic.LOGARITHMIC, Arithmetic.CURVED_PRODUCTS)
 _ACCUMULATION = 2.0**-24  # sums are kept in float32
@@ -27,6 +30,8 @@ _ALLOWANCES = {
     # The transforms of 6x6 tiles multiply by up to 8 and by 1/24, and then cancel. Simulated in
     # NumPy, a correct 3x3 forward pass reaches 4.0 times the plain limit in f32, and 7.1 in tf32.
     Allowance.WINOGRAD_LARGE_TILES: 8,
+    # A rounding before exp grows with the input, and that check is only for gross errors.
+    Allowance.WIDE_INPUTS: WIDE_GAIN,
 }
 
 
@@ -39,5 +44,6 @@ def relative_limit(case: Case, output: Output, allowance: Allowance | None = Non
     rounding = storage + is_tf32 * _TF32_PRODUCT + math.sqrt(output.terms) * _ACCUMULATION
     rounding += _LOGARITHM * (output.arithmetic is Arithmetic.LOGARITHMIC)
     slack = _CURVED if output.arithmetic in _WITH_CURVES else 1
-    slack *= _ALLOWANCES[allowance] if allowance else 1
-    return 2 * slack * rounding
+    plain = 2 * slack * rounding
+    limit = plain * _ALLOWANCES[allowance] if allowance else plain
+    return min(limit, max(plain, _MOST_WIDE_ERROR)) if allowance is Allowance.WIDE_INPUTS else limit
