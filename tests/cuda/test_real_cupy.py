@@ -122,6 +122,7 @@ def test_every_name_in_the_source_is_real(real):
         "backends/_shared/arrays.py",
         "backends/_shared/blocking.py",
         "backends/cu*/*.py",
+        "backends/function/_arrays.py",
     )
     used = {name for each in patterns for file in PACKAGE.glob(each) for name in names_used(file)}
     assert {"log1p", "stack", "asnumpy", "cuda.Stream", "cuda.runtime.memsetAsync"} <= used

@@ -71,12 +71,12 @@ def _parsed(path: Path) -> ast.Module:
 def _definition(module: ast.Module, name: str) -> ast.FunctionDef | None:
     """The `def` that the name stands for in the end, unless an assignment may replace it."""
     for node in reversed(module.body):
-        if isinstance(node, ast.FunctionDef):
-            if node.name == name:
-                return node
-        elif any(getattr(each, "id", None) == name for each in ast.walk(node)):
-            if any(isinstance(getattr(each, "ctx", None), ast.Store) for each in ast.walk(node)):
-                return None
+        if isinstance(node, ast.FunctionDef) and node.name == name:
+            return node
+        names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+        is_assigned = any(each.id == name and isinstance(each.ctx, ast.Store) for each in names)
+        if is_assigned and not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            return None
     return None
 
 

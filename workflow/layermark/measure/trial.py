@@ -151,7 +151,7 @@ def _trial(
 def _guarded_trial(
     device: Device, request: Request, kernel: Kernel, timer: Timer, earlier: Set[str]
 ) -> Result:
-    """Raises `Foul`. The timed calls' inputs are new in every round, so those are always checked."""
+    """Raises `Foul`. The timed calls' inputs are new in each round, so those are always checked."""
     audit = Audit(device, request, kernel)
     timing = timer(device, audit.sampler())
     verdict = audit.check_timed(statistics.median(timing.samples_us))

@@ -57,7 +57,7 @@ class Shapes:
         examples = [split_layer(f"{kind.kind} {keys}")[1] for keys in kind.examples]
 
         def is_taken(key: str) -> bool:
-            """`pad_h` needs a parameter of its own: a kernel that takes `pad` may expect a number."""
+            """`pad_h` needs a parameter of its own: one that takes `pad` may expect a number."""
             axes = [name for name in kind.spellings()[key] if not name.startswith(f"{key}_d")]
             return takes(key) or takes(f"{key}_") or all(map(takes, axes))
 

@@ -1,4 +1,4 @@
-"""The file that `layermark init --kernel` writes: a kernel for one layer type that passes at once."""
+"""The file that `layermark init --kernel` writes: a kernel that passes as it is."""
 
 import inspect
 import textwrap
@@ -39,7 +39,7 @@ def {kind}(mode, {tensors}, **keys):
 def plain_numpy(mode, **given):
     """Computes one pass in float32, and writes the results into the outputs."""
     arrays = {{name: value for name, value in given.items() if isinstance(value, np.ndarray)}}
-    keys = {{each.name: given.get(f"{{each.name}}_", given.get(each.name)) for each in fields({cls})}}
+    keys = {{key.name: given.get(key.name + "_", given.get(key.name)) for key in fields({cls})}}
     wide = {{n: {as_given}a.astype(np.float32) for n, a in arrays.items()}}
     for name, values in {cls}(**keys).reference(np, Mode(mode), wide).items():
         arrays[name][...] = values
@@ -72,7 +72,9 @@ def starter(layer_type: type[Layer]) -> str:
         kind=kind,
         cls=layer_type.__name__,
         example=example,
-        imports="\n".join([*imports, "from dataclasses import fields", "", "import numpy as np"]),
+        imports="\n".join(
+            [*sorted({*imports, "from dataclasses import fields"}), "", "import numpy as np"]
+        ),
         tensors=", ".join(tensors),
         arguments=", ".join(f"{name}={name}" for name in tensors),
         summary=str(inspect.getmodule(layer_type).__doc__).splitlines()[0],

@@ -89,7 +89,9 @@ class _Output:
         factor = float((self.values * self.reference).sum() / np.square(self.reference).sum())
         if abs(factor - 1) > 1e-4 and self.is_near(self.reference, self.values / factor):
             return f"every value is {factor:.4g} times the right one"
-        return self._precision() or self._transposed_input(inputs)
+        is_unrelated = not _rms(self.values - self.reference) < self.size / 2
+        unrelated = "the output is stale memory, or comes from another formula" * is_unrelated
+        return self._precision() or self._transposed_input(inputs) or unrelated
 
     def _tail(self, off: Array) -> str:
         """Where all the wrong elements are, if they fill the end of one axis, or of the memory."""

@@ -1,5 +1,7 @@
 """An array that, like CuPy's, never mixes with NumPy's."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from ._machine import machine
@@ -60,6 +62,17 @@ class ndarray:  # noqa: N801 - CuPy's name
     @property
     def dtype(self):
         return self._values.dtype
+
+    @property
+    def strides(self):
+        return self._values.strides
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._values.ctypes.data)
+
+    def copy(self):
+        return _compute(np.copy, self)
 
     @property
     def T(self):  # noqa: N802 - CuPy's name

@@ -171,6 +171,8 @@ class _Call:
         if type(returned) is dict:
             return {name: self._checked(name, value) for name, value in returned.items()}
         due = [n for n, s in self._specs.items() if n not in self._tensors and not s.flag_if_absent]
+        if not due and not isinstance(returned, self.library.array_type):
+            return {}  # it fills its buffers, and this is a C function's status, say
         if isinstance(returned, tuple | list) or len(due) > 1:
             names = ", ".join(self._specs)
             raise Foul(f"the function must return one output, or a dict with {names} by name")

@@ -5,7 +5,9 @@ import math
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from operator import is_
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -26,31 +28,33 @@ class Seal:
     def __init__(self, *clocks: Any) -> None:
         for kind in KINDS:  # which imports each layer's reference
             layer_type(kind)
-        self._entries = [
-            (owner, name, value := vars(owner)[name], getattr(value, "__code__", None))
-            for owner, name in _names(clocks)
+        self._sealed = [
+            (owner, {name: vars(owner)[name] for name in names}) for owner, names in _names(clocks)
         ]
+        values = (value for _, members in self._sealed for value in members.values())
+        self._codes = {value: value.__code__ for value in values if isinstance(value, FunctionType)}
 
     def mend(self) -> str:
         """Puts back whatever was replaced, and names the first of it; or returns nothing."""
         replaced = []
-        for owner, name, value, code in self._entries:
-            if vars(owner).get(name) is not value:
-                setattr(owner, name, value)
-            elif code and value.__code__ is not code:
-                value.__code__ = code
-            else:
-                continue
-            replaced.append(f"{owner.__name__}.{name}")
+        for owner, members in self._sealed:
+            if not all(map(is_, map(vars(owner).get, members), members.values())):  # quick
+                for name in [n for n, value in members.items() if vars(owner).get(n) is not value]:
+                    setattr(owner, name, members[name])
+                    replaced.append(f"{owner.__name__}.{name}")
+        for function, code in self._codes.items():
+            if function.__code__ is not code:
+                function.__code__ = code
+                replaced.append(function.__qualname__)
         return replaced[0] if replaced else ""
 
 
-def _names(clocks: tuple[Any, ...]) -> Iterator[tuple[Any, str]]:
-    yield from ((time, name) for name in _CLOCKS)
-    yield from ((builtins, name) for name in _BUILTINS)
+def _names(clocks: tuple[Any, ...]) -> Iterator[tuple[Any, Sequence[str]]]:
+    yield time, _CLOCKS
+    yield builtins, _BUILTINS
     for library in (math, statistics, np):
         members = vars(library).items()
-        yield from ((library, n) for n, v in members if callable(v) and not isinstance(v, type))
+        yield library, [n for n, v in members if callable(v) and not isinstance(v, type)]
     modules = [module for name, module in sys.modules.items() if name.startswith(_OURS)]
     classes = [
         member
@@ -59,4 +63,4 @@ def _names(clocks: tuple[Any, ...]) -> Iterator[tuple[Any, str]]:
         if isinstance(member, type) and member.__module__ == module.__name__
     ]
     for owner in (*clocks, *modules, *classes):
-        yield from ((owner, name) for name in vars(owner) if not name.startswith("__"))
+        yield owner, [name for name in vars(owner) if not name.startswith("__")]

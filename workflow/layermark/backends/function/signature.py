@@ -145,7 +145,7 @@ class Signature:
             is_given = name in (*inputs, *outputs, *layer.spellings(), *_keys(layer))
             if not is_given and parameter.default is _Parameter.empty:
                 raise Unsupported(
-                    f"{self.name} needs {name}, which this case lacks; to serve it, write {name}=None"
+                    f"{self.name} needs {name}, which this case lacks; {name}=None would serve it"
                 )
 
     def bound(

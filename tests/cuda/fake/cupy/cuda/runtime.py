@@ -53,6 +53,10 @@ def setDevice(device):
     _machine.switch("device").value = device
 
 
+def deviceSynchronize():
+    _machine.host_us = max(_machine.host_us, _machine.queue_ends_us)
+
+
 def eventCreateWithFlags(flags):
     _require(is_hip or not flags)
     return flags  # all there is to an event's handle
