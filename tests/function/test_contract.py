@@ -118,7 +118,10 @@ def test_a_wrong_product_names_its_likely_cause(run, weights, words):
 
 
 def test_several_outputs_are_returned_by_name(run):
-    assert "a dict with y0, y1" in run("def kernel(x): return x + 0, x + 0", "split n=1 c=4").reason
+    assert (
+        "a dict with y, y1"
+        in run("def kernel(x): return x + 0, x + 0", "split n=2 c=32 h=3 w=5").reason
+    )
 
 
 def test_an_exception_has_only_the_kernels_own_frames(run):

@@ -97,7 +97,8 @@ class _Call:
         self._tensors = {name: each.array for name, each in (self.inputs | self._filled).items()}
         self._call = signature.bound(function, self.case, self._tensors)
         self.run()
-        self.has_set_up = callable(timed := self._returned)
+        timed: Any = self._returned
+        self.has_set_up = callable(timed)
         if self.has_set_up:
             own = Signature.of(timed, signature.contender)
             self._call = own.bound(timed, self.case, self._tensors)
@@ -185,7 +186,8 @@ class _Call:
         spec, wanted = self._specs[name], self.library.array_type
         if isinstance(array, np.generic) and wanted is np.ndarray:
             array = np.asarray(array)
-        if type(array) is not wanted or not self.library.is_on_device(array):
+        is_plain = type(array) is wanted
+        if not (is_plain and self.library.is_on_device(array)):
             kind = f"{type(array).__module__}.{type(array).__name__}"
             raise Foul(
                 f"{name} is a {kind}, not a plain {self.library.name} array on the case's device; "
