@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from layermark.backends import search
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.backends.search import DeviceLost, choose
 from layermark.core.case import Options
@@ -17,6 +18,8 @@ class Pretend(Host):
     def __init__(self, monkeypatch):
         self.now, self.calls, self.live, self.most_live = 0.0, Counter(), set(), 0
         self.slowness, self.room, self.is_lost = (lambda now: 1), 9, False
+        self.faults = 0  # of every call
+        monkeypatch.setattr(search, "_page_faults", lambda: self.faults * self.calls.total())
         monkeypatch.setattr(time, "perf_counter", lambda: self.now)
         monkeypatch.setattr(time, "perf_counter_ns", lambda: 1e9 * self.now)
 
@@ -63,7 +66,6 @@ def host(monkeypatch):
         ({"listed_first": [100], "a_clear_gain": [125, 125, 90]}, "a_clear_gain"),
         ({"listed_first": [100], "slower": [120]}, "listed_first"),
         ({"a_poor_favourite": [500], "far_better": [100]}, "far_better"),
-        ({"favourite": [1], "sets_up_in_its_first_call": [15, 0.8]}, "sets_up_in_its_first_call"),
         ({"alone": [1]}, "alone"),
     ],
 )
@@ -79,6 +81,11 @@ def test_a_machine_that_changes_its_speed_midway_does_not_change_the_winner(host
         host.live.clear()
         host.slowness = lambda now, onset=onset: factor if now > onset else 1
         assert host.search(first=[3.6], best=[3], last=[3.5]).implementation == "best", onset
+
+
+def test_a_slow_first_call_is_forgiven_if_it_touched_new_pages(host):
+    host.faults = 100
+    assert host.search(favourite=[10], other=[60, 8]).implementation == "other"
 
 
 def test_a_hopeless_candidate_is_called_once(host):

@@ -1,6 +1,7 @@
 """Choosing among a library's candidates: what `algorithm` and `workspace_limit` mean."""
 
 import math
+import resource
 import statistics
 import time
 from collections.abc import Sequence
@@ -9,12 +10,12 @@ from dataclasses import dataclass, field, replace
 
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.core.errors import Unsupported
-from layermark.devices.base import Device, Sampler
+from layermark.devices.base import Device, Launch, Sampler
 
 OPEN_CHOICES = ("fastest", "heuristic", "all")
 _MOST_TURN_SAMPLES = 100
-_HOPELESS = 4  # times the leader's time; no set-up makes a long first call that much slower
-_LONG_US = 20_000
+_WAKING_US = 500  # what a first call may spend on waking threads
+_STRAY_PAGE_FAULTS = 16  # with more, a first call has touched new buffers or compiled code
 
 
 class DeviceLost(Exception):
@@ -107,7 +108,7 @@ class _Search:
         for lap, lead in enumerate(self.device.search_rules.decisive_leads):
             if lap % 2:  # C, L C, C, L C: each turn of the challenger is next to one of the leader
                 leader_us = self._turn_us(leader)
-            own_us = self._turn_us(challenger, give_up_us=max(_LONG_US, _HOPELESS * leader_us))
+            own_us = self._turn_us(challenger, give_up_us=lead * leader_us + _WAKING_US)
             if lap and not lap % 2 and own_us < math.inf:
                 leader_us = self._turn_us(leader)
             if math.inf in (own_us, leader_us):
@@ -148,13 +149,11 @@ class _Search:
         """Returns the time of its first call, where that tells how slow a kernel is; else zero."""
         with ExitStack() as cleanup:
             kernel = candidate.build(cleanup)
-            displaced, started = self.device.seconds_displaced(), time.perf_counter()
-            kernel.run()
-            seconds = time.perf_counter() - started - (self.device.seconds_displaced() - displaced)
+            first_us = _undisturbed_us(kernel.run, self.device)
             cold = self.request.options.cache == "cold"
             sampler = self.device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
             self._built[candidate.implementation] = sampler, cleanup.pop_all()
-        return 1e6 * seconds if self.device.kind == "cpu" else 0  # a card's first call compiles
+        return first_us if self.device.kind == "cpu" else 0  # a card's first call compiles
 
     def _release(self, keep: Candidate | None = None) -> None:
         for name in self._built.keys() - {keep and keep.implementation}:
@@ -177,3 +176,17 @@ class _Search:
             ranking=tuple((name, round(max(1, t / level), 3)) for name, t in self._times.items()),
             failures=self._failures,
         )
+
+
+def _undisturbed_us(run: Launch, device: Device) -> float:
+    """One call, less the time for which other work held it up. Zero if it had setting up to do."""
+    displaced, faults, started = device.seconds_displaced(), _page_faults(), time.perf_counter()
+    run()
+    seconds = time.perf_counter() - started
+    if _page_faults() - faults > _STRAY_PAGE_FAULTS:
+        return 0
+    return 1e6 * (seconds - (device.seconds_displaced() - displaced))
+
+
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

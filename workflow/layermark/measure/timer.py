@@ -43,7 +43,8 @@ def time_kernel(device: Device, sampler: Sampler) -> Timing:
     with _Watch(device) as watch:
         samples = sampler.take(1)
     if samples[0].microseconds < _LONG_US:
-        _warm_up(sampler, device.budget.warm_up - watch.seconds)
+        if (left := device.budget.warm_up - watch.seconds) > watch.seconds / 2:
+            _warm_up(sampler, left)
         with _Watch(device) as watch:
             samples = _sample(sampler, device.budget)
     return _timing(sampler, samples, watch, others or device.other_processes())
