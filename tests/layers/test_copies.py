@@ -43,7 +43,8 @@ def test_keys_that_make_no_sense_are_refused(text, words):
 
 
 def test_a_network_hands_on_only_the_type_that_the_next_layer_takes():
-    start = "network cast n=2 c=3 to_type=int8 scaled=true"
-    assert parse_layer(f"{start} | cast from_type=int8").links[1].previous == 0
-    with pytest.raises(BadInput, match="layer 2: it takes another type"):
-        parse_layer(f"{start} | activation")
+    start = "network cast n=2 c=3 to_type="
+    assert parse_layer(f"{start}f16 | cast from_type=f16").links[1].previous == 0
+    for rest in ("f16 | activation", "int8 scaled=true | cast from_type=int8"):
+        with pytest.raises(BadInput, match="layer 2: layer 1 must give it floating-point"):
+            parse_layer(start + rest)

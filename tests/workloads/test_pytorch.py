@@ -111,6 +111,22 @@ def test_no_gradient_passes_a_detach_or_reaches_an_unused_branch():
     assert modes == [("forward",)] * 3 + [("forward", "backward_weights")]
 
 
+def test_a_gradient_passes_a_checkpoint_and_a_custom_function():
+    from torch.utils.checkpoint import checkpoint
+
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, weight):
+            context.save_for_backward(x, weight)
+            return x * weight
+
+    def forward(x, first):
+        return checkpoint(torch.relu, Scale.apply(first(x), first.bias), use_reentrant=False)
+
+    items = read(Function(forward, first=nn.Linear(4, 4)), torch.ones(2, 4)).items
+    assert [item.modes[1] for item in items] == ["backward_weights", *["backward_data"] * 2]
+
+
 def test_an_embedding_learns_only_its_table_and_follows_the_batch():
     (item,) = read(nn.Embedding(50, 8), torch.zeros(2, 7, dtype=torch.int64)).items
     assert item.modes == ("forward", "backward_weights")

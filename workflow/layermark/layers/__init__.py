@@ -86,7 +86,7 @@ def _link(text: str, earlier: Sequence[Link]) -> Link:
     if layer.input_shape != shape:
         raise BadInput(f"layer {previous} gives it {shape}; one that reads none takes previous=0")
     if not can_hand_on(source, layer):
-        raise BadInput(f"it takes another type of input than layer {previous} gives")
+        raise BadInput(f"layer {previous} must give it floating-point data of the type it takes")
     return Link(layer, previous - 1, propagation)
 
 

@@ -21,8 +21,10 @@ class Step(NamedTuple):
 
 
 def can_hand_on(earlier: Layer, later: Layer) -> bool:
-    """Whether the second layer can take the first one's result as it is."""
+    """Whether the second layer can take the first one's result as it is, in floating point."""
     y, x = earlier.outputs(Mode.INFERENCE)["y"], later.inputs(Mode.INFERENCE).get("x")
+    if y.format and y.format.is_integer:
+        return False
     return x is not None and (y.shape, y.format) == (x.shape, x.format)
 
 

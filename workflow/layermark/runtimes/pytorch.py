@@ -1,5 +1,7 @@
 """Loads a PyTorch model and its example inputs, the same in every process. This runs its code."""
 
+import atexit
+import gc
 import inspect
 import sys
 import traceback
@@ -15,6 +17,9 @@ import torch
 from layermark.core.errors import BadInput, Place
 from layermark.core.values import shorten, suggestion
 from layermark.runtimes import TorchModel
+
+# The workflow freezes the garbage collector, and Triton would then list its objects as leaks.
+atexit.register(gc.unfreeze)
 
 
 class LoadedModel(NamedTuple):

@@ -1,6 +1,5 @@
 """The layers of a PyTorch model, and the passes that each of them needs."""
 
-import copy
 import math
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +8,7 @@ from functools import partial
 from layermark.core.axes import Mode
 from layermark.core.errors import Unsupported
 from layermark.runtimes import TorchModel
-from layermark.runtimes.pytorch import LoadedModel, load, running_users_code
+from layermark.runtimes.pytorch import load, running_users_code
 from layermark.workloads.readers.model_layers import ModelLayers, with_other_batch
 from layermark.workloads.readers.pytorch_calls import draft_of
 from layermark.workloads.readers.pytorch_calls.call import Call
@@ -21,7 +20,7 @@ from layermark.workloads.workload import Workload
 def read_model(model: TorchModel, workload: Workload) -> None:
     loaded = load(model)
     with running_users_code(model):
-        trace = trace_of(loaded if model.path else _with_own_state(loaded))
+        trace = trace_of(loaded)
     workload.model, workload.dimensions = model, [name.lower() for name in loaded.dimensions]
     workload.parameters = sum(each.numel() for each in loaded.module.parameters())
     is_training = _is_training(trace) if loaded.is_exported else loaded.module.training
@@ -38,14 +37,6 @@ def read_model(model: TorchModel, workload: Workload) -> None:
             # What works on weights alone is the same at every batch size.
             own_batch = trace.batch if call.result.follows_input else None
             add(draft, replace(item, scaling=partial(with_other_batch, item, own_batch, workload)))
-
-
-def _with_own_state(loaded: LoadedModel) -> LoadedModel:
-    """A copy that shares the weights, so that the caller's running statistics do not change."""
-    if loaded.is_exported:
-        return loaded
-    weights = {id(each): each for each in loaded.module.parameters()}
-    return loaded._replace(module=copy.deepcopy(loaded.module, weights))
 
 
 def _names(trace: Trace) -> list[str]:

@@ -1,8 +1,8 @@
 """Runs a PyTorch model once, and records the operators that it calls.
 
-In inference mode a dispatch mode sees each operator as the model called it, such as `linear` or
-`scaled_dot_product_attention`, whatever the device. One that has no reader is decomposed by
-PyTorch's own rule. That is how `reshape` or `matmul` shows the copies that it really makes.
+With autograd's dispatch turned off, a dispatch mode sees each operator as the model called it,
+such as `linear` or `scaled_dot_product_attention`, whatever the device. One that has no reader is
+decomposed by PyTorch's own rule. That is how `reshape` or `matmul` shows the copies that it makes.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,13 @@ class Trace:
 def trace_of(model: LoadedModel) -> Trace:
     inputs = _tensors((model.args, model.kwargs))
     recorder = _Recorder(inputs)
-    with torch.inference_mode(), torch.enable_grad(), _without_fast_path(), ExitStack() as hooks:
+    with (
+        torch._C._AutoDispatchBelowAutograd(),
+        torch.enable_grad(),
+        _without_fast_path(),
+        _keeping_buffers(model.module),
+        ExitStack() as hooks,
+    ):
         if model.is_exported:
             with recorder:
                 outputs = _GraphRunner(model.module, recorder).run(
@@ -54,6 +60,23 @@ def trace_of(model: LoadedModel) -> Trace:
 
 def _tensors(nested: Any) -> list[Any]:
     return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
+def _records_gradient() -> bool:
+    """False under `no_grad`, but true in a custom autograd function, which turns off both modes."""
+    is_in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return bool(torch.is_grad_enabled() or is_in_function)
+
+
+@contextmanager
+def _keeping_buffers(module: Any) -> Iterator[None]:
+    """In training, a run would change the running statistics of the caller's model."""
+    before = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    try:
+        yield
+    finally:
+        for buffer, values in before:
+            buffer.data = values
 
 
 @contextmanager
@@ -113,7 +136,7 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             if name == "detach" or any(tensor in self._detached for tensor in read[:1]):
                 self._detached.update((tensor, True) for tensor in written)
         else:
-            call = Call(name, outermost, self.modules[-1], arguments, torch.is_grad_enabled())
+            call = Call(name, outermost, self.modules[-1], arguments, _records_gradient())
             self._record(call, written)
         return result
 
