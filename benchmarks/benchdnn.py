@@ -17,7 +17,7 @@ from layermark.core.errors import Unavailable
 from layermark.devices.native import override_variable
 from layermark.measure.process import probe
 
-MOST_WALL_SHARE, MOST_MEAN_RATIO, MOST_RATIO = 0.25, 1.02, 1.10
+MOST_WALL_SHARE, MOST_MEAN_RATIO, MOST_RATIO = 0.15, 1.02, 1.10
 
 _TAGS = ("axb", "aBx16b", "aBx8b", "abx")  # the layouts that `onednn` races
 _SCOUTING = "--max-ms-per-prb=100"

@@ -67,10 +67,10 @@ def test_benchdnn_must_load_our_library(tmp_path, monkeypatch):
 
 def test_the_verdicts_on_benchdnn(capsys):
     rows = [{"name": n, "implementation": "", "min_us": us} for n, us in (("a", 80), ("b", 250))]
-    benchdnn.report((20, 60, 20), rows, {"b": 200, "a": 100})
-    assert verdicts(capsys) == [("0.250", "met"), ("1.000", "met"), ("1.250", "missed")]
-    benchdnn.report((21, 60, 20), rows, {"b": 250, "a": 75})
-    assert verdicts(capsys) == [("0.263", "missed"), ("1.033", "missed"), ("1.067", "met")]
+    benchdnn.report((12, 60, 20), rows, {"b": 200, "a": 100})
+    assert verdicts(capsys) == [("0.150", "met"), ("1.000", "met"), ("1.250", "missed")]
+    benchdnn.report((13, 60, 21), rows, {"b": 250, "a": 75})
+    assert verdicts(capsys) == [("0.160", "missed"), ("1.033", "missed"), ("1.067", "met")]
 
 
 def test_the_verdict_on_pytorch(capsys):

@@ -44,7 +44,7 @@ def test_the_warm_up_is_left_out_and_a_steady_kernel_stops_early(timed):
 
 def test_an_unsteady_kernel_is_sampled_up_to_the_cap_and_keeps_its_outliers(timed):
     timing, _ = timed(itertools.cycle([100, 200, 300, 150, 900]))
-    assert sum(timing.samples_us) == pytest.approx(40_000, rel=0.1)
+    assert sum(timing.samples_us) == pytest.approx(30_000, rel=0.1)
     assert max(timing.samples_us) == 900
 
 

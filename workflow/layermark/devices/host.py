@@ -121,8 +121,8 @@ class _Stopwatch(Sampler):
 
 class Host(Device):
     kind = "cpu"
-    # Times settle within 20 ms. Rounds differ far more than samples do, so each is kept short.
-    budget = Budget(warm_up=0.012, least_sampling=0.024, most_sampling=0.04)
+    # Times settle in about 10 ms. Rounds differ far more than samples do, so each is kept short.
+    budget = Budget(warm_up=0.01, least_sampling=0.024, most_sampling=0.03)
     default_cache = "hot"
     # A later candidate must win clearly, or noise would pick another one each run.
     search_rules = SearchRules(
