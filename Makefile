@@ -8,13 +8,16 @@ INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check 
           --constraint envs/constraints.txt
 PINS = pyproject.toml envs/constraints.txt
 
-.PHONY: run test test-rocm lint setup gpu-check gpu-wheels
+.PHONY: run test docs test-rocm lint setup gpu-check gpu-wheels
 
 run: setup
 	@$(VENV)/bin/layermark run $(ARGS)
 
 test: $(VENV)/.test
 	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+docs: $(VENV)/.test
+	$(VENV)/bin/python -m tests.reference
 
 DEBIAN ?= $(VENV)/debian
 test-rocm: $(VENV)/.test

@@ -8,6 +8,7 @@ from dataclasses import asdict, fields
 from functools import lru_cache
 from typing import Any
 
+from layermark.analysis.columns import RESULT_COLUMNS
 from layermark.analysis.estimate import estimate
 from layermark.analysis.layer_keys import keys_of, varying_keys, with_keys
 from layermark.analysis.sheets import Columns, printable, read_sheet, write_sheet
@@ -21,20 +22,7 @@ Row = dict[str, Any]
 
 TIME_COLUMNS = ("median_us", "min_us", "ci_low_us", "ci_high_us", "tflops", "gb_per_s")
 _READINGS = ("floor_us", "launch_us", "sm_clock_mhz", "memory_clock_mhz", "energy_uj")
-COLUMNS: Mapping[str, type] = {
-    **{"case": str, "name": str, "count": int, "layer": str, "params": str, "mode": str},
-    **{"backend": str, "precision": str, "layout": str, **dict.fromkeys("ncdhw", int)},
-    **{"threads": int, "cache": str, "algorithm": str, "workspace_limit": int, "device": str},
-    **{"status": str, "reason": str, "flags": str, **dict.fromkeys(TIME_COLUMNS[:4], float)},
-    **{"rounds": int, "samples": int, "flops": int, "bytes": int},
-    **{"tflops": float, "gb_per_s": float, "implementation": str, "workspace_bytes": int},
-    **{"error_ratio": float, "repro": str, "source": str, "device_name": str, "measured_at": str},
-    **{"sum_of_parts_us": float, "deterministic": bool, **dict.fromkeys(_READINGS, float)},
-    **{"other_processes": int, "throttle_reasons": str},
-    **{"round_medians_us": str, "relative_error": float, "min_over_median": str},
-    **{"contender": str, "pairing": str, "paired_us": str},
-    **{"weights": str, "group_size": int},
-}
+COLUMNS: Mapping[str, type] = {name: each.kind for each in RESULT_COLUMNS for name in each.names}
 OPTIONS = tuple(option.name for option in fields(Options))
 RUN_COLUMNS = ("case", "backend", "contender", *OPTIONS)
 

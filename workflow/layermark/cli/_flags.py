@@ -1,24 +1,34 @@
 """Flags that several commands take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from layermark.cli._terminal import Axis, axis
+from layermark.config.axes import AXES, default_of
+from layermark.core.values import Described
 
-Mode = Annotated[Axis, axis("inference, forward, backward_data, backward_weights or backward.")]
-Precision = Annotated[Axis, axis("f32 (default), tf32, f16, bf16 or int8.")]
-Layout = Annotated[Axis, axis("nchw (default), nhwc, nc1hwc0 or any.")]
-Weights = Annotated[Axis, axis("How weights are stored: same, int8, int4, fp8_e4m3 or fp8_e5m2.")]
-GroupSize = Annotated[Axis, axis("How many weights share a scale; 128 by default in int4.")]
-BatchSize = Annotated[Axis, axis("Replaces the source's n.")]
-Threads = Annotated[Axis, axis("For CPU backends; all cores by default.")]
-Cache = Annotated[Axis, axis("hot (a CPU's default) or cold (a GPU's).")]
-Algorithm = Annotated[
-    Axis, axis("For convolution: fastest (default), heuristic, all, dnnmark or a name.")
-]
-WorkspaceLimit = Annotated[Axis, axis("For convolution: a size such as 256MiB.")]
-Device = Annotated[Axis, axis("cpu, gpu or gpu:N; for torch also npu, xpu or mps.")]
+
+def _axis_flag(name: str, default: str = "") -> Any:
+    """The flag of one of the config's axes, with that axis's own words as its help."""
+    parser, meaning, _ = AXES[name]
+    words = parser.words if isinstance(parser, Described) and not parser.whole_range else ()
+    values = f" One of {', '.join(words)}." if words else ""
+    return axis(f"{meaning}{values} Default: {default or default_of(name)}.".replace("`", ""))
+
+
+Backend = Annotated[Axis, _axis_flag("backends")]
+Mode = Annotated[Axis, _axis_flag("modes", "the source's own, or else forward and backward")]
+Precision = Annotated[Axis, _axis_flag("precisions", "the source's own, or else f32")]
+Layout = Annotated[Axis, _axis_flag("layouts", "the source's own, or else nchw")]
+Weights = Annotated[Axis, _axis_flag("weights")]
+GroupSize = Annotated[Axis, _axis_flag("group_size")]
+BatchSize = Annotated[Axis, _axis_flag("batch_sizes", "the source's own, or else 1")]
+Threads = Annotated[Axis, _axis_flag("threads")]
+Cache = Annotated[Axis, _axis_flag("cache")]
+Algorithm = Annotated[Axis, _axis_flag("algorithm")]
+WorkspaceLimit = Annotated[Axis, _axis_flag("workspace_limit")]
+Device = Annotated[Axis, _axis_flag("device")]
 RunMode = Annotated[
     str | None,
     typer.Option(

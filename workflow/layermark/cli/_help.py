@@ -13,7 +13,8 @@ def _value_name(parameter: Any) -> str:
     return str(parameter.metavar or name.upper())
 
 
-def _entry(parameter: Any) -> tuple[str, str]:
+def entry_of(parameter: Any) -> tuple[str, str]:
+    """A flag as users type it, and its help. The manual's tables have the same words."""
     words, default = parameter.help or "", parameter.default
     if parameter.param_type_name == "argument":
         return _value_name(parameter), words
@@ -34,7 +35,7 @@ def _write_parameters(command: Any, context: Any, formatter: Any) -> None:
     for parameter in command.get_params(context):
         if not parameter.hidden:
             heading = parameter.rich_help_panel or f"{parameter.param_type_name.title()}s"
-            sections[heading].append(_entry(parameter))
+            sections[heading].append(entry_of(parameter))
     for heading, entries in sections.items():
         with formatter.section(heading):
             formatter.write_dl(entries)

@@ -7,9 +7,8 @@ import typer
 
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.table import to_csv
-from layermark.backends import NAMES
 from layermark.cli import _flags
-from layermark.cli._terminal import All, Axis, Dim, Inputs, Sources, axis, dims_of, listed, tell
+from layermark.cli._terminal import All, Dim, Inputs, Sources, dims_of, listed, tell
 from layermark.config.contenders import split_contenders
 from layermark.core.case import Run, kind_of
 from layermark.core.errors import BadInput, Unavailable
@@ -23,13 +22,11 @@ from layermark.report.terminal import Summary
 
 _ROUNDS, _TIMEOUT = str(Schedule.rounds), str(Schedule.timeout)
 _MOST_ROWS = 40
-_BACKEND = f"auto (default), {', '.join(NAMES)}; "
-_BACKEND += 'or your own FILE.py:FUNCTION; perhaps with settings: "onednn version=3.13".'
 
 
 def bench(
     sources: Sources,
-    backend: Annotated[Axis, axis(_BACKEND)] = None,
+    backend: _flags.Backend = None,
     mode: _flags.Mode = None,
     precision: _flags.Precision = None,
     layout: _flags.Layout = None,

@@ -6,7 +6,7 @@ import typer
 
 from layermark.analysis.labels import first_of
 from layermark.cli import _flags
-from layermark.cli._terminal import Axis, Dim, Inputs, Sources, axis, dims_of, listed, tell
+from layermark.cli._terminal import Dim, Inputs, Sources, dims_of, listed, tell
 from layermark.core.errors import BadInput
 from layermark.core.values import choice, parse_key
 from layermark.pipeline.direct import BenchRequest
@@ -16,12 +16,12 @@ from layermark.pipeline.export import FORMATS, exported
 def export(
     sources: Sources,
     to: Annotated[str, typer.Option(help="dnnmark, miopen or benchdnn.")],
-    mode: Annotated[Axis, axis("As in bench; forward and backward by default.")] = None,
-    precision: Annotated[Axis, axis("f32 (default), tf32, f16 or bf16.")] = None,
-    layout: Annotated[Axis, axis("nchw (default), nhwc or any.")] = None,
+    mode: _flags.Mode = None,
+    precision: _flags.Precision = None,
+    layout: _flags.Layout = None,
     weights: _flags.Weights = None,
     group_size: _flags.GroupSize = None,
-    batch_size: Annotated[Axis, axis("Replaces the source's n.")] = None,
+    batch_size: _flags.BatchSize = None,
     dim: Dim = None,
     inputs: Inputs = None,
 ) -> None:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from layermark.backends import NAMES, backend_type
 from layermark.config.contenders import AUTO, parse_contender
 from layermark.core.axes import parse_layout, parse_mode, parse_precision
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Place, reported_at
-from layermark.core.values import Parser, byte_size, choice, parse_key, shorten, whole
+from layermark.core.values import Parser, byte_size, choice, or_none, parse_key, shorten, whole
 from layermark.layers._stored_weights import parse_weights
 
 Axes = Mapping[str, tuple[Any, ...]]
@@ -29,11 +29,17 @@ _CONTENDER_AXES = (
 )
 
 
-def _or_auto(parser: Parser[Any], *words: str) -> Parser[Any]:
-    return lambda text: None if text.lower() in ("auto", *words) else parser(text)
+class Key(NamedTuple):
+    """A key of the config. `--help`, the manual and the schema all take their words from here."""
+
+    parser: Parser[Any]
+    meaning: str
+    default: str = ""  # in words, where the default is worked out later
 
 
-def _device(text: str) -> str:
+def _device(text: str) -> str | None:
+    if text.lower() == "auto":
+        return None
     kinds = sorted({kind for name in NAMES for kind in backend_type(name).device_types()})
     word, colon, number = (f"gpu:{text}" if text.isdigit() else text).partition(":")
     kind = choice("auto", *kinds, cuda="gpu")(word)
@@ -52,20 +58,44 @@ def _algorithm(text: str) -> str:
     return text.lower()
 
 
-PARSERS: dict[str, Parser[Any]] = {
-    "backends": _contender,
-    "modes": parse_mode,
-    "batch_sizes": whole(1),
-    "precisions": parse_precision,
-    "layouts": parse_layout,
-    "weights": parse_weights,
-    "group_size": whole(1),
-    "threads": _or_auto(whole(1, 4096), "all"),
-    "cache": _or_auto(choice("hot", "cold")),
-    "algorithm": _algorithm,
-    "workspace_limit": byte_size,
-    "device": _or_auto(_device),
+AXES = {
+    "backends": Key(
+        _contender,
+        f"The library to measure: `auto`, `{'`, `'.join(NAMES)}`. It may have settings, as in "
+        "`onednn version=3.13`, or be your own kernel, as in `mine.py:softmax`.",
+    ),
+    "modes": Key(parse_mode, "The pass. `backward` is all the backward passes that a layer has."),
+    "batch_sizes": Key(whole(1), "The batch size, `n`."),
+    "precisions": Key(parse_precision, "The type of the data. `f32` is never TF32."),
+    "layouts": Key(parse_layout, "The data's order in memory. `any` lets the library choose."),
+    "weights": Key(
+        parse_weights, "The format of the weights, in layers that have them.", "the layer's own"
+    ),
+    "group_size": Key(whole(1), "How many weights share a scale.", "the layer's own"),
+    "threads": Key(
+        or_none(whole(1, 4096), "all", "auto"),
+        "The threads of a CPU backend. `all` is the cores of the node that measures.",
+        "`all`",
+    ),
+    "cache": Key(
+        or_none(choice("hot", "cold"), "auto"),
+        "`cold` flushes the cache before each sample.",
+        "`hot` on a CPU, `cold` on a GPU",
+    ),
+    "algorithm": Key(
+        _algorithm, "A convolution's algorithm: `fastest`, `heuristic`, `all`, `dnnmark` or a name."
+    ),
+    "workspace_limit": Key(
+        byte_size, "The most scratch memory for a convolution, such as `0` or `256MiB`.", "`none`"
+    ),
+    "device": Key(
+        _device,
+        "`cpu`, `gpu` (any free card of the first one's model) or `gpu:N`. "
+        "The backend `torch` also takes `npu`, `xpu` and `mps`.",
+        "`auto`, the backend's own",
+    ),
 }
+PARSERS = {name: key.parser for name, key in AXES.items()}
 
 DEFAULTS: Axes = dict.fromkeys(PARSERS, (None,)) | {
     "backends": (AUTO,),
@@ -75,6 +105,13 @@ DEFAULTS: Axes = dict.fromkeys(PARSERS, (None,)) | {
     "layouts": ("nchw",),
     "algorithm": ("fastest",),
 }
+
+
+def default_of(name: str) -> str:
+    """An axis's default, as the manual and `--help` show it."""
+    values = (each.name if isinstance(each, Contender) else each for each in DEFAULTS[name])
+    return AXES[name].default or ", ".join(f"`{value}`" for value in values)
+
 
 # A list is an axis whether its key is singular or plural.
 SPELLINGS = {name: name for name in PARSERS} | {

@@ -22,6 +22,18 @@ from layermark.workloads.sources import Dims, names_a_source, read_workloads
 from layermark.workloads.workload import Workload, note_ignored_dims, skipped_work
 
 _MOST_READINGS = 100
+# An entry also takes any axis, and one with a `type` takes that layer's keys.
+ENTRY_KEYS = {
+    "type": "The type of a layer whose keys stand in this entry.",
+    "name": "With `type`, what the results call the layer.",
+    "propagation": "With `type`, `false` leaves out the data gradient, as in a first layer.",
+    "file": "A model, a log or a table. It is looked for in the working folder, and then beside "
+    "the config.",
+    "suite": "A built-in set of layers, such as `resnet50`.",
+    "dims": "Sizes for a source's named dimensions, as in `{sequence_length: [128, 512]}`.",
+    "inputs": "An `.npz` file with an ONNX model's inputs, if its shapes depend on them.",
+    "run_mode": "`composed` also times a source's layers as one network. `standalone` does not.",
+}
 
 
 def read_entries(layers: Node) -> list[Entry]:

@@ -10,13 +10,13 @@ from typing import Any
 import yaml
 
 from layermark.backends import FUNCTION, NAMES, backend_type
-from layermark.config.axes import PARSERS, Axes
+from layermark.config.axes import PARSERS, Axes, Key
 from layermark.config.entries import axes_in, read_entries, with_plain_spellings
 from layermark.config.matrix import Entry
 from layermark.config.yaml_nodes import MOST_CONFIG_BYTES, Node, refuse_unknown
 from layermark.core.errors import BadInput, Place
 from layermark.core.schedule import Schedule
-from layermark.core.values import Parser, real, shorten, switch, whole
+from layermark.core.values import or_none, real, shorten, switch, whole
 from layermark.workloads.text import read_utf8
 
 _MODULE = "the module's config"
@@ -28,14 +28,32 @@ def _label(text: str) -> str:
     return text
 
 
-SETTINGS: dict[str, Parser[Any]] = {
-    "label": _label,
-    "rounds": whole(1, 1000),
-    "timeout": real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800),
-    "ceilings": lambda text: None if text.lower() == "auto" else switch(text),
-    "conversions": switch,
+SETTINGS = {
+    "label": Key(_label, "The results go to `results/<label>/`. Use one label for each machine."),
+    "rounds": Key(
+        whole(1, 1000),
+        "How many fresh processes time each case. One round gives no confidence interval, and "
+        "two or three give a wide one.",
+    ),
+    "timeout": Key(
+        real("seconds, above 0 and up to a week", lambda seconds: 0 < seconds <= 604_800),
+        "The time limit for one round of one case, with its search and its verification.",
+    ),
+    "ceilings": Key(
+        or_none(switch, "auto"),
+        "Whether to measure the device's peak rates, for a roofline. `auto` does so for every "
+        "backend but `numpy` and `cupy`.",
+        "`auto`",
+    ),
+    "conversions": Key(switch, "Whether to add rows for converting between layouts.", "`false`"),
 }
-SECTIONS = ("layers", "libraries", "environments", "baseline", "figures")
+SECTIONS = {
+    "layers": "What to measure: a list of layers, files and suites. Required.",
+    "libraries": "The file to load for a library, as in `{onednn: ~/dnnl/lib/libdnnl.so.3}`.",
+    "environments": "Under `--sdm conda`, a backend's environment, as in `{cudnn: cuda12}`.",
+    "baseline": "The label or the path of results to compare with.",
+    "figures": "The figures and tables that the target `figures` draws.",
+}
 
 
 class ModuleConfig(dict[str, Any]):
@@ -63,7 +81,7 @@ def load_config(files: Sequence[Path], overrides: Mapping[str, Any], default: Pa
         source = files[-1] if files and not default.exists() else default
         raise BadInput("has no `layers`", Place(str(source), 1))
     entries = read_entries(nodes["layers"])
-    settings = {key: nodes[key].value(parser) for key, parser in SETTINGS.items() if key in nodes}
+    settings = {name: nodes[name].value(k.parser) for name, k in SETTINGS.items() if name in nodes}
     if settings.pop("conversions", False):
         entries = [replace(entry, conversions=True) for entry in entries]
     libraries = _libraries(nodes["libraries"]) if "libraries" in nodes else {}

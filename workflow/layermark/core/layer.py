@@ -73,6 +73,9 @@ class Dimension:
 class Layer(ABC):
     """One layer at one size. Each field is a key that users type, annotated with its parser.
 
+    The string below a field is its meaning, from which `make docs` writes the manual's tables.
+    One string covers a key's forms for all axes, such as `pad_h` and `pad_w`.
+
     A reference takes the batch size and the channel count from its arrays where the layer
     allows it, because large cases are verified in pieces cut along `cut_axes`.
     """
@@ -85,10 +88,15 @@ class Layer(ABC):
     examples: ClassVar[tuple[str, ...]]  # small and awkward: the conformance suite
 
     n: Count
+    """The batch size."""
     c: Count
-    d: Annotated[int | None, whole(1)] = None  # without it the layer is 2-D
+    """The input's channels."""
+    d: Annotated[int | None, whole(1)] = None
+    """The input's depth. A layer without it is 2-D."""
     h: Count
+    """The input's height."""
     w: Count
+    """The input's width."""
 
     @property
     def modes(self) -> tuple[Mode, ...]:

@@ -23,13 +23,21 @@ def known_median(values: Iterable[float | None]) -> float | None:
 
 class Status(StrEnum):
     OK = "ok"
+    """The output passed verification in every round. No other row has a time."""
     UNSUPPORTED = "unsupported"
+    """The library does not have the case, or it cannot be verified in that precision."""
     UNAVAILABLE = "unavailable"
+    """The backend cannot be loaded."""
     OUT_OF_MEMORY = "out_of_memory"
+    """The case does not fit on the device, or on the host that verifies it."""
     WRONG = "wrong"
+    """An output failed verification. The reason says where."""
     ERROR = "error"
+    """The worker raised an error, such as a CUDA fault."""
     CRASHED = "crashed"
+    """The worker died."""
     TIMEOUT = "timeout"
+    """The worker gave no answer within `timeout` seconds."""
 
     @property
     def is_failure(self) -> bool:

@@ -4,9 +4,10 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from layermark.core.errors import BadInput, BadKey
 
@@ -16,6 +17,20 @@ Parser = Callable[[str], T]
 # 8, 8.0 and 1e3, but not 1.000, which is a thousand in half of the world.
 _WHOLE = re.compile(r"[+-]?\d{1,30}(\.0{1,2}|(\.\d{1,30})?e\+?\d{1,2})?", re.IGNORECASE)
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,2})?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Described(Generic[T]):
+    """A parser that tells what it accepts, for `--help`, the manual and the config's schema."""
+
+    parse: Parser[T]
+    words: tuple[str, ...] = ()
+    synonyms: tuple[str, ...] = ()
+    whole_range: tuple[int, int] | None = None
+    real_range: str = ""  # in words, such as "from 0 to 1"
+
+    def __call__(self, text: str) -> T:
+        return self.parse(text)
 
 
 def shorten(text: str) -> str:
@@ -39,7 +54,7 @@ def parse_key(key: str, text: str, parser: Parser[T]) -> T:
         raise BadKey(key, f"{key}: {error.problem}") from None
 
 
-def whole(least: int, most: int = 2**31 - 1) -> Parser[int]:
+def whole(least: int, most: int = 2**31 - 1) -> Described[int]:
     def parse(text: str) -> int:
         if not _WHOLE.fullmatch(text) or (number := int(Decimal(text))) != Decimal(text):
             raise BadInput(f"{shorten(text)} is not a whole number")
@@ -48,7 +63,7 @@ def whole(least: int, most: int = 2**31 - 1) -> Parser[int]:
             raise BadInput(f"must be {bound}, not {text}")
         return number
 
-    return parse
+    return Described(parse, whole_range=(least, most))
 
 
 def real(allowed: str, accepts: Callable[[float], bool]) -> Parser[float]:
@@ -62,10 +77,10 @@ def real(allowed: str, accepts: Callable[[float], bool]) -> Parser[float]:
             raise BadInput(f"must be {allowed}, not {shorten(text)}")
         return number
 
-    return parse
+    return Described(parse, real_range=allowed)
 
 
-def choice(*words: str, **synonyms: str) -> Parser[str]:
+def choice(*words: str, **synonyms: str) -> Described[str]:
     meanings = {word: word for word in words} | synonyms
 
     def parse(text: str) -> str:
@@ -74,14 +89,22 @@ def choice(*words: str, **synonyms: str) -> Parser[str]:
         except KeyError:
             raise BadInput(f"unknown value {shorten(text)}; {suggestion(text, words)}") from None
 
-    return parse
+    return Described(parse, words, tuple(synonyms))
 
 
-_truth = choice("true", "false", yes="true", on="true", no="false", off="false")
+def or_none(parser: Described[T], *words: str) -> Described[T | None]:
+    """Also takes these words, such as `auto`, which all give None."""
+    return Described(
+        lambda text: None if text.lower() in words else parser(text),
+        (words[0], *parser.words),
+        (*words[1:], *parser.synonyms),
+        parser.whole_range,
+    )
 
 
-def switch(text: str) -> bool:
-    return text == "1" if text in ("0", "1") else _truth(text) == "true"
+_TRUTHS = dict.fromkeys(("yes", "on", "1"), "true") | dict.fromkeys(("no", "off", "0"), "false")
+_truth = choice("true", "false", **_TRUTHS)
+switch = Described(lambda text: _truth(text) == "true", _truth.words, _truth.synonyms)
 
 
 def byte_size(text: str) -> int | None:

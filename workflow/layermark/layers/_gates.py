@@ -18,6 +18,7 @@ class Gated(Layer):
     is_row_major = True
 
     activation_mode: Annotated[str, _FUNCTION] = "silu"
+    """The function that is applied to the gate."""
 
     @property
     def gate(self) -> Activation:

@@ -28,6 +28,7 @@ class Normalised(Layer):
     """The variance is the biased one."""
 
     epsilon: Annotated[float, real("from 0 to 1", lambda epsilon: 0 <= epsilon <= 1)] = 1e-5
+    """What is added to the variance before its square root is taken."""
 
     @property
     @abstractmethod

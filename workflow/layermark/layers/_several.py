@@ -29,8 +29,11 @@ class Parted(Layer):
     """A whole tensor and its parts along one axis. Each pass copies one way or the other."""
 
     axis: Annotated[str, choice(*"ncdhw")] = "c"
+    """The axis along which the parts lie."""
     num_parts: Annotated[int, whole(2, MOST_OPERANDS)] = 2
+    """The number of parts. An uneven split gives the first parts more."""
     sizes: Annotated[str | None, _sizes] = None
+    """The size of each part, as in `64+32`, in place of `num_parts`."""
 
     @property
     @abstractmethod

@@ -36,7 +36,10 @@ class StoredWeights(Layer):
     """
 
     weights: Annotated[str, parse_weights] = "same"
-    group_size: Annotated[int | None, whole(1)] = None  # None: one scale for each output
+    """The format in which the weights are stored. `same` is the case's precision."""
+    group_size: Annotated[int | None, whole(1)] = None
+    """How many weights share a scale. It must divide the inputs of one output. The default is all
+    of those, but for `int4` the first of 128, 64 and 32 that divides them."""
 
     @property
     @abstractmethod

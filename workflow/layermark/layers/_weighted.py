@@ -15,10 +15,16 @@ from layermark.layers._quantised import Quantised
 @dataclass(frozen=True, kw_only=True)
 class Weighted(Layer):
     num_output: Count
+    """The output's channels."""
     bias: Switch = False
+    """Whether a bias is added to each output channel."""
     scale_mode: Annotated[str, choice("per_tensor", "per_channel")] = "per_tensor"
+    """In `int8`, whether there is one scale, or one for each output channel."""
     zero_points: Annotated[str, choice("none", "data", "both")] = "none"
+    """In `int8`, which tensors have a zero point: `data` is x and y, and `both` adds the
+    weights."""
     requantize: Switch = True
+    """In `int8`, whether the output is rounded to int8. If not, it is the int32 accumulators."""
 
     @property
     def in_int8(self) -> Quantised:

@@ -120,16 +120,21 @@ class Windowed(Layer):
     kernel_size_d: Count
     kernel_size_h: Count
     kernel_size_w: Count
+    """The size of the window."""
     stride_d: Count = 1
     stride_h: Count = 1
     stride_w: Count = 1
+    """The step from one window to the next."""
     pad_d: Margin = 0
     pad_h: Margin = 0
     pad_w: Margin = 0
+    """The padding before the first element."""
     pad_d_end: Margin
     pad_h_end: Margin
     pad_w_end: Margin
+    """The padding after the last element."""
     pad_mode: Annotated[str, choice("floor", "ceil", "same", "valid")] = "floor"
+    """`ceil` keeps a partial last window, by PyTorch's rule. `same` and `valid` set the padding."""
 
     @property
     def axes(self) -> tuple[Axis, ...]:

@@ -31,8 +31,11 @@ class Activation(Layer):
     )
 
     activation_mode: Annotated[str, _MODE] = "relu"
+    """The function."""
     coef: Annotated[float | None, real("from 0.001 to 10000", lambda c: 1e-3 <= c <= 1e4)] = None
+    """The function's parameter, such as the slope of `leaky_relu`. Each has its own default."""
     offset: Annotated[float, real("from -10000 to 10000", lambda b: abs(b) <= 1e4)] = 0.0
+    """What `linear` adds."""
 
     @property
     def curve(self) -> Curve:

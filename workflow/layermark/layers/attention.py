@@ -11,7 +11,7 @@ from layermark.core.axes import Mode
 from layermark.core.errors import BadKey
 from layermark.core.layer import Count, Dimension, Layer, check_sizes
 from layermark.core.tensors import Arithmetic, Array, ArrayModule, Arrays, Input, Output, Shape
-from layermark.core.values import Parser, choice, switch, whole
+from layermark.core.values import Described, Parser, choice, switch, whole
 
 BOTTOM_RIGHT = "bottom_right"
 
@@ -23,7 +23,11 @@ def _switch_or(*words: str, **synonyms: str) -> Parser[bool | str]:
     """A switch that also takes these words."""
     usual = {"1": "true", "yes": "true", "on": "true", "0": "false", "no": "false", "off": "false"}
     meaning = choice("true", "false", *words, **usual, **synonyms)
-    return lambda text: word if (word := meaning(text)) in words else switch(word)
+    return Described(
+        lambda text: word if (word := meaning(text)) in words else switch(word),
+        meaning.words,
+        meaning.synonyms,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,16 +59,26 @@ class Attention(Layer):
     )
 
     heads = Dimension("c")
+    """The number of query heads."""
     query_length = Dimension("h")
+    """The number of queries in each head."""
     head_size = Dimension("w")
+    """The size of each query and key."""
 
     c: Count = 1
     kv_length: Count
+    """The number of keys and values in each head."""
     kv_heads: Count
+    """The number of key and value heads. With fewer than `heads`, neighbouring heads share them."""
     v_head_size: Count
+    """The size of each value, and so of each output."""
     causal: Annotated[bool | str, _switch_or(BOTTOM_RIGHT, top_left="true")] = False
-    window: Annotated[int, whole(0)] = 0  # 0 is no window
+    """`true` aligns the first query with the first key, and `bottom_right` the last with the
+    last."""
+    window: Annotated[int, whole(0)] = 0
+    """Under `causal`, how many of the latest keys a query sees. 0 is all of them."""
     mask: Annotated[bool, _switch_or(additive="true", none="false")] = False
+    """Whether an input `mask` is added to the scores."""
 
     @property
     def keys_shape(self) -> Shape:

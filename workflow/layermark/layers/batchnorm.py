@@ -37,9 +37,13 @@ class BatchNorm(Layer):
     )
 
     batchnorm_mode: Annotated[str, choice("spatial", "per_activation")] = "spatial"
+    """Whether there are statistics for each channel, or for each element of an image."""
     save_intermediates: Switch = True
+    """Whether the forward pass saves the batch's statistics for the backward pass."""
     exp_avg_factor: Annotated[float, real("from 0 to 1", lambda factor: 0 <= factor <= 1)] = 0.1
+    """The batch's share in the running statistics: PyTorch's `momentum`."""
     epsilon: Annotated[float, real("from 0 to 1", lambda epsilon: 0 <= epsilon <= 1)] = 1e-5
+    """What is added to the variance before its square root is taken."""
 
     @property
     def independent_axis(self) -> int:

@@ -24,6 +24,7 @@ class Bypass(Layer):
     )
 
     from_layout: Annotated[str, choice("same", *map(str, _SOURCES))] = "same"
+    """The input's layout. With another than the case's, the copy converts between them."""
 
     @property
     def source_layout(self) -> Layout | None:

@@ -35,8 +35,11 @@ class Cast(Layer):
     )
 
     from_type: ElementType = "same"
+    """The input's element type. `same` is the case's precision."""
     to_type: ElementType = "same"
+    """The output's element type."""
     scaled: Switch = False
+    """Whether to quantise or dequantise, with one scale and one zero point for the tensor."""
 
     @property
     def quantises(self) -> bool:

@@ -57,14 +57,19 @@ class Convolution(Windowed, Weighted):
     conv_mode: Annotated[
         str, choice("cross_correlation", "convolution", "transpose", transposed="transpose")
     ] = "cross_correlation"
+    """`convolution` flips the filter, and `transpose` is a transposed convolution."""
     groups: Count = 1
+    """The number of channel groups. With `c` of them, the convolution is depthwise."""
     dilation_d: Count = 1
     dilation_h: Count = 1
     dilation_w: Count = 1
+    """The distance between the filter's taps."""
     output_pad_d: Margin = 0
     output_pad_h: Margin = 0
     output_pad_w: Margin = 0
+    """What is added to the output's size, in a transposed convolution."""
     fuse: Annotated[str, choice("none", *_FUSED)] = "none"
+    """An activation that runs in the same call as the convolution and its bias."""
 
     @property
     def has_algorithms(self) -> bool:

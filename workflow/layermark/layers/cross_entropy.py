@@ -32,7 +32,9 @@ class CrossEntropy(Layer):
     )
 
     label_mode: Annotated[str, choice("sparse", "dense")] = "sparse"
+    """Whether a label is one class, or a weight for each class."""
     reduce_mode: Annotated[str, choice("mean", "sum", "none")] = "mean"
+    """How the losses of all positions are combined."""
 
     @property
     def positions_shape(self) -> Shape:

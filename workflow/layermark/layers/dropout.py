@@ -24,7 +24,9 @@ class Dropout(Layer):
     )
 
     dropout_probability: Annotated[float, real("from 0 to 0.999", lambda p: 0 <= p <= 0.999)] = 0.5
+    """The share of the elements that become zero."""
     random_seed: Annotated[int, whole(0, 2**64 - 1)] = 0
+    """The seed of the mask."""
 
     @property
     def keep_rate(self) -> float:

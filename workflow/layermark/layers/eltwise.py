@@ -63,9 +63,13 @@ class Eltwise(Layer):
     )
 
     eltwise_mode: Annotated[str, _MODE] = "sum"
+    """The operation."""
     num_inputs: Annotated[int, whole(2, MOST_OPERANDS)] = 2
+    """The number of operands. `sub`, `div` and broadcasting take two."""
     broadcast: Annotated[str, _axes] = "none"
+    """The axes along which the second operand has size 1: `none`, `all`, or letters as in `nhw`."""
     broadcast_first: Annotated[str, _axes] = "none"
+    """The same for the first operand."""
 
     @property
     def operands(self) -> list[str]:

@@ -29,9 +29,12 @@ class Embedding(Layer):
     examples = ("tokens=7 vocab_size=50 num_output=24", "tokens=9 vocab_size=4 num_output=5")
 
     tokens = Dimension("n")
+    """The number of tokens that are looked up."""
 
     vocab_size: Count
+    """The number of rows in the table."""
     num_output: Count
+    """The size of each row."""
 
     @property
     def modes(self) -> tuple[Mode, ...]:

@@ -44,10 +44,15 @@ class Gather(Layer):
     )
 
     axis: Annotated[str, choice(*"ncdhw")] = "c"
+    """The axis along which positions are picked."""
     num_indices: Count
+    """How many positions are picked."""
     start: Annotated[int | None, whole(0)] = None
-    step: Annotated[int, whole(1 - 2**31)] = 1  # zero repeats one position
+    """The first position of a slice. Without it, the positions are random."""
+    step: Annotated[int, whole(1 - 2**31)] = 1
+    """A slice's step. It may be negative, or 0 to repeat one position."""
     data_type: ElementType = "same"
+    """The element type. `same` is the case's precision."""
 
     @property
     def modes(self) -> tuple[Mode, ...]:

@@ -19,6 +19,7 @@ class LayerNorm(Normalised):
     )
 
     layernorm_mode: Annotated[str, choice("standard", "rms")] = "standard"
+    """`rms` subtracts no mean, and has no shift."""
 
     @property
     def normalised_axes(self) -> tuple[int, ...]:

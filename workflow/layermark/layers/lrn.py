@@ -29,10 +29,15 @@ class Lrn(Layer):
     lrn_mode: Annotated[
         str, choice("cross_channel_dim1", "within_channel", cross_channel="cross_channel_dim1")
     ] = "cross_channel_dim1"
+    """Whether the window runs across the channels, or over the image within one."""
     local_size: Annotated[int, whole(1, 255)] = 5
+    """The size of the window."""
     alpha: Annotated[float, real("from 0 to 1e6", lambda alpha: 0 <= alpha <= 1e6)] = 1e-4
+    """The factor of the mean square."""
     beta: Annotated[float, real("from 0 to 8", lambda beta: 0 <= beta <= 8)] = 0.75
+    """The exponent."""
     k: Annotated[float, real("from 1e-9 to 1e6", lambda k: 1e-9 <= k <= 1e6)] = 1.0
+    """What is added to the scaled mean square."""
 
     @property
     def is_across_channels(self) -> bool:

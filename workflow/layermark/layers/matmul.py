@@ -69,9 +69,13 @@ class Matmul(StoredWeights):
     )
 
     c: Count = 1
+    """With `n`, the number of products in the batch."""
     num_output: Count
+    """The number of columns of each result."""
     transpose_a: Switch = False
+    """Whether the first operand, stored as `h` by `w`, is multiplied as its transpose."""
     transpose_b: Switch = False
+    """Whether the second operand is stored as `num_output` by the inner size."""
 
     @property
     def modes(self) -> tuple[Mode, ...]:

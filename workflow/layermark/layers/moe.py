@@ -26,11 +26,6 @@ _SKEW = 4  # under a skewed load, only one token in so many goes to other expert
 
 @dataclass(frozen=True, kw_only=True)
 class Moe(StoredWeights, Gated):
-    """Under `load=even`, tokens are dealt to the experts in turn.
-
-    Under `load=skewed`, three tokens in four go to the same `top_k` experts.
-    """
-
     kind = "moe"
     examples = (
         "tokens=7 hidden_size=24 intermediate_size=20 num_experts=5 top_k=2",
@@ -42,12 +37,19 @@ class Moe(StoredWeights, Gated):
     )
 
     tokens = Dimension("n")
+    """The number of tokens."""
     hidden_size = Dimension("c")
+    """The size of each token."""
 
     intermediate_size: Count
+    """The width of each expert's MLP."""
     num_experts: Count
+    """The number of experts."""
     top_k: Count = 2
+    """How many experts each token goes through."""
     load: Annotated[str, choice("even", "skewed")] = "even"
+    """`even` deals the tokens to the experts in turn. `skewed` sends three tokens in four to the
+    same `top_k` experts."""
 
     @property
     def modes(self) -> tuple[Mode, ...]:

@@ -35,11 +35,15 @@ class Pad(Layer):
     pad_d: Margin = 0
     pad_h: Margin = 0
     pad_w: Margin = 0
+    """The padding before the first element."""
     pad_d_end: Margin
     pad_h_end: Margin
     pad_w_end: Margin
+    """The padding after the last element."""
     pad_mode: Annotated[str, _MODE] = "constant"
+    """How the border is filled."""
     pad_value: Annotated[float, real("from -10000 to 10000", lambda v: abs(v) <= 1e4)] = 0.0
+    """The value of a `constant` border."""
 
     @property
     def axes(self) -> list[Axis]:

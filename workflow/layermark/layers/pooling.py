@@ -56,12 +56,16 @@ class Pooling(Windowed):
     stride_h: Count = field()
     stride_w: Count = field()
     pool_mode: Annotated[str, choice(*_MODES, avg="avg_exclude_padding")] = "max"
+    """`l2` is the root of the mean of the squares, and `l2_sum` the root of their sum."""
     global_pooling: Switch = False
+    """Whether the window is the whole image, so that no `kernel_size` is needed."""
     # Cells of memory around each image, outside every window: GxM's physical padding.
     input_halo_h: Margin = 0
     input_halo_w: Margin = 0
+    """Unused cells of memory around each input image. Only `libxsmm` takes a halo."""
     output_halo_h: Margin = 0
     output_halo_w: Margin = 0
+    """Unused cells of memory around each output image."""
 
     @classmethod
     def _completed(cls, values: dict[str, Any]) -> dict[str, Any]:

@@ -38,7 +38,9 @@ class Reduce(Layer):
     )
 
     reduce_mode: Annotated[str, choice(*_ARITHMETIC, avg="mean", product="prod")] = "sum"
+    """The operation."""
     axes: Annotated[str, _axes] = "all"
+    """The axes to reduce: `all`, or letters as in `hw`."""
 
     @property
     def reduced_axes(self) -> tuple[int, ...]:

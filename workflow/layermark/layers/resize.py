@@ -30,10 +30,13 @@ class Resize(Layer):
     )
 
     resize_mode: Annotated[str, _MODE] = "nearest"
+    """`nearest` is PyTorch's `nearest-exact`. In 3-D, `bilinear` is trilinear."""
     scale_factor: Annotated[float, real("above 0 and up to 1024", lambda s: 0 < s <= 1024)] = 2.0
+    """The output's size over the input's."""
     output_size_d: _Size = None
     output_size_h: _Size = None
     output_size_w: _Size = None
+    """The output's size, in place of `scale_factor`."""
 
     @property
     def output_shape(self) -> Shape:

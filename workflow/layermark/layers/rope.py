@@ -30,14 +30,19 @@ class Rope(Layer):
     )
 
     tokens = Dimension("n")
+    """The number of tokens."""
     heads = Dimension("c")
+    """The number of heads."""
     head_size = Dimension("w")
+    """The size of each head."""
 
     c: Count = 1
     rotary_size: Count
+    """How many of a head's elements are turned. The rest are copied."""
     rope_mode: Annotated[str, choice("half", "interleaved", neox="half", gptj="interleaved")] = (
         "half"
     )
+    """`half` pairs the two halves, as Llama does, and `interleaved` pairs neighbours."""
 
     @property
     def table_shape(self) -> Shape:

@@ -12,8 +12,6 @@ from layermark.core.values import choice
 
 @dataclass(frozen=True, kw_only=True)
 class Softmax(Layer):
-    """`fast` differs from `accurate` only in not subtracting the maximum first."""
-
     kind = "softmax"
     examples = (
         "n=3 c=1000",
@@ -28,7 +26,9 @@ class Softmax(Layer):
     )
 
     softmax_algo: Annotated[str, choice("accurate", "fast", "log")] = "accurate"
+    """`fast` does not subtract the maximum first, and `log` is the logarithm of the softmax."""
     softmax_mode: Annotated[str, choice("channel", "instance", "height", "width")] = "channel"
+    """The axis that sums to one. `instance` is each whole image."""
 
     @property
     def summed_axes(self) -> tuple[int, ...]:

@@ -25,6 +25,7 @@ class Transpose(Layer):
     )
 
     order: Annotated[str, str.lower]
+    """The input's axes in the order that the output has them, as in `nhcw`."""
 
     @property
     def axes(self) -> tuple[int, ...]:

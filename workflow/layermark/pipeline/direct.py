@@ -99,7 +99,7 @@ class BenchRequest:
 
 
 def schedule_of(**settings: object) -> Schedule:
-    return Schedule(**{k: parse_key(k, spell(value), SETTINGS[k]) for k, value in settings.items()})
+    return Schedule(**{k: parse_key(k, spell(v), SETTINGS[k].parser) for k, v in settings.items()})
 
 
 @dataclass

@@ -1,9 +1,6 @@
-"""Writes docs/support.md: python -m tests.support_table
+"""The tables of docs/support.md, from the refusals that the conformance tests hold backends to."""
 
-Its cells come from the refusals that the conformance tests hold each backend to.
-"""
-
-from functools import partial
+from functools import cache, partial
 from inspect import get_annotations
 from itertools import product
 
@@ -17,10 +14,9 @@ from tests.cudnn_graph.refusals import cudnn_graph_refusal
 from tests.in_process import expected_refusal
 from tests.libxsmm.refusals import libxsmm_refusal
 from tests.miopen.refusals import miopen_refusal
-from tests.study import CHECKOUT
+from tests.reference.markdown import table
 from tests.torch_backend.refusals import torch_refusal
 
-PAGE = CHECKOUT / "docs/support.md"
 RUN = {
     "`numpy`": numpy_refusal,
     "`onednn` 3.2": onednn_refusal,
@@ -36,23 +32,8 @@ NOT_RUN = {
 }
 REFUSALS = RUN | NOT_RUN
 
-_INTRODUCTION = """# Support
 
-`python -m tests.support_table` writes this page from what the conformance tests require of each
-backend, with `torch` on the CPU. **A backend marked † has not run on hardware**:
-its cells have passed on a test double alone. Nor have `onednn`'s in `f16` or with fp8
-weights, which few CPUs have.
-`layermark doctor --full` tells the same for your machine, with reasons.
-
-| Cell | Meaning |
-|---|---|
-| yes | Every pass of every example, in some precision and layout |
-| forward | The same, but no backward pass |
-| some | Not every shape, option or pass: see [Backends](backends.md) |
-| - | `unsupported` |
-"""
-
-
+@cache
 def _cases():
     every = product(examples(), Precision, Layout)
     cases = (Case(layer, mode, *axes) for layer, *axes in every for mode in layer.modes)
@@ -110,24 +91,9 @@ def _axis_rows(cases):
         yield name, *(len(each) or "-" for each in kinds)
 
 
-def _table(first, rows):
-    headers = [first, *REFUSALS]
-    lines = [headers, ["---"] * len(headers), *rows]
-    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
+def by_layer():
+    return table(["Layer", *REFUSALS], _layer_rows(_cases()))
 
 
-def page():
-    cases = _cases()
-    return "\n".join(
-        [
-            _INTRODUCTION,
-            _table("Layer", _layer_rows(cases)),
-            f"How many of the {len(KINDS)} types of layer run in each precision and layout. "
-            "Row-major layers, such as matmul, have no layout.\n",
-            _table("", _axis_rows(cases)),
-        ]
-    )
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+def by_axis():
+    return table([f"Of {len(KINDS)} types", *REFUSALS], _axis_rows(_cases()))
