@@ -1,45 +1,66 @@
-"""The reference pages name everything that users can type or read."""
+"""The manual agrees with the code, and its links lead somewhere."""
+
+import re
+from functools import cache
 
 import pytest
 
 from layermark.analysis.comparison import COMPARISON_COLUMNS
 from layermark.analysis.narrowing import FILTERS
 from layermark.analysis.speedup import Verdict
-from layermark.analysis.summary import FLAG_MEANINGS
-from layermark.analysis.table import COLUMNS
 from layermark.backends import NAMES
-from layermark.config.axes import PARSERS
-from layermark.config.keys import SECTIONS, SETTINGS
-from layermark.core.layer import shorthand
-from layermark.core.result import Status
-from layermark.layers import KINDS, layer_type
+from layermark.layers._curves import CURVES
 from layermark.measure.counters_ncu import METRICS
 from layermark.report import paper
 from layermark.report.catalogue import REPORT_ITEMS
 from layermark.workloads import suites
 from layermark.workloads.readers.miopen_flags import OPERATIONS
-from tests import support_table
+from tests.reference.pages import MANUAL, prose_of
 from tests.study import CHECKOUT
 
-LAYER_KEYS = {shorthand(key) for kind in KINDS for key in layer_type(kind).parsers()}
-PAGES = {
-    "config/README.md": [*SETTINGS, *SECTIONS, *PARSERS],
+# What the pages list by hand. tests/reference/ generates the other lists.
+LISTED = {
     "docs/backends.md": NAMES,
     "docs/comparing.md": [*COMPARISON_COLUMNS, *Verdict],
+    "docs/layers.md": CURVES,
     "docs/reports.md": [*REPORT_ITEMS, *paper.KEYS, *FILTERS],
-    "docs/layers.md": [*KINDS, *LAYER_KEYS],
     "docs/profiling.md": [c for c in METRICS if "stall" not in c and "utilisation" not in c],
     "docs/sources.md": [*suites.NAMES, *OPERATIONS],
-    "docs/results.md": [*COLUMNS, *FLAG_MEANINGS, *Status],
 }
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", LISTED)
 def test_nothing_is_left_out(page):
     text = (CHECKOUT / page).read_text()
-    assert [word for word in PAGES[page] if f"`{word}`" not in text] == []
+    assert [word for word in LISTED[page] if f"`{word}`" not in text] == []
 
 
-def test_the_support_table_is_current():
-    written = support_table.PAGE.read_text(encoding="utf-8")
-    assert written == support_table.page(), "run `python -m tests.support_table`"
+@cache
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(link, page):
+    name, _, anchor = link.partition("#")
+    target = (page.parent / name).resolve() if name else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
+def links_of(page):
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page))
+
+
+def test_every_link_leads_somewhere():
+    links = [(link, page) for page in MANUAL for link in links_of(page)]
+    assert len(links) > 100
+    broken = [(link, page) for link, page in links if not leads_somewhere(link, page)]
+    assert [f"{page.relative_to(CHECKOUT)}: {link}" for link, page in broken] == []
+
+
+def test_the_pages_that_messages_cite_exist():
+    files = [*CHECKOUT.glob("workflow/**/*.py"), *CHECKOUT.glob("config/*.yaml")]
+    texts = (file.read_text() for file in files)
+    cited = {link for text in texts for link in re.findall(r"(?:docs|config)/[\w-]+\.md", text)}
+    assert cited
+    assert [link for link in cited if not leads_somewhere(link, CHECKOUT / "README.md")] == []
