@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # DNNMark's study of AlexNet: each layer alone and the whole network, with and without ReLU.
 
 label: alexnet

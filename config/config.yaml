@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Every list is an axis of the matrix. config/README.md describes all the keys.
 
 label: local                 # results go to results/<label>/

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Three ways to run the same layers on a CPU, each in the layout that suits it.
 
 label: cpu-libraries

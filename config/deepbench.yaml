@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Baidu Research's DeepBench, in its two precisions. It is sized for a GPU.
 
 label: deepbench

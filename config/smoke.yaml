@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Does everything work here? One small layer of each type, timed once.
 
 label: smoke

@@ -94,6 +94,8 @@ def test_init_writes_a_config_and_never_replaces_one(study):
     assert yaml.safe_load(path.read_text()) == shipped
     settings = "\n".join(line for line in path.read_text().splitlines() if "# - {" not in line)
     assert re.findall(r"[\w/]+\.(?:md|yaml|py)\b", settings) == []  # it cites no other file
+    schema = path.read_text().splitlines()[0].removeprefix("# yaml-language-server: $schema=")
+    assert (path.parent / schema).read_bytes() == (CHECKOUT / "config" / schema).read_bytes()
     path.write_text("mine")
     study.layermark("init", "new", status=2)
     assert path.read_text() == "mine"

@@ -2,10 +2,11 @@
 
 import re
 
+from layermark.pipeline import CONFIG_SCHEMA
 from tests.reference import schema, support, tables
 from tests.study import CHECKOUT
 
-SCHEMA = CHECKOUT / "config/config.schema.json"
+SCHEMA = CHECKOUT / CONFIG_SCHEMA
 # In each page, the text between `<!-- make docs: NAME -->` and `<!-- end -->` is replaced.
 _BLOCKS = {
     "config/README.md": (tables.settings, tables.axes, tables.entry_keys),

@@ -71,7 +71,7 @@ def shape_keys():
 
 
 def layer_keys(layer):
-    """Its own names for axes, and then its options. Of n, c, d, h and w, only one with a default."""
+    """All but n, c, d, h and w, unless the layer gives one of those a name or a default."""
     groups, own_names = {}, layer.dimensions()
     for field in fields(layer):
         is_plain = field.name in Layer.parsers() and field.default in (MISSING, None)

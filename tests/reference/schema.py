@@ -93,7 +93,7 @@ def schema():
     figure = {"type": ["object", "string"], "propertyNames": {"enum": list(paper.KEYS)}}
     values = {
         "layers": _or_list(_ref("entry")),
-        "libraries": _closed(dict.fromkeys(libraries, {"type": "string"})),
+        "libraries": _closed({name: {"type": "string"} for name in libraries}),
         "environments": {"type": "object", "additionalProperties": {"type": "string"}},
         "figures": _or_list(figure),
     }

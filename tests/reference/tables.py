@@ -105,7 +105,7 @@ def commands():
     every = typer_commands()
     entries = {name: list(_entries(name, command)) for name, command in every.items()}
     uses = Counter(entry for own in entries.values() for entry in own)
-    shared = [entry for entry, count in uses.items() if count > 1 and entry[0].startswith("-")]
+    shared = [entry for entry, count in uses.items() if count > 1]
 
     def flag_table(rows):
         return table(("Argument", "Meaning"), ((f"`{flag}`", words) for flag, words in rows))

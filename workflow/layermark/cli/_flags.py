@@ -14,7 +14,7 @@ def _axis_flag(name: str, default: str = "") -> Any:
     parser, meaning, _ = AXES[name]
     words = parser.words if isinstance(parser, Described) and not parser.whole_range else ()
     values = f" One of {', '.join(words)}." if words else ""
-    return axis(f"{meaning}{values} Default: {default or default_of(name)}.".replace("`", ""))
+    return axis(f"{meaning}{values} Default: {default or default_of(name).replace('`', '')}.")
 
 
 Backend = Annotated[Axis, _axis_flag("backends")]

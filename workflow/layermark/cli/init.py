@@ -9,7 +9,7 @@ import typer
 from layermark.core.errors import BadInput, Place, writing_to
 from layermark.core.values import parse_key
 from layermark.layers import split_layer
-from layermark.pipeline import BUNDLE, DEFAULT_CONFIG
+from layermark.pipeline import BUNDLE, CONFIG_SCHEMA, DEFAULT_CONFIG
 from layermark.pipeline.starter import starter
 
 _CLONE_ONLY = " config/README.md describes all the keys."
@@ -32,6 +32,8 @@ def init(
     # Those figures are of the results that come with a clone.
     text, _, _ = (BUNDLE / DEFAULT_CONFIG).read_text(encoding="utf-8").partition("\nfigures:")
     _write(path := folder / DEFAULT_CONFIG, text.replace(_CLONE_ONLY, ""))
+    with writing_to(schema := folder / CONFIG_SCHEMA):  # one from an earlier release is replaced
+        schema.write_bytes((BUNDLE / CONFIG_SCHEMA).read_bytes())
     print(f"Wrote {path}. Edit it, then run `layermark run` in {folder.resolve()}")
 
 

@@ -8,3 +8,4 @@ _PACKAGE = Path(__file__).parents[1]
 BUNDLE = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parents[1]
 SNAKEFILE = BUNDLE / "workflow/Snakefile"  # public: for a `module` statement
 DEFAULT_CONFIG = Path("config/config.yaml")
+CONFIG_SCHEMA = Path("config/config.schema.json")  # for editors; the default config names it
