@@ -63,6 +63,10 @@ class ArrayLibrary(ABC):
         stored = flat.reshape([shape[axis] for axis in order])
         return stored.transpose(tuple(map(order.index, range(len(order)))))
 
+    def sliceable(self, flat: Array) -> Any:
+        """The same memory, in the form whose slices are cheapest to copy between timed calls."""
+        return flat
+
     def is_on_device(self, array: Array) -> bool:
         return True
 
@@ -97,6 +101,9 @@ class _NumPy(ArrayLibrary):
 
     def address(self, array: Array) -> int:
         return int(array.ctypes.data)
+
+    def sliceable(self, flat: Array) -> Any:
+        return memoryview(flat.view(f"i{flat.itemsize}"))
 
 
 class _CuPy(ArrayLibrary):
@@ -175,6 +182,12 @@ class _Torch(ArrayLibrary):
         strides = [math.prod(shape[axis] for axis in axes) for axes in inner]
         # `data` has a version counter of its own, so autograd does not object to new inputs.
         return flat.as_strided(shape, strides).data
+
+    def sliceable(self, flat: Array) -> Any:
+        """PyTorch's own indexing runs so much code that the next call is 3% slower at 200 µs."""
+        if self._module:
+            return flat
+        return memoryview(flat.view(getattr(self._torch, f"int{8 * flat.itemsize}")).numpy())
 
     def is_on_device(self, array: Array) -> bool:
         is_dense = array.layout is self._torch.strided

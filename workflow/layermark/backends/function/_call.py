@@ -61,7 +61,8 @@ class _Buffer:
         self._library.assign(self._flat, self._stored(values))
 
     def patcher(self, values: Array) -> Callable[[slice], None]:
-        flat, source = self._flat, self._library.upload(self._stored(values))
+        staged = self._library.upload(self._stored(values))
+        flat, source = map(self._library.sliceable, (self._flat, staged))
 
         def patch(part: slice) -> None:
             flat[part] = source[part]

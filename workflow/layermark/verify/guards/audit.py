@@ -226,7 +226,7 @@ class _Watched(Sampler):
     def take(self, count: int) -> list[Sample]:
         samples: list[Sample] = []
         while len(samples) < count:
-            batch = RANDOM.randint(1, self.most_queued)
+            batch = 1 + int(RANDOM.random() * self.most_queued)
             samples += self.timed.take(min(batch, count - len(samples)))
             if samples[-1].microseconds < _RECORD * self.record_us:
                 self.record_us = samples[-1].microseconds

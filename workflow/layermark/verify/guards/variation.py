@@ -46,36 +46,40 @@ class Patches:
         self, buffers: Mapping[str, InputBuffer], held: Arrays, other: Arrays, random: Random
     ) -> None:
         self._origins, self._random = [held, other], random
-        self._sizes = {name: held[name].size for name in buffers}
-        self._patchers = {
-            name: [buffer.patcher(each[name]) for each in self._origins]
+        self._inputs = [
+            _Patched(held[name].size, buffer.patcher(held[name]), buffer.patcher(other[name]))
             for name, buffer in buffers.items()
-        }
-        self._turned: set[tuple[str, int]] = set()
-        self._remembered: set[tuple[str, int]] = set()
+        ]
 
     def step(self) -> None:
-        for name, size in self._sizes.items():
-            self._turn(name, self._random.randrange(0, size, _length(size)))
-
-    def _turn(self, name: str, start: int) -> None:
-        self._turned ^= {(name, start)}
-        patch = self._patchers[name][(name, start) in self._turned]
-        patch(slice(start, start + _length(self._sizes[name])))
+        for each in self._inputs:
+            each.turn(int(self._random.random() * len(each.turned)))
 
     def remember(self) -> None:
-        self._remembered = set(self._turned)
+        for each in self._inputs:
+            each.remembered = bytes(each.turned)
 
     def recall(self) -> None:
-        for name, start in self._turned ^ self._remembered:
-            self._turn(name, start)
+        for each in self._inputs:
+            for number, was_turned in enumerate(each.remembered):
+                if each.turned[number] != was_turned:
+                    each.turn(number)
 
     def origins(self) -> list[Arrays]:
         return self._origins
 
 
-def _length(size: int) -> int:
-    return max(1, min(_PATCH, size // _LEAST_PATCHES))
+class _Patched:
+    """One input. `turn` runs between timed calls, so it does as little as it can."""
+
+    def __init__(self, size: int, *patchers: Callable[[slice], None]) -> None:
+        self._patchers, self._length = patchers, max(1, min(_PATCH, size // _LEAST_PATCHES))
+        self.turned, self.remembered = bytearray(-(-size // self._length)), b""
+
+    def turn(self, number: int) -> None:
+        self.turned[number] ^= 1
+        start = number * self._length
+        self._patchers[self.turned[number]](slice(start, start + self._length))
 
 
 class Redraws:
