@@ -37,7 +37,7 @@ def bench(
 ) -> tuple[float, list[dict[str, str]]]:
     """The seconds and the rows of `layermark bench` on oneDNN. Every row must be verified."""
     command = (*LAYERMARK, "bench", source, "--backend", "onednn", "--threads", str(THREADS))
-    seconds, text = output_of(*command, *flags, "--csv", variables=variables)
+    seconds, text = output_of(*command, *flags, "--cache", "hot", "--csv", variables=variables)
     rows = list(csv.DictReader(text.splitlines()))
     for row in rows:
         if row["status"] != "ok":

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from layermark.core.result import Status
+from layermark.devices.base import Budget
 from layermark.devices.gpu import Gpu
 from layermark.layers import examples, network_examples
 from layermark.measure.timer import time_kernel
@@ -131,3 +132,18 @@ def test_the_floor_is_an_empty_interval_shared_among_a_samples_calls(machine, gp
     machine.event_us = 0.5
     sampler = gpu.sampler(kernel(machine, gpu), cold=cold)
     assert sampler.floor_us() == pytest.approx(0.5 / calls)
+
+
+@pytest.mark.parametrize(("cache_bytes", "flushes"), [(1 << 18, False), (1 << 30, True)])
+def test_a_lap_of_rotating_copies_is_timed_whole_and_divided(
+    machine, cudnn, monkeypatch, cache_bytes, flushes
+):
+    layer = "fully_connected n=1 c=256 num_output=128"
+    alone = measure(cudnn, layer, "inference", cache="hot").rounds[0][0]
+    monkeypatch.setattr(cudnn.device, "describe", lambda: {"cache_bytes": cache_bytes})
+    monkeypatch.setattr(cudnn.device, "budget", Budget(0, 0, 0))
+    machine.queued.clear()
+    result = measure(cudnn, layer, "inference", cache="cold", timed=True)
+    assert (result.status, "rotated" in result.flags) == (Status.OK, True)
+    assert result.rounds[0][0] == pytest.approx(alone, rel=0.05)
+    assert any("graph" in each for each in machine.queued) != flushes

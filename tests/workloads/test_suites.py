@@ -61,6 +61,13 @@ def test_the_transformers_have_the_parameters_of_the_published_models():
     assert 16 * parameters("decoder_block") + embeddings + last_norm == 1_235_814_400
 
 
+def test_the_decoder_block_is_complete_and_keeps_its_separate_activation():
+    workload = read_source("decoder_block")
+    kinds = {item.layer.kind for item in workload.items}
+    assert workload.is_complete
+    assert kinds == {"layernorm", "fully_connected", "rope", "attention", "activation", "eltwise"}
+
+
 def flops(suite, kinds=KINDS, batch=1, **dims):
     items = (item for item in read_source(suite, dims=dims).items if item.layer.kind in kinds)
     return sum(item.at_batch(batch).flops(Mode.FORWARD) for item in items)

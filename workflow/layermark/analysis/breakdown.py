@@ -15,7 +15,9 @@ from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.rows import distinct, fastest, grouped, key_of
 from layermark.analysis.summary import flags_of
 from layermark.analysis.table import Row, round_medians
-from layermark.analysis.usage import SWEPT, skipped_in
+from layermark.analysis.usage import SWEPT, generation_in, skipped_in
+from layermark.analysis.widening import wider_cases
+from layermark.workloads.workload import Generation
 
 _PLACE = tuple(column for column in RUN if column not in ("case", *TUNING))
 _TELLING_SHARE = 0.1  # of a sum, from which the sum mentions rows with one of these flags
@@ -29,6 +31,8 @@ class Part(NamedTuple):
     name: str
     calls: int
     row: Row
+    lacked: str = ""  # the precision that was asked for, if the row is in a wider one
+    is_cooled: bool = False  # it is cold because the workload's weights exceed the cache
 
     @property
     def time_us(self) -> float:
@@ -48,6 +52,8 @@ class Breakdown:
     skipped: Counter[str] = field(default_factory=Counter)  # work that was not read, by type
     absent: Sequence[Row] = ()  # the uses whose rows were filtered out, or deleted
     note: str = ""  # on how the source was read, such as a dimension that was ignored
+    generation: Generation | None = None
+    resident_bytes: int = 0  # what it reads of its weights, and of cached keys and values
 
     @property
     def rows(self) -> list[Row]:
@@ -89,10 +95,30 @@ class Breakdown:
     def flagged_share(self, flag: str) -> float:
         return sum(p.time_us for p in self.parts if flag in flags_of([p.row])) / self.total_us
 
+    @property
+    def widening(self) -> str:
+        """The sentence on the layers that are in a wider precision than the sum's, if any are."""
+        if not (parts := [part for part in self.parts if part.lacked and part.time_us]):
+            return ""
+        kinds = ", ".join(distinct((part.row for part in parts), "layer"))
+        wider = " or ".join(distinct((part.row for part in parts), "precision"))
+        lacked = " or ".join(dict.fromkeys(part.lacked for part in parts))
+        return f"{self._share(parts)} of the sum is in {wider}, for lack of {lacked}: {kinds}."
+
+    @property
+    def cooling(self) -> str:
+        if not (parts := [part for part in self.parts if part.is_cooled and part.time_us]):
+            return ""
+        return f"The weights exceed the cache, so {self._share(parts)} of the sum was timed cold."
+
+    def _share(self, parts: Sequence[Part]) -> str:
+        share = sum(part.time_us for part in parts) / self.total_us
+        return f"{share:.0%}" if share >= 0.01 else "less than 1%"
+
     def caveats(self, said: Iterable[str] = ()) -> list[str]:
         """What else a reader of the sum must know, apart from the flags in `said`."""
         shares = {flag: self.flagged_share(flag) for flag in _CAVEATS if flag not in said}
-        return [self.note] * bool(self.note) + [
+        return [*filter(None, (self.note, self.widening, self.cooling))] + [
             f"{share:.0%} of the sum {_CAVEATS[flag]}."
             for flag, share in shares.items()
             if share >= _TELLING_SHARE
@@ -100,7 +126,7 @@ class Breakdown:
 
     @property
     def columns(self) -> Row:
-        names = ("workload", "step", "setup", "batch_size", "incomplete")
+        names = ("workload", "step", "setup", "batch_size", "incomplete", "widening")
         return {name: getattr(self, name) for name in names} | {
             "untimed": len(self.gaps),
             "reference_kernel_share": self.flagged_share("reference_kernel"),
@@ -146,9 +172,11 @@ def summed_rounds(parts: Sequence[Part]) -> list[float]:
 def breakdowns(result_set: ResultSet) -> list[Breakdown]:
     """One for each workload, way of running it, batch size and step."""
     uses = [
-        use | {"row": row, "median_us": row and row["median_us"]}
+        use
+        | {"row": row, "median_us": row and row["median_us"]}
+        | ({"cache": "hot"} if use["is_cooled"] else {})  # one sum has it and its hot neighbours
         for use in result_set.usage
-        for row in [result_set.runs.get(key_of(use, *RUN))]
+        for row in [_row_of(use, result_set)]
     ]
     return [
         breakdown
@@ -156,6 +184,16 @@ def breakdowns(result_set: ResultSet) -> list[Breakdown]:
         for breakdown in _by_sweep(own, result_set)
         if breakdown.total_us
     ]
+
+
+def _row_of(use: Row, result_set: ResultSet) -> Row | None:
+    """Its own row or, if its layer lacks that precision, the row in the next wider one."""
+    own = result_set.runs.get(key_of(use, *RUN))
+    for case in wider_cases(own) if own and use["count"] else ():
+        row = result_set.runs.get(key_of(use | {"case": case}, *RUN))
+        if own and row and row["status"] != "unsupported":
+            return row | {"lacked": own["precision"]}
+    return own
 
 
 def at_largest_batch(every: Sequence[Breakdown]) -> list[Breakdown]:
@@ -177,12 +215,17 @@ def _by_sweep(uses: Sequence[Row], result_set: ResultSet) -> Iterator[Breakdown]
 
 def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:
     present = [use for use in uses if use["row"]]
-    parts = [Part(use["name"], use["count"], use["row"]) for use in present if use["count"]]
+    parts = [
+        Part(use["name"], use["count"], row, row.get("lacked", ""), bool(use["is_cooled"]))
+        for use in present
+        if use["count"] and (row := use["row"])
+    ]
     wholes = [Part(use["name"], 1, use["row"]) for use in present if not use["count"]]
     is_same_work = math.isclose(_flops(wholes), _flops(parts), rel_tol=1e-4)
     rows = [part.row for part in parts]
     swept = {column: value for column, value in point.items() if value}
     mixed = [c for c in ("precision", "layout") if c not in swept and len(distinct(rows, c)) > 1]
+    mixed += ["cache"] * any(part.is_cooled for part in parts)
     batch, *others = distinct(rows, "n")
     return Breakdown(
         uses[0]["workload"],
@@ -194,6 +237,8 @@ def _breakdown(uses: Sequence[Row], point: Row, setups: Setups) -> Breakdown:
         skipped_in(uses[0]),
         [use for use in uses if use["count"] and not use["row"]],
         uses[0]["note"],
+        generation_in(uses[0]),
+        sum(use["count"] * (use["resident_bytes"] or 0) for use in uses),
     )
 
 

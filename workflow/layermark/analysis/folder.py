@@ -12,6 +12,7 @@ from layermark.analysis.table import (
     RUN_COLUMNS,
     Row,
     from_csv,
+    joined,
     make_row,
     round_columns,
     sum_of_times,
@@ -121,10 +122,17 @@ class Results:
             return make_row(run, items, result, device_name)
 
         rows = []
+        wider: set[Run] = set()  # those that have a row because a narrower one is unsupported
         for run, items in matrix.items():
             parts_us = sum_of_times([row_of(part, ()) for part in run.parts])
             for variant, implementation in store.variants(run).items():
                 row = row_of(variant, items)
+                if variant.case != run.case:
+                    is_listed = variant in wider or replace(run, case=variant.case) in matrix
+                    if is_listed or row["status"] == Status.UNSUPPORTED:
+                        continue
+                    wider.add(variant)
+                    row["flags"] = joined([*row["flags"].split(";"), "widened"])
                 row["implementation"] = row["implementation"] or implementation
                 rows.append(row | {"algorithm": run.options.algorithm, "sum_of_parts_us": parts_us})
         used = {run.placement for run in matrix}

@@ -16,6 +16,7 @@ from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
 from layermark.analysis.summary import tally
 from layermark.analysis.table import Row, rounded
 from layermark.analysis.usage import skipped_in
+from layermark.analysis.widening import with_stand_ins
 from layermark.core.errors import BadInput
 
 TOTAL = "total"
@@ -180,13 +181,14 @@ class Race:
         names = contenders or distinct(results.rows, "contender")
         if len(names) < 2:
             raise BadInput("these results have only one contender; name a second folder to compare")
+        rows, widened = with_stand_ins(results.rows)
         baseline, *others = (
-            replace(results, rows=[row for row in results.rows if row["contender"] == name])
+            replace(results, rows=[row for row in rows if row["contender"] == name])
             for name in names
         )
         comparisons = (Comparison(baseline, own, tolerance, matched_contenders) for own in others)
         named = zip(names[1:], comparisons, strict=True)
-        left_out = [*left_out, *_reading_notes(results.usage)]
+        left_out = [*left_out, *_reading_notes(results.usage), *widened]
         return cls(results, [Duel(name, names[0], each, left_out) for name, each in named])
 
     @property

@@ -71,6 +71,10 @@ class Roofs:
         level = max(rates, key=rates.__getitem__)
         return Roof(tflops, rates[level], level)
 
+    def memory_bandwidth(self, row: Row) -> float | None:
+        """In GB/s, of the device on which the row was timed."""
+        return self._bandwidths.get((*key_of(row, *DEVICE), MEMORY))
+
     def share_of(self, row: Row) -> float | None:
         """1 is at the roof. A row is above it only for a reason that `why_above` gives."""
         roof = self.over(row)

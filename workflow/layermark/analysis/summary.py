@@ -17,6 +17,8 @@ FLAG_MEANINGS = {
     "no_graph": "the call could not be captured in a CUDA graph, so each sample is one launch",
     "reorders": "the time includes converting between layouts",
     "known_indices": "the rows or experts to use were worked out before the timed call",
+    "rotated": "it was made cold by calling copies of it in turn, each with buffers of its own",
+    "widened": "its layer lacks the precision that was asked for, so the sum takes this one",
     "fp8_data": "the kernel rounds its data to fp8 too, which costs a real model accuracy",
     "reference_kernel": "the library fell back on a slow, untuned kernel",
     "faster_was_wrong": "a faster algorithm failed verification; the reason names it",

@@ -35,6 +35,8 @@ class Request:
     rejected: frozenset[str] = frozenset()  # implementations that failed verification
     # In a network, inputs to read in place: outputs of this backend's other kernels.
     shared: Mapping[str, Tensor] = field(default_factory=dict)
+    # If the kernel is to be timed in rotation with copies of itself: what prepares them.
+    prepare_copy: "Callable[[Request], Kernel] | None" = None
 
 
 class Allowance(Enum):

@@ -2,23 +2,24 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
+from layermark.analysis.footprint import Sizing
 from layermark.analysis.modules import modules_of
 from layermark.analysis.omissions import describe_omissions
 from layermark.analysis.sheets import printable
 from layermark.cli._terminal import All, Dim, Inputs, Sources, dims_of, print_table, tell
-from layermark.config.axes import PARSERS
+from layermark.config.axes import PARSERS, SPELLINGS
 from layermark.config.weights import WeightsChoice
-from layermark.core.axes import Mode
+from layermark.core.axes import Precision
 from layermark.core.case import Case
 from layermark.core.values import parse_key
+from layermark.report.numbers import format_bytes
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.sources import read_workloads
-from layermark.workloads.workload import Skipped, note_ignored_dims, skipped_work
+from layermark.workloads.workload import Skipped, Workload, note_ignored_dims, skipped_work
 
 _COSTS = {"flops": "FLOPs", "bytes": "bytes"}
 _MOST_ROWS = 60
@@ -29,6 +30,12 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     dim: Dim = None,
     inputs: Inputs = None,
+    precision: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="Count bytes in, say, bf16 rather than f32.")
+    ] = None,
+    batch_size: Annotated[
+        str | None, typer.Option(metavar="N", help="Replaces the source's batch size.")
+    ] = None,
     weights: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="Count weights in, say, int8 or int4.")
     ] = None,
@@ -37,35 +44,69 @@ def inspect(
     ] = None,
     show_all: All = False,
 ) -> None:
-    """Show layers with their shapes, and the FLOPs and bytes of a forward pass in f32."""
+    """Show layers with their shapes, and the FLOPs and bytes of a forward pass."""
     dims = dims_of(dim)
-    workloads = [
-        each for source in sources for each in read_workloads(source, dims=dims, inputs=inputs)
-    ]
-    choice = WeightsChoice(
-        parse_key("--weights", weights, PARSERS["weights"]) if weights else None,
-        parse_key("--group-size", group_size, PARSERS["group_size"]) if group_size else None,
+    read = [read_workloads(source, dims=dims, inputs=inputs) for source in sources]
+    workloads = [each for own in read for each in own]
+
+    def parsed(flag: str, text: str | None) -> Any:
+        parser = PARSERS[SPELLINGS[flag.replace("-", "_")]]
+        return None if text is None else parse_key(f"--{flag}", text, parser)
+
+    sizing = Sizing(
+        Precision(parsed("precision", precision) or Precision.F32),
+        parsed("batch-size", batch_size),
+        WeightsChoice(parsed("weights", weights), parsed("group-size", group_size)),
     )
-    layers = [
-        _described(replace(item, layer=chosen or item.layer))
-        for workload in workloads
-        for item in workload.items
-        for chosen in [choice.applied_to(item.layer, is_alone=len(workload.items) == 1)]
+    tables = [
+        [_described(item, case) | {"workload": each.name} for item, case in sizing.cases(each)]
+        for each in workloads
     ]
+    layers = [layer for table in tables for layer in table]
     note = printable(note_ignored_dims(dims, workloads))
     if not as_json:
-        _show(layers, skipped_work(workloads), may_fold=not show_all)
+        if any(each.generation for each in workloads):  # whose two workloads have no one total
+            for workload, table in zip(workloads, tables, strict=True):
+                print(printable(_title(workload)))
+                _show(table, skipped_work([workload]), may_fold=not show_all)
+                print()
+        else:
+            _show(layers, skipped_work(workloads), may_fold=not show_all)
+        for last in (own[-1] for own in read if own[-1].parameters is not None):
+            print(printable(_sizes(last, sizing)))
         print(note, end="\n" * bool(note))
         return
     if note:
         tell(note)
+    told: dict[str, Any] = {"complete": all(each.is_complete for each in workloads)}
+    if all(each.parameters is not None for each in workloads):
+        models = [own[-1] for own in read]  # a source's workloads share their weights
+        told["parameters"] = sum(each.parameters or 0 for each in models)
+        told["weight_bytes"] = sum(sizing.footprint(each).weight_bytes for each in models)
+        told["cache_bytes"] = sum(sizing.footprint(each).cache_bytes for each in models)
     skipped = [_skip(each) for workload in workloads for each in workload.skipped]
-    complete = all(workload.is_complete for workload in workloads)
-    counts = [each.parameters for each in workloads if each.parameters is not None]
-    told = {"parameters": sum(counts)} if len(counts) == len(workloads) else {}
-    print(
-        json.dumps({"complete": complete, **told, "layers": layers, "skipped": skipped}, indent=2)
-    )
+    print(json.dumps(told | {"layers": layers, "skipped": skipped}, indent=2))
+
+
+def _title(workload: Workload) -> str:
+    if not (step := workload.generation):
+        return f"{workload.name}:"
+    return f"{step.model}, {step.phase} at {workload.dimensions[0]}={step.length}:"
+
+
+def _sizes(workload: Workload, sizing: Sizing) -> str:
+    weights, cache = sizing.footprint(workload)
+    name = workload.generation.model if workload.generation else workload.name
+    stored = str(sizing.weights) if sizing.weights.weights not in (None, "same") else ""
+    text = f"{name} has {workload.parameters:,} parameters. In {sizing.precision}"
+    text += f" with {stored} weights" * bool(stored)
+    text += f", its layers' weights take {weights:,} bytes ({format_bytes(weights)})."
+    if workload.generation and cache:
+        at = f"context={workload.generation.length} and batch size {sizing.batch_size or 1}"
+        text += (
+            f" At {at}, its cache of keys and values takes {cache:,} bytes ({format_bytes(cache)})."
+        )
+    return text
 
 
 def _skip(skipped: Skipped) -> dict[str, Any]:
@@ -81,8 +122,8 @@ def _skip(skipped: Skipped) -> dict[str, Any]:
     }
 
 
-def _described(item: SourceLayer) -> dict[str, Any]:
-    layer, forward = item.layer, Case(item.layer, Mode.FORWARD)
+def _described(item: SourceLayer, forward: Case) -> dict[str, Any]:
+    layer = forward.layer
     return {
         "name": item.name,
         "type": layer.kind,

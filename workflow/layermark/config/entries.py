@@ -42,11 +42,19 @@ def read_entries(layers: Node) -> list[Entry]:
 
 
 def named_apart(found: Iterable[Entry]) -> list[Entry]:
-    """Number the workloads that share a name: `net`, then `net #2`."""
-    entries: list[Entry] = []
-    total, seen = 0, Counter[str]()
+    """Number the workloads that share a name: `net`, then `net #2`.
+
+    With several language models, `prefill` and `decode` follow their model's name.
+    """
+    read, total = [], 0
     for entry in found:
         refuse_too_many(total := total + len(entry.items), entry.place)
+        read.append(entry)
+    models = {each.reading.generation.model for each in read if each.reading.generation}
+    entries, seen = [], Counter[str]()
+    for entry in read:
+        if (generation := entry.reading.generation) and len(models) > 1:
+            entry = replace(entry, workload=f"{generation.model} {entry.workload}")
         seen[name := entry.workload] += 1
         is_repeated = name and seen[name] > 1
         entries.append(replace(entry, workload=f"{name} #{seen[name]}") if is_repeated else entry)
@@ -59,8 +67,11 @@ def as_workload(entry: Entry, workload: Workload, swept: Dims, note: str = "") -
         return entry
     name = " ".join([workload.name or "network", *(f"{dim}={size}" for dim, size in swept.items())])
     idle = sum(each.times for each in workload.skipped if not each.does_work)
-    reading = Reading(tuple(skipped_work([workload]).items()), idle, note)
-    return replace(entry, workload=name, reading=reading)
+    reading = Reading(tuple(skipped_work([workload]).items()), idle, note, workload.generation)
+    is_model, counts_layers = not workload.is_collection, workload.parameters is not None
+    return replace(
+        entry, workload=name, reading=reading, is_model=is_model, counts_layers=counts_layers
+    )
 
 
 def with_plain_spellings(mapping: Node) -> dict[str, Node]:
@@ -113,10 +124,16 @@ def _source_entries(nodes: Mapping[str, Node], place: Place) -> Iterator[Entry]:
         ):
             read.append((node, dims, workload))
             refuse_too_many(total := total + len(workload.items), place)
+    phases = set()
     for node, dims, workload in read:
+        if (node.text(), workload.generation) in phases:  # as a prefill is when `context` is swept
+            continue
         with reported_at(node.place):
             items = with_network(workload.items, run_mode)
         swept = {name: size for name, size in dims.items() if any(d[name] != size for d in sweep)}
+        if workload.generation:
+            phases.add((node.text(), workload.generation))
+            swept = {name: size for name, size in swept.items() if name in workload.dimensions}
         note = note_ignored_dims(dims, (each for *_, each in read))
         yield as_workload(Entry(items, axes_in(nodes), place), workload, swept, note)
 

@@ -13,6 +13,7 @@ from layermark.config.axes import DEFAULTS, Axes
 from layermark.config.contenders import check_names
 from layermark.config.conversions import conversions_of
 from layermark.config.kernels import check_kernels
+from layermark.config.models import cache_bytes, resident_bytes
 from layermark.config.setups import Automatic, check_devices, own_axes, setups_of
 from layermark.config.weights import WEIGHT_AXES, in_each_format
 from layermark.core.axes import Layout, Mode, Precision
@@ -23,6 +24,7 @@ from layermark.devices.host import usable_cores
 from layermark.layers._network import Network
 from layermark.layers._stored_weights import StoredWeights
 from layermark.workloads.source_layer import SourceLayer
+from layermark.workloads.workload import Generation
 
 MOST_RUNS = 200_000
 
@@ -38,6 +40,7 @@ class Reading(NamedTuple):
     skipped: tuple[tuple[str, int], ...] = ()  # work that is no layer: each type, and how many
     skipped_without_work: int = 0
     note: str = ""
+    generation: Generation | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Entry:
     workload: str = ""  # if its items are one source's: a name that no other entry has
     reading: Reading = field(default_factory=Reading)
     conversions: bool = False  # whether those between layouts get rows too
+    is_model: bool = False  # its layers run together, so the rules for whole models apply
+    counts_layers: bool = False  # an item's count is of layers with weights of their own, not calls
 
 
 class Use(NamedTuple):
@@ -58,6 +63,7 @@ class Use(NamedTuple):
     batch_sizes: Sequence[int]  # those that lead to this run; none if the item keeps its own n
     run: Run
     weights: Sequence[str] = ()  # the choices of that axis that lead to it; none if it has no part
+    is_cooled: bool = False  # it is cold only because its model's weights exceed the cache
 
 
 def refuse_too_many(count: int, place: Place | None) -> None:
@@ -81,7 +87,10 @@ def expand(
     """`cores` is what `threads: all` means. None leaves that to the node that measures."""
     check_size(entries, axes)
     matrix: Matrix = {}
+    widening: dict[Run, Run] = {}  # a run that any model asks for may widen
     for use in uses_of(entries, axes, automatic, cores):
+        if use.run.may_widen:
+            widening[use.run] = use.run
         matrix.setdefault(use.run, []).append(use.item)
         if use.entry.conversions:
             for run, item in conversions_of(use.run, use.item.name):
@@ -91,7 +100,10 @@ def expand(
     _check_weights_are_used(matrix, [axes, *(entry.axes for entry in entries)])
     check_names({run.contender for run in matrix})
     check_kernels(matrix)
-    return dict(_with_parts(matrix))
+    matrix = {widening.get(run, run): items for run, items in _with_parts(matrix)}
+    if any(run.backend == "function" for run in matrix):  # which is guarded, and cannot rotate
+        return {replace(run, must_flush=run.rotates): items for run, items in matrix.items()}
+    return matrix
 
 
 def _check_weights_are_used(matrix: Matrix, every: Sequence[Axes]) -> None:
@@ -113,8 +125,25 @@ def uses_of(
     automatic = cache(automatic)
     for entry in entries:
         check_devices(shared := {**DEFAULTS, **axes, **entry.axes}, automatic, entry.place)
-        for own in own_axes(shared):  # a contender's own options beat even the entry's
-            yield from _uses(replace(entry, axes={**entry.axes, **own}), axes, automatic, cores)
+        # A contender's own options beat even the entry's.
+        by_contender = (replace(entry, axes={**entry.axes, **own}) for own in own_axes(shared))
+        uses = [use for each in by_contender for use in _uses(each, axes, automatic, cores)]
+        yield from _as_one_model(uses, entry, shared, cores) if entry.is_model else uses
+
+
+def _as_one_model(
+    uses: Sequence[Use], entry: Entry, axes: Axes, cores: int | None
+) -> Iterator[Use]:
+    """A layer may widen, and weights that exceed the cache are cold unless `cache` is given."""
+    cases = ((use.item, use.run.case) for use in uses)
+    is_large = resident_bytes(cases, entry.counts_layers) > cache_bytes(is_here=bool(cores))
+    for use in uses:
+        run, is_open = use.run, {**axes, **use.entry.axes}["cache"] == (None,)
+        if use.item.count and run.case.precision.wider:
+            run = replace(run, may_widen=True)
+        if is_large and is_open and run.options.cache == "hot" and run.case.is_weight_bound:
+            run = replace(run, options=replace(run.options, cache="cold"))
+        yield use._replace(run=run, is_cooled=run.options != use.run.options)
 
 
 def _uses(entry: Entry, axes: Axes, automatic: Automatic, cores: int | None) -> Iterator[Use]:

@@ -49,6 +49,12 @@ class Precision(StrEnum):
         return self.data_format.is_integer
 
     @property
+    def wider(self) -> "Precision | None":
+        """The one in which a model runs the layers that lack this one."""
+        steps = {"int8": Precision.BF16, "bf16": Precision.F32, "f16": Precision.F32}
+        return steps.get(self.value)
+
+    @property
     def sum_format(self) -> Format:
         """The format in which a kernel accumulates."""
         return INT32 if self.is_quantised else F32

@@ -1,7 +1,7 @@
 """What is measured (a case), and where and how (a run)."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from layermark.core.axes import Layout, Mode, Precision
@@ -12,6 +12,8 @@ from layermark.core.tensors import Input, Output, Role, Spec
 from layermark.core.values import digest
 
 Placement = tuple[Contender, str]  # with a device
+
+_FEW_WEIGHTS = 2**15  # elements. Fewer are read from memory in about the time that a call takes
 
 
 def kind_of(device: str) -> str:
@@ -80,6 +82,35 @@ class Case:
     def outputs(self) -> dict[str, Output]:
         return self.definition.outputs(self.mode)
 
+    @property
+    def weights(self) -> dict[str, Input]:
+        return {name: spec for name, spec in self.inputs.items() if spec.role is Role.WEIGHTS}
+
+    @property
+    def _resident(self) -> list[Input]:
+        """The inputs that a model keeps from one step to the next."""
+        return [s for s in self.inputs.values() if s.role is Role.WEIGHTS or s.is_state]
+
+    @cached_property
+    def resident_bytes(self) -> int:
+        """What the pass reads of its weights, and of cached keys and values."""
+        return round(sum(s.needed * s.least_bytes(self.precision) for s in self._resident))
+
+    @cached_property
+    def is_weight_bound(self) -> bool:
+        """Whether those are most of what it moves, so that it matters where they come from.
+
+        Elements are counted, and not bytes, so that the answer is the same in every format.
+        """
+        kept, scales = self._resident, [s for n, s in self.inputs.items() if n.endswith("_scale")]
+        resident = sum(spec.needed * spec.size for spec in kept if spec not in scales)
+        others = sum(spec.needed * spec.size for spec in self.inputs.values() if spec not in kept)
+        others += sum(spec.size for spec in self.outputs.values())
+        return self.layer.kind != "network" and resident >= max(others, _FEW_WEIGHTS)
+
+    def widened(self) -> "Case | None":
+        return self.precision.wider and replace(self, precision=self.precision.wider)
+
     @cached_property
     def tables(self) -> set[str]:
         return {name for name, spec in self.inputs.items() if spec.is_table}
@@ -129,6 +160,9 @@ class Run:
     case: Case
     contender: Contender
     options: Options
+    # These two come from the run's company, and are no part of what it is.
+    may_widen: bool = field(default=False, compare=False)  # if unsupported, for a model's sum
+    must_flush: bool = field(default=False, compare=False)  # as a rival does that cannot rotate
 
     @cached_property
     def id(self) -> str:
@@ -153,6 +187,11 @@ class Run:
             Run(replace(case, layer=layer, mode=mode), self.contender, self.options.for_part(layer))
             for layer, mode in case.layer.parts(case.mode)
         ]
+
+    @property
+    def rotates(self) -> bool:
+        """Whether it is made cold by rotating buffers, rather than by a flush before each call."""
+        return self.options.cache == "cold" and self.case.is_weight_bound and not self.must_flush
 
     def running(self, implementation: str) -> "Run":
         return replace(self, options=replace(self.options, algorithm=implementation.lower()))

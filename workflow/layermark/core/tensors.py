@@ -76,6 +76,7 @@ class Input(Spec):
     positive: bool = False
     seed: int = 0
     needed: float = 1.0  # the share of it that a good kernel must read, as of an embedding table
+    is_state: bool = False  # data that each layer of a model keeps for itself: cached keys, say
     is_table: bool = False  # a reference only indexes it, and so may get it as a `Table`
 
 

@@ -176,11 +176,12 @@ class Attention(Layer):
 
     def inputs(self, mode: Mode) -> dict[str, Input]:
         needed = (self.seen_keys.stop - self.seen_keys.start) / self.kv_length
+        is_cache = self.causal == BOTTOM_RIGHT
         # Scores spread by about 1.4, so that a kernel that merely averaged v would be far off.
         given = {
             "x": Input(self.input_shape, scale=2.0),
-            "k": Input(self.keys_shape, scale=2.0, needed=needed),
-            "v": Input(self.values_shape, needed=needed),
+            "k": Input(self.keys_shape, scale=2.0, needed=needed, is_state=is_cache),
+            "v": Input(self.values_shape, needed=needed, is_state=is_cache),
         }
         if self.mask:
             needed = self.seen_pairs / (self.query_length * self.kv_length)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -58,6 +59,8 @@ def measure_with(
             return measure_network(backend, run, earlier, timer, cleanup, if_correct)
         pinned, verified = (earlier.implementation, earlier.verified) if earlier else (None, ())
         request = _request(backend, run, cleanup, pinned)
+        if run.rotates and timer is not time_once:
+            request = replace(request, prepare_copy=backend.prepare)
         result, kernel = first_correct(backend, request, timer, set(verified), failed or {})
         if kernel:
             if_correct(kernel.run)

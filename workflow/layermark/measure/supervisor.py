@@ -90,8 +90,9 @@ class _Supervisor:
         with take_device(*next(iter(stacks.items())), self.tell, self.schedule.deadline) as card:
             crew = Crew(card, self.store, self.schedule, self.variables, self.tell)
             try:
-                # The first time, `algorithm: all` only learns what it stands for.
-                for number in (0, *range(self.schedule.rounds)):
+                # A run may first have to learn what stands for it: the kernels of `algorithm: all`,
+                # and up to two wider precisions.
+                for number in (0, 0, 0, *range(self.schedule.rounds)):
                     if number and undecided and not (runs := undecided()):
                         break
                     self._round(crew, self._available(runs), number, is_race=bool(undecided))

@@ -19,6 +19,7 @@ from layermark.core.result import SEARCH_FLAGS, Result, Status
 from layermark.core.tensors import Arrays, Role
 from layermark.devices.base import Device
 from layermark.devices.host import Host, usable_cores
+from layermark.measure.rotation import sampler_for
 from layermark.measure.timer import Timer, Timing
 from layermark.verify.checks import Check, audit_mask, bits, verify, worst_of
 from layermark.verify.guards.audit import Audit
@@ -199,8 +200,7 @@ def _exercise(
         poison("min")
     kernel.run()
     first = observe(list(kernel.outputs)) if sees_first else None
-    cold = request.options.cache == "cold"
-    sampler = device.sampler(kernel.run, cold=cold, capturable=kernel.capturable)
+    sampler = sampler_for(device, request, kernel)
     poison("max")  # only now: a graph that had captured nothing must not pass for the kernel
     timing = timer(device, sampler)
     last = observe(rewritten)

@@ -12,6 +12,7 @@ from layermark.analysis.folder import Results
 from layermark.analysis.table import Row
 from layermark.analysis.usage import usage_rows
 from layermark.config.axes import SPELLINGS, parse_axis
+from layermark.config.ceilings import MEMORY_COPY, ceiling_matrix
 from layermark.config.contenders import numbered
 from layermark.config.entries import as_workload, named_apart
 from layermark.config.keys import SETTINGS
@@ -86,9 +87,15 @@ class BenchRequest:
 
     def measure(self, schedule: Schedule, tell: Callable[[str], None]) -> Results:
         matrix = self.matrix()
-        return replace(
-            measure_now(matrix, schedule, tell, self.libraries(matrix)), usage=self.usage()
-        )
+        variables = self.libraries(matrix)
+        results = replace(measure_now(matrix, schedule, tell, variables), usage=self.usage())
+        if not any(entry.reading.generation for entry in self.entries):
+            return results
+        # A language model's speed is shown beside what the memory's bandwidth allows.
+        ceilings = ceiling_matrix(matrix, None).items()
+        copies = {run: items for run, items in ceilings if items[0].name == MEMORY_COPY}
+        once = replace(schedule, rounds=1)
+        return replace(results, ceilings=measure_now(copies, once, tell, variables).rows)
 
     def matrix(self, **defaults: tuple[str, ...]) -> Matrix:
         return expand(self.entries, defaults, self._automatic)

@@ -45,7 +45,6 @@ def run_race(
     _check_runs(matrix := request.matrix())
     if out:
         _check_folder(out)
-    runs = {key_of(run_columns(run), *RUN_COLUMNS): run for run in matrix}
     with measuring(matrix, request.libraries(matrix)) as measurement:
         # The clock starts once the libraries are on this machine.
         rounds, deadline = min(schedule.rounds, MOST_ROUNDS), time.monotonic() + max_time
@@ -56,11 +55,13 @@ def run_race(
         def undecided() -> list[Run]:
             pairs = (pair for duel in standings().duels for pair in duel.undecided())
             rows = (row for pair in pairs for row in pair.times or ())
+            variants = (each for run in matrix for each in measurement.store.variants(run))
+            runs = {key_of(run_columns(run), *RUN_COLUMNS): run for run in variants}
             return list(dict.fromkeys(runs[key_of(row, *RUN_COLUMNS)] for row in rows))
 
         measurement.take(replace(schedule, rounds=rounds, deadline=deadline), tell, undecided)
         results = replace(measurement.results(), usage=request.usage())
-        unreached = len(matrix) - len(results.rows)
+        unreached = len(matrix) - sum("widened" not in row["flags"] for row in results.rows)
         late = (
             f"Incomplete: the time ran out with {unreached:,} of {len(matrix):,} rows unmeasured."
         )

@@ -44,7 +44,7 @@ def shards_of(
             backends = sorted({run.backend for run in part})
             absent = sorted({run.contender.id for run in part if run.placement in unavailable})
             state = (rounds, absent, site.software(backends[0]))
-            mark = digest(*state, *(run.id for run in part), length=16)
+            mark = digest(*state, *(run.id + "+" * run.may_widen for run in part), length=16)
             shards[f"{kind_of(device)}.{'-'.join(backends)}.{mark}"] = Shard(part, peers)
     return shards, unavailable
 

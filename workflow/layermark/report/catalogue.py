@@ -9,6 +9,7 @@ from layermark.report.figures import (
     accuracy,
     batch_scaling,
     counters,
+    generation,
     network_time,
     network_totals,
     roofline,
@@ -21,6 +22,7 @@ from layermark.report.item import FigureOptions, ReportItem
 from layermark.report.tables import headroom, speedups, times
 
 REPORT_ITEMS: dict[str, Callable[[ResultSet, FigureOptions], ReportItem | None]] = {
+    "generation": generation.draw,
     "network_time": network_time.draw,
     "network_totals": network_totals.draw,
     "headroom": headroom.draw,

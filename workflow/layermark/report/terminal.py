@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from layermark.analysis.breakdown import Breakdown, Part, at_largest_batch, breakdowns
+from layermark.analysis.generation import token_bounds
 from layermark.analysis.labels import SETUP, first_of
 from layermark.analysis.modules import modules_of
 from layermark.analysis.result_set import RUN, ResultSet
@@ -23,6 +24,7 @@ from layermark.analysis.summary import (
 from layermark.analysis.table import Row
 from layermark.analysis.trust import trust_in
 from layermark.core.result import Status
+from layermark.report.generation import generation_lines
 from layermark.report.numbers import counted, format_time
 from layermark.report.text_table import console_for, print_table
 
@@ -67,6 +69,8 @@ class Summary:
             self._print_workload(sums, most_rows)
         if hidden := len(workloads) - len(shown):
             self._say("", f"`--all` shows {counted(hidden, 'more workload')}.")
+        if bounds := token_bounds(self._results):
+            self._say("", *generation_lines(bounds))
         said = {each.note for sums in shown for each in sums}
         lines = [*self._flags(), *([] if self._trust.is_busy else Roofs(self._results).doubts())]
         lines += failure_lines(self._results.failures)

@@ -11,7 +11,7 @@ import os
 import statistics
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -92,9 +92,15 @@ class Store:
         return answer if isinstance(answer := self._answer(run), Result) else None
 
     def variants(self, run: Run) -> dict[Run, str]:
-        """What stands for `run`, by implementation: each of `algorithm: all`, once it is listed."""
+        """What stands for `run`, by implementation: each of `algorithm: all`, once it is listed.
+
+        A model's layer that has proved to lack its precision is followed by the next wider one.
+        """
         if run.options.algorithm == "all" and isinstance(listed := self._answer(run), list):
             return {run.running(name): name for name in listed}
+        result = self.load(run) if run.may_widen else None
+        if result and result.status is Status.UNSUPPORTED and (wider := run.case.widened()):
+            return {run: ""} | self.variants(replace(run, case=wider))
         return {run: ""}
 
     def last_token(self, name: str) -> str | None:

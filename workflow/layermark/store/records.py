@@ -18,6 +18,7 @@ Record = dict[str, Any]
 
 # What reading a record raises if it is cut short, is not text, or has another shape.
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_COMPANY = ("may_widen", "must_flush")  # the last fields of a run
 
 
 def from_contender(contender: Contender) -> Record:
@@ -41,13 +42,15 @@ def from_run(run: Run) -> Record:
         **axes,
         **from_contender(run.contender),
         "options": dict(vars(run.options)),
+        **{name: True for name in _COMPANY if getattr(run, name)},
     }
 
 
 def to_run(record: Record) -> Run:
     axes = Mode(record["mode"]), Precision(record["precision"]), Layout(record["layout"])
     case = Case(parse_layer(record["layer"]), *axes)
-    return Run(case, to_contender(record), Options(**record["options"]))
+    company = (name in record for name in _COMPANY)
+    return Run(case, to_contender(record), Options(**record["options"]), *company)
 
 
 def from_result(result: Result) -> Record:

@@ -49,6 +49,7 @@ class SourceLayer:
     precision: Precision | None = None
     layout: Layout | None = None
     line: int | None = field(default=None, compare=False)  # in a file with a layer on each
+    is_tied: bool = False  # its weights are those of another layer of its model
     is_frozen: bool = False  # its weights do not learn, so it needs no weight gradient
     # Of a model's layer: what it stands for, and the positions of all the layers that it reads.
     nodes: tuple[Node, ...] = field(default=(), compare=False)

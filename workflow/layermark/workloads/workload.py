@@ -33,6 +33,14 @@ class Skipped(NamedTuple):
     nodes: tuple[str, ...] = ()  # in a model, the names of its nodes or its module
 
 
+class Generation(NamedTuple):
+    """Which step of a language model's generation a workload is."""
+
+    model: str
+    phase: str  # prefill or decode
+    length: int  # of the prompt, or of the context
+
+
 @dataclass
 class Workload:
     name: str
@@ -40,6 +48,8 @@ class Workload:
     items: list[SourceLayer] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     dimensions: list[str] = field(default_factory=list)  # the names that `--dim` can size
+    generation: Generation | None = None
+    is_collection: bool = False  # of shapes that no model runs together, as DeepBench's
     parameters: int | None = None  # if the source tells
     model: Model | None = None  # if the source can also run whole, in its own runtime
 
@@ -78,7 +88,8 @@ class Workload:
             distinct < total
         )
         log = logging.getLogger("layermark")
-        log.info("%s: read %s", self.origin, read)
+        phase = f" for {self.generation.phase}" if self.generation else ""
+        log.info("%s: read %s%s", self.origin, read, phase)
         if idle := [each for each in self.skipped if not each.does_work]:
             log.info("%s: passed over what does no work: %s", self.origin, _named(idle))
         for line in _listed([each for each in self.skipped if each.does_work]):

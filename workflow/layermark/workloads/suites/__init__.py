@@ -18,10 +18,10 @@ def read_suite(name: str, dims: Mapping[str, int]) -> Workload:
     workload, unused = Workload(name, name), dict(dims)
     if name in _TABLES:
         table.read_table(read_text(_TABLES[name]), workload)
+        workload.is_collection = True
     elif name in _transformers.BUILDERS:
-        build, tokens = _transformers.BUILDERS[name]
-        workload.dimensions = [_transformers.LENGTH]
-        build(_transformers.Stack(workload, unused.pop(_transformers.LENGTH, tokens)))
+        suite = _transformers.BUILDERS[name]
+        suite.build(workload, unused.pop(_transformers.LENGTH, suite.tokens))
     else:
         _networks.BUILDERS[name](_networks.Chain(workload))
     for dim in unused:
