@@ -21,3 +21,7 @@ layers:
   - {type: gather, c: 16, h: 14, w: 14, num_indices: 8, start: 4}
   - {type: cast, c: 16, h: 14, w: 14, to_type: int8, scaled: true}
   - {type: attention, c: 4, h: 32, w: 64}
+  - {type: embedding, vocab_size: 100, num_output: 64}
+  - {type: rope, heads: 4, head_size: 64}
+  - {type: gated_activation, c: 256}
+  - {type: moe, hidden_size: 64, intermediate_size: 128, num_experts: 4}

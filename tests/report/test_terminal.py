@@ -108,11 +108,11 @@ def test_a_partial_sum_says_so_first_wherever_it_is_shown(half_read, tmp_path, c
 
 def test_a_partial_sum_is_not_set_against_a_fuller_one(table, half_read):
     def lacks(case):
-        return case.precision == "f16" and case.layer.c == 5
+        return case.precision == "tf32" and case.layer.c == 5  # which has no wider precision
 
-    text = printed(benched(table, precision=["f32", "f16"], lacks=lacks), 2)
+    text = printed(benched(table, precision=["f32", "tf32"], lacks=lacks), 2)
     assert "1 row unsupported: no" in text
-    assert "f16: Incomplete: 2 of 3 softmax layers were not timed (unsupported)." in text
+    assert "tf32: Incomplete: 2 of 3 softmax layers were not timed (unsupported)." in text
     assert "cannot be compared" in text
     results = benched(table, table, half_read, dims={"length": 9})
     plot = REPORT_ITEMS["network_totals"](named(results), FigureOptions())

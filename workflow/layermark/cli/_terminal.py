@@ -13,8 +13,8 @@ from layermark.workloads.sources import Dims, parse_dims
 __all__ = ["All", "Axis", "Dim", "Sources", "axis", "dims_of", "listed", "print_table", "tell"]
 
 _SOURCE = (
-    "A config.json or hf:NAME, an ONNX model, a MIOpen or oneDNN log, a table, a .dnnmark file, a suite such as resnet50, "
-    'or a quoted layer: "softmax n=8 c=1000".'
+    "A config.json or hf:NAME, an ONNX model, a MIOpen or oneDNN log, a table, a .dnnmark file, "
+    'a suite such as resnet50, or a quoted layer: "softmax n=8 c=1000".'
 )
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCE)]
 Axis = list[str] | None

@@ -79,7 +79,7 @@ AXES = {
     ),
     "cache": Key(
         or_none(choice("hot", "cold"), "auto"),
-        "`cold` flushes the cache before each sample.",
+        "`cold` times from memory, as a large model's weights are by default.",
         "`hot` on a CPU, `cold` on a GPU",
     ),
     "algorithm": Key(

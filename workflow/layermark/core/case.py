@@ -109,7 +109,7 @@ class Case:
         return self.layer.kind != "network" and resident >= max(others, _FEW_WEIGHTS)
 
     def widened(self) -> "Case | None":
-        return self.precision.wider and replace(self, precision=self.precision.wider)
+        return replace(self, precision=wider) if (wider := self.precision.wider) else None
 
     @cached_property
     def tables(self) -> set[str]:

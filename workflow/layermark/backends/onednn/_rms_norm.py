@@ -43,12 +43,12 @@ def composed_rms_norm(layer: LayerNorm, planner: Planner) -> Steps:
         steps.append(binary("y", "x", by("mul", "scale"), by("mul", "inverse")))
         return Steps(steps, {name: memory[name] for name in (wide, "terms", "mean", "inverse")})
     # A product with ones sums over the rows, for which a reduction has no tuned kernel.
-    arguments = (planner.engine, memory["ones"], memory["terms"], None, memory["sums"])
+    operands = (planner.engine, memory["ones"], memory["terms"], None, memory["sums"])
     names = {"SRC": "ones", "WEIGHTS": "terms", "DST": "sums"}
     gradients = [
         binary("unit", wide, by("mul", "inverse")),
         binary("terms", "unit", by("mul", "dy")),
-        Plan("matmul", arguments, names=names).given(ones=np.ones(rows, np.float32)),
+        Plan("matmul", operands, names=names).given(ones=np.ones(rows, np.float32)),
         planner.reorder(("sums", memory["sums"]), ("dscale", memory["dscale"])),
         binary("terms", "terms", by("mul", "scale")),
         mean_of_terms,
