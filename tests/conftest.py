@@ -18,6 +18,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.option.markexpr = config.option.markexpr or "not (gpu or amd_gpu or rocm)"
+    # For each process that starts from here on: a thread that spins takes another test's core.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def _refuse_skip(config, report):
