@@ -93,6 +93,6 @@ def test_a_wheel_and_a_repository_install_the_same_which_runs_in_an_empty_folder
 
     table, _ = study.layermark("compare", study.results, study.results, "--csv")
     speedups = [float(row["speedup"]) for row in rows_of(table) if row["speedup"]]
-    assert speedups == [1.0] * len(verified(study.rows()))
+    assert speedups == [1.0] * sum(row["status"] == "ok" for row in study.rows())
     study.layermark("report", study.results, "--out", "again")
     assert (study.folder / "again/report.html").stat().st_size

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from collections import defaultdict
 from importlib.machinery import PathFinder
@@ -21,6 +22,14 @@ PROFILE = (
     *("--profile", "profiles/slurm", "--slurm-status-command", "squeue", "--slurm-no-account"),
     *("--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"),
 )
+# The plugin sleeps for ten seconds whenever it finds that no job has ended. This answers it later.
+PATIENT_SQUEUE = """
+for _ in $(seq 150); do
+  [ -z "$({squeue} --noheader)" ] && break
+  sleep 0.2
+done
+exec {squeue} "$@"
+"""
 
 
 @pytest.fixture
@@ -31,6 +40,7 @@ def cluster(study, tmp_path_factory):
         one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
         study.command = [*cluster.enter, *one_core, *study.command]  # a small login node
         study.add_variables(PYTHONPATH=PLUGINS, PLANTED_LOGIN_NODE=1)
+        study.add_program("squeue", PATIENT_SQUEUE.format(squeue=shutil.which("squeue")))
         yield cluster
     assert not (study.folder / "probed on the login node").exists()
 
