@@ -115,7 +115,9 @@ def test_a_run_that_is_stopped_at_random_goes_on_where_it_was(study, victim, see
         printed = "".join(process.communicate(timeout=120))
         wait_until(lambda: not processes(study))
         assert_no_traceback(study, printed)
-        assert victim != "shard" or not process.returncode or "run again" in printed
+        if victim == "shard" and process.returncode:
+            assert "A job has failed; see results/local/state/logs/measure." in printed
+            assert ("run again" in printed, "launch.py" in printed) == (True, False)
         after = stored(study)
         assert {case: after[case][: len(rounds)] for case, rounds in before.items()} == before
         before = after

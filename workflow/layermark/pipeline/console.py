@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from layermark.measure.process import LAUNCHER
+
 # A failed job, whose cause was printed already or is in the summary.
 EXPLAINED = "Layermark's own message says why this job failed."
 
@@ -13,7 +15,6 @@ _NOTHING_TO_DO = "Nothing to be done"
 _NEWS = (_NOTHING_TO_DO, "Creating conda environment", "Terminating processes on user request")
 _ECHOES_OF_A_FAILURE = (
     EXPLAINED,
-    "CalledProcessError",
     "Exiting because a job execution failed",
     "At least one job did not complete",
 )
@@ -32,6 +33,8 @@ def _is_worth_showing(record: logging.LogRecord) -> bool:
     text = str(record.msg)
     if record.levelno < logging.WARNING:
         return _event(record) == "shellcmd" or text.startswith(_NEWS)  # the first only with -p
+    if "CalledProcessError" in text and LAUNCHER.name in text:
+        return False  # it only repeats a job's command, and `Progress` names the job's log
     return _event(record) != "job_error" and not any(echo in text for echo in _ECHOES_OF_A_FAILURE)
 
 
