@@ -19,6 +19,7 @@ from layermark.devices.gpu_platforms import CUDA, ROCM
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend, gpu_backend
 from layermark.pipeline.conformance import check_conformance
+from layermark.pipeline.fetch import release_variables
 from layermark.store.records import write_atomically
 
 _PLATFORMS = {"cudnn": CUDA, "miopen": ROCM}
@@ -71,7 +72,10 @@ def _show_backends() -> list[str]:
         print(f"{name}: ready on {describe_stack(stack)}")
         for path in filter(None, (library["path"] for library in stack["libraries"].values())):
             print(f"    {path}")
-    print(f"auto means {automatic_backend(probe_once, None)}", flush=True)
+    print(f"auto means {(automatic := automatic_backend(probe_once, None))}", flush=True)
+    if variables := release_variables(automatic):
+        stack = probe(Contender(automatic), backend_type(automatic).device_type.kind, variables)
+        print(f"    in its current release, not the installed one: {describe_stack(stack)}")
     if reasons:
         print("", *_unavailable_lines(reasons, working), sep="\n")
     return working

@@ -15,7 +15,7 @@ from layermark.devices.base import Device, Library
 from layermark.devices.gpu import Gpu
 from layermark.devices.host import Host
 
-_ALIGNMENT = 64  # bytes, as the vendors' libraries get
+_ALIGNMENT = 4096  # bytes, as oneDNN's tensors get: `host.page_aligned` has the reason
 
 
 class ArrayLibrary(ABC):
