@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from layermark.analysis.duels import contenders_of
 from layermark.analysis.labels import SETUP, Setups, setup_word
 from layermark.analysis.matching import Pair, matched, matched_contenders
 from layermark.analysis.result_set import RUN, ResultSet
@@ -40,6 +41,9 @@ def contrasts(result_set: ResultSet, axis: str, reference: Hashable) -> list[Con
     """Each value against the reference, wherever the two share a case with a time."""
     rows = _with_the_best_of_all(result_set)
     values = [value for value in distinct(timed(rows), axis) if value is not None]
+    if axis == "contender":  # a race's baseline comes first, even if it lacks the first case
+        order = [name for each in result_set.folders.values() for name in contenders_of(each)]
+        values.sort(key=order.index)
     if len(values) < 2:
         return []
     if reference not in values:

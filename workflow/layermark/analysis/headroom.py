@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from layermark.analysis.breakdown import Part, at_largest_batch, breakdowns
+from layermark.analysis.breakdown import Part, breakdowns
 from layermark.analysis.labels import TUNING
 from layermark.analysis.result_set import RUN, ResultSet
 from layermark.analysis.roofline import DEVICE, Roofs
@@ -36,8 +36,9 @@ class Headroom(NamedTuple):
 
 @lru_cache(1)
 def headroom_by_workload(result_set: ResultSet) -> dict[str, list[Headroom]]:
-    """Each workload at its largest batch size, then each setup's other layers. Most first.
+    """Each workload at each batch size, the largest first, then each setup's other layers.
 
+    Each list has the largest saving first.
     A time that other work disturbed supports no advice, and nor does any from a busy machine.
     """
     roofs, best = Roofs(result_set), fastest(result_set.rows, *_SAME_WORK)
@@ -62,7 +63,8 @@ def headroom_by_workload(result_set: ResultSet) -> dict[str, list[Headroom]]:
     used = {key_of(use, *RUN) for use in result_set.usage}
     loose = (row for key, row in result_set.runs.items() if key not in used)
     runs = (row | {"setup": result_set.setups.of(row, TUNING)} for row in loose)
-    lists = {str(each): each.parts for each in at_largest_batch(breakdowns(result_set))} | {
+    sums = sorted(breakdowns(result_set), key=lambda each: -(each.batch_size or 0))
+    lists = {str(each): each.parts for each in sums} | {
         f"the layers on {setup}": [Part(f"{r['label']}, n={r['n']}", r["count"], r) for r in rows]
         for (setup,), rows in grouped(runs, "setup").items()
     }

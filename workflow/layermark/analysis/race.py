@@ -188,7 +188,7 @@ class Race:
         )
         comparisons = (Comparison(baseline, own, tolerance, matched_contenders) for own in others)
         named = zip(names[1:], comparisons, strict=True)
-        left_out = [*left_out, *_reading_notes(results.usage), *widened]
+        left_out = [*left_out, *reading_notes(results.usage), *widened]
         return cls(results, [Duel(name, names[0], each, left_out) for name, each in named])
 
     @property
@@ -196,7 +196,7 @@ class Race:
         return [row for duel in self.duels for row in duel.rows]
 
 
-def _reading_notes(usage: Sequence[Row]) -> Iterator[str]:
+def reading_notes(usage: Sequence[Row]) -> Iterator[str]:
     """What each source has that no row stands for, and any dimension that was ignored."""
     for (workload,), uses in grouped(usage, "workload").items():
         if skipped := skipped_in(uses[0]).total():

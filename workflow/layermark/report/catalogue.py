@@ -19,10 +19,11 @@ from layermark.report.figures import (
     workspace,
 )
 from layermark.report.item import FigureOptions, ReportItem
-from layermark.report.tables import headroom, speedups, times
+from layermark.report.tables import changes, headroom, speedups, times
 
 REPORT_ITEMS: dict[str, Callable[[ResultSet, FigureOptions], ReportItem | None]] = {
     "generation": generation.draw,
+    "changes": changes.draw,
     "network_time": network_time.draw,
     "network_totals": network_totals.draw,
     "headroom": headroom.draw,
@@ -48,5 +49,7 @@ REPORT_ITEMS: dict[str, Callable[[ResultSet, FigureOptions], ReportItem | None]]
 OVER = {
     **{f"speedup_by_{axis}": [axis] for axis in AXES},
     **{"speedup_by_machine": ["results"], "speedups": list(AXES), "network_totals": ["workload"]},
+    **{"speedup_by_backend": ["contender"]},
+    **{name: ["results", "contender"] for name in ("changes", "plot")},
     **{"thread_scaling": ["threads"], "accuracy": ["precision"]},
 }

@@ -63,6 +63,7 @@ _SETTINGS: dict[str, Any] = {
     "text.parse_math": False,  # a name with dollar signs is text
     "pdf.fonttype": 42,
     "savefig.dpi": 300,
+    "svg.fonttype": "none",  # text stays text
     "svg.hashsalt": "layermark",  # or its ids differ on every run
 }
 
@@ -71,7 +72,7 @@ _SETTINGS: dict[str, Any] = {
 def paper_style() -> Iterator[None]:
     """A user's matplotlibrc has no say, so that a figure is the same wherever it is drawn."""
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
-        # A box is drawn instead, and the figure's CSV has the name.
+        # Text is measured before `fonts` has found a font for it.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 

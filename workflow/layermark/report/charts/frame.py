@@ -52,16 +52,24 @@ def marker_keys(looks: Mapping[str, Look]) -> list[Artist]:
 
 
 def figure_with_legend(width: float, height: float, keys: Sequence[Artist]) -> Figure:
-    """`height` is without the legend, which has as many columns as fit."""
-    labels = [wrapped(str(key.get_label()), width - _KEY_INCHES - 0.3) for key in keys]
+    """`height` is without the legend."""
+    figure = Figure((width, height), layout="constrained")
+    if keys:
+        add_legend(figure, keys, [str(key.get_label()) for key in keys])
+    return figure
+
+
+def add_legend(figure: Figure, keys: Sequence[Artist], labels: Sequence[str]) -> None:
+    """The legend has as many columns as fit, and the figure grows to hold it."""
+    width = figure.get_figwidth()
+    labels = [wrapped(label, width - _KEY_INCHES - 0.3) for label in labels]
     inches = np.array([_KEY_INCHES + max(map(_inches_of, text.split("\n"))) for text in labels])
     tries = range(len(keys), 1, -1)
     columns = next((n for n in tries if sum(map(max, np.array_split(inches, n))) <= width), 1)
-    height += math.ceil(len(keys) / columns) * (0.04 + LINE_INCHES * lines_in(labels))
-    figure = Figure((width, height), layout="constrained")
+    height = math.ceil(len(keys) / columns) * (0.04 + LINE_INCHES * lines_in(labels))
+    figure.set_figheight(figure.get_figheight() + height)
     # Given apart from their keys, labels that begin with an underscore are shown too.
     figure.legend(keys, labels, loc="outside upper center", ncols=columns)
-    return figure
 
 
 def _inches_of(line: str) -> float:

@@ -3,6 +3,7 @@
 from layermark.analysis.contrasts import contrasts
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped
+from layermark.analysis.speedup import Speedup
 from layermark.core.axes import Precision
 from layermark.report.captions import conditions, is_untuned, marks
 from layermark.report.charts.frame import (
@@ -24,10 +25,10 @@ _NUMBERS = ("label", "setup", "mode", "n", "precision", "speedup", "relative_err
 def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     found = contrasts(result_set, "precision", options.reference)
     sides = {
-        id(row): row | {"speedup": old["median_us"] / row["median_us"], "hollow": is_untuned(row)}
+        id(row): row | {"speedup": ratio, "hollow": is_untuned(row)}
         for each in found
         for old, new in each.shared
-        for row in (old, new)
+        for row, ratio in ((old, 1.0), (new, Speedup.of_rows(old, new).ratio))
         if row["precision"] != Precision.INT8  # its check knows nothing of quantisation's error
     }
     rows = [row for row in sides.values() if row["relative_error"]]

@@ -20,7 +20,9 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     every = breakdowns(result_set)
     if not every:
         return None
-    shown = _first_panels(every)
+    # At one batch size, the setups are the bars of one panel, where they are easy to compare.
+    by_setup = len({(e.workload, e.step, e.batch_size) for e in every}) == 1 < len(every)
+    shown = every[:_MOST_BARS] if by_setup else _first_panels(every)
     unit, size = time_unit(max(each.total_us for each in shown) / 2)
     bars, numbers = [], []
     for each in shown:
@@ -29,7 +31,9 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
             parts[shown_kind(kind)] += time / size
         total = total_of(estimate_from(summed_rounds(each.parts)))
         note = sum_note(each.total_us, is_partial=bool(each.incomplete))
-        bars.append(Bar(_title(each), batch_name(each), parts, note, total.over(size)))
+        place = f"{each.workload}, {each.step}, {batch_name(each)}", each.setup
+        panel, name = place if by_setup else (_title(each), batch_name(each))
+        bars.append(Bar(panel, name, parts, note, total.over(size)))
         numbers.append(
             each.columns
             | {"total_us": each.total_us, "ci_low_us": total.low, "ci_high_us": total.high}
@@ -40,8 +44,8 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Plot | None:
     figure = bar_chart(bars, looks, f"time ({unit})", options.width, share=is_one_workload)
     titles = list(dict.fromkeys(bar.panel for bar in bars))
     caption = omissions(shown) + (
-        f"Time of {titles[0] if len(titles) == 1 else 'each workload'}, by type of layer and batch "
-        "size: the sum of its layers, each timed alone and counted as often as it runs."
+        f"Time of {titles[0] if len(titles) == 1 else 'each workload'}, by type of layer: "
+        "the sum of its layers, each timed alone and counted as often as it runs."
         + left_out(len(shown), len(every), "bars")
         + caveats(shown)
         + f" {conditions(result_set, [row for each in shown for row in each.rows])}"

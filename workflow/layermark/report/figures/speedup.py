@@ -1,13 +1,14 @@
 """Speed-ups along one axis: a row for each layer, and the geometric mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from layermark.analysis.comparison import speedup_columns
 from layermark.analysis.contrasts import Contrast, contrasts
+from layermark.analysis.duels import tolerance_of
 from layermark.analysis.labels import setup_word
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.rows import distinct, grouped
-from layermark.analysis.speedup import Speedup
+from layermark.analysis.speedup import Speedup, Verdict
 from layermark.analysis.table import Row
 from layermark.report.captions import aliases, conditions, left_out, marks
 from layermark.report.charts.dots import MOST_ROWS, Dot, Scale, dot_chart, fits_a_page
@@ -22,17 +23,16 @@ from layermark.report.figures._contrasted import (
 from layermark.report.item import FigureOptions, Plot
 from layermark.report.numbers import format_ratio
 from layermark.report.picking import (
-    at_largest_batch,
     in_mode_order,
     mode_of,
     picked,
     setup_looks,
     single_layers,
-    slowest_that_fit,
 )
 
 _TITLES = {
-    "results": "Speed-up between machines",
+    "results": "Speed-up between folders",
+    "contender": "Speed-up by contender",
     "cache": "Hot against cold",
     "algorithm": "What an algorithm or the heuristic costs",
 }
@@ -47,15 +47,18 @@ def draw(axis: str, result_set: ResultSet, options: FigureOptions) -> Plot | Non
     if not any(row["status"] == "ok" for row in every):
         return None
     looks = setup_looks(every, _MOST_SERIES)
-    compared = [row for row in every if row["setup"] in looks]
+    tolerance = tolerance_of(result_set)
+    compared = [
+        row | {"verdict": row["pair"].verdict(tolerance).value}
+        for row in with_speedups(row for row in every if row["setup"] in looks)
+    ]
     rows, means = compared, _means(compared)
 
     def dots(rows: Sequence[Row]) -> list[Dot]:
-        return [*_dots(with_speedups(rows)), *_dots(means)]
+        return [*_dots(rows), *_dots(means)]
 
-    if len(grouped(rows, "label", "n")) > MOST_ROWS or not fits_a_page(dots(rows), options.width):
-        rows = slowest_that_fit(at_largest_batch(rows), dots, options.width, "label")
-    rows = with_speedups(row for own in grouped(rows, "label").values() for row in own)
+    rows = _most_telling(rows, lambda rows: fits_a_page(dots(rows), options.width))
+    rows = [row for own in grouped(rows, "label").values() for row in own]
     batches = distinct(rows, "n")
     panels = list(dict.fromkeys(map(mode_of, in_mode_order([*rows, *means]))))
     base = bases.pop() if len(bases) == 1 else setup_word(axis, found[0].reference)
@@ -65,13 +68,15 @@ def draw(axis: str, result_set: ResultSet, options: FigureOptions) -> Plot | Non
     drawn, shared = (sum(row["status"] == "ok" for row in own) for own in (rows, compared))
     sizes = sorted(distinct(means, "shared_cases"))
     counts = " to ".join(map(str, dict.fromkeys(sizes[:1] + sizes[-1:])))
+    slower = (sum(row["verdict"] == Verdict.SLOWER for row in own) for own in (rows, compared))
     hidden = ", drawn or not, at every batch size" * (drawn < shared)
     caption = (
         f"Speed-up over {base}"
         + f" at batch size {batches[0]}" * (len(batches) == 1)
         + f", {panels[0]}" * (len(panels) == 1)
         + ". To the right of the line is faster."
-        + left_out(drawn, shared, "cases, the slowest")
+        + left_out(drawn, shared, "cases: first those that clearly changed, then the longest")
+        + left_out(*slower, "clearly slower cases")
         + f" A geometric mean is over all {counts} cases that both sides timed{hidden}."
         * bool(means)
         + left_out(len(looks), len(distinct(every, "setup")), "setups")
@@ -79,8 +84,26 @@ def draw(axis: str, result_set: ResultSet, options: FigureOptions) -> Plot | Non
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
         + f" {conditions(result_set, both_sides(compared))}"
     )
-    numbers = picked(rows, RATIO_NUMBERS) + means
+    numbers = picked(rows, (*RATIO_NUMBERS, "verdict")) + means
     return Plot(_TITLES.get(axis, f"Speed-up by {axis}"), caption, numbers, figure)
+
+
+def _most_telling(rows: Sequence[Row], fit: Callable[[Sequence[Row]], bool]) -> list[Row]:
+    """As many as fit, in their own order: the slowdowns, then the gains, then the longest times."""
+
+    def urgency(row: Row) -> tuple[int, float]:
+        if row["verdict"] == Verdict.SLOWER:
+            return 0, row["speedup"]
+        if row["verdict"] == Verdict.FASTER:
+            return 1, -row["speedup"]
+        return 2, -(row["median_us"] or row["reference_us"] or 0)
+
+    ranked = list(grouped(sorted(rows, key=urgency), "label", "n"))
+    for most in range(min(len(ranked), MOST_ROWS), 0, -1):
+        kept = set(ranked[:most])
+        if fit(rows := [row for row in rows if (row["label"], row["n"]) in kept]):
+            break
+    return list(rows)
 
 
 def _dots(rows: Sequence[Row]) -> list[Dot]:

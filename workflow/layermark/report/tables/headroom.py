@@ -11,12 +11,14 @@ from layermark.report.item import FigureOptions, Table
 from layermark.report.numbers import format_share, format_time
 from layermark.report.picking import mode_of
 
-_MOST_LISTS, _MOST_ROWS = 4, 8
+_MOST_LISTS, _MOST_ROWS, _MOST_LINES = 12, 8, 44
+_AT_ROOF, _WITH_RIVAL = "Saving at the roof", "Saving with faster setup"
 
 
 def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
     every = headroom_by_workload(result_set)
-    shown = {title: every[title][:_MOST_ROWS] for title in list(every)[:_MOST_LISTS]}
+    titles = list(every)[:_MOST_LISTS]
+    shown = {t: every[t][: min(_MOST_ROWS, _MOST_LINES // len(titles) - 1)] for t in titles}
     listed = [each for own in shown.values() for each in own]
     if not any(each.gain_us for each in listed):
         return None
@@ -27,32 +29,33 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
     for title, own in shown.items():
         cells += [[title]] * (len(shown) > 1) + [next(lines) for _ in own]
     caption = (
-        f"Time that could be won back{f' in {next(iter(shown))}' * (len(shown) == 1)}, over all of "
+        f"Time that could be saved{f' in {next(iter(shown))}' * (len(shown) == 1)}, over all of "
         "a layer's calls."
-        + " To roof: if it ran at the best rates that were measured on the device."
-        * ("To roof" in headings)
-        + " To rival: with a clearly faster backend, layout or algorithm that was measured on the "
-        "same device, converting layouts aside."
-        * ("To rival" in headings)
+        + " The roof is the best rate of arithmetic or of copying that was measured on the device."
+        * (_AT_ROOF in headings)
+        + " A faster setup is a contender, layout or algorithm that was clearly faster on the same "
+        "device, converting layouts aside."
+        * (_WITH_RIVAL in headings)
         + left_out(len(listed), sum(map(len, every.values())), "cases, those with the most")
+        + left_out(len(shown), len(every), "lists")
         + " Times that other work disturbed are left out."
         * ("contended" in flags_of(result_set.rows))
         + roof_remarks(Roofs(result_set), [each.part.row for each in listed])
         + f" {conditions(result_set, [each.part.row for each in listed])}"
     )
     numbers = [{"workload": title} | _numbers(e) for title, own in shown.items() for e in own]
-    words = sum(heading in ("Layer", "Mode", "Rival") for heading in headings)
-    return Table("What could be won back", caption, numbers, cells, words)
+    words = sum(heading in ("Layer", "Mode", "Faster setup") for heading in headings)
+    return Table("Time that could be saved", caption, numbers, cells, words)
 
 
 def _cells(each: Headroom, result_set: ResultSet, *, is_wide: bool) -> dict[str, str]:
     part = each.part
     extra = {
-        "Rival": result_set.setups.of(each.rival) if each.rival else "",
+        "Faster setup": result_set.setups.of(each.rival) if each.rival else "",
         "Calls": f"{part.calls:,}",
         "Of roof": format_share(each.share_of_roof) if each.share_of_roof else "",
     }
-    gains = {"Time": part.time_us, "To roof": each.to_roof_us, "To rival": each.to_rival_us}
+    gains = {"Time": part.time_us, _AT_ROOF: each.to_roof_us, _WITH_RIVAL: each.to_rival_us}
     return (
         {"Layer": short_name(part.name), "Mode": mode_of(part.row)}
         | (extra if is_wide else {})

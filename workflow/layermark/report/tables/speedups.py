@@ -18,7 +18,7 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
     extremes = ["Least", "Most"] * options.is_wide
     cells, numbers = [["Setup", "Cases", "Speed-up", "95% interval", *extremes]], []
     for each in shown:
-        ratios = [old["median_us"] / new["median_us"] for old, new in each.shared]
+        ratios = [pair.speedup.ratio for pair in each.pairs if pair.speedup]
         if (heading := [f"{each.subject} over {each.base}"]) not in cells:
             cells.append(heading)
         ends = [plain(min(ratios)), plain(max(ratios))] * options.is_wide
@@ -35,4 +35,4 @@ def draw(result_set: ResultSet, options: FigureOptions) -> Table | None:
         + left_out(len(shown), sum(map(len, by_axis)), "comparisons")
         + f" {conditions(result_set, [row for e in shown for pair in e.shared for row in pair])}"
     )
-    return Table("Speed-ups in sum", caption, numbers, cells, 1)
+    return Table("Mean speed-ups", caption, numbers, cells, 1)
