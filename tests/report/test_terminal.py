@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from layermark.report.page.findings import findings, noise_floor
 
 from benchmarks.invented import invent
 from layermark.analysis.breakdown import breakdowns
@@ -24,7 +25,6 @@ from layermark.pipeline import DEFAULT_CONFIG
 from layermark.pipeline.direct import BenchRequest
 from layermark.report.catalogue import REPORT_ITEMS
 from layermark.report.item import FigureOptions
-from layermark.report.page.findings import findings, noise_floor
 from layermark.report.terminal import Summary
 from layermark.report.text_table import told_apart
 from tests.analysis.made_up import JITTER, row
