@@ -40,6 +40,17 @@ def labels_of(figure):
     yield from (*figure.texts, *(text for legend in figure.legends for text in legend.texts))
 
 
+def assert_legible(figure):
+    figure.draw_without_rendering()
+    texts = [text for text in labels_of(figure) if text.get_text()]
+    boxes = [text.get_window_extent().padded(-1) for text in texts]
+    assert {text.get_fontsize() for text in texts} == {8}
+    for text, box in zip(texts, boxes, strict=True):
+        assert all(figure.bbox.contains(*corner) for corner in box.corners()), text
+    for (first, box), (second, other) in itertools.combinations(zip(texts, boxes, strict=True), 2):
+        assert not box.overlaps(other), (first, second)
+
+
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("name", REPORT_ITEMS)
 def test_each_fits_its_column_and_no_text_is_small_cut_off_or_covered(every_axis, name, width):
@@ -50,15 +61,8 @@ def test_each_fits_its_column_and_no_text_is_small_cut_off_or_covered(every_axis
         if not isinstance(report_item, Plot):
             return
         figure = report_item.figure
-        figure.draw_without_rendering()
-        texts = [text for text in labels_of(figure) if text.get_text()]
-        boxes = [text.get_window_extent().padded(-1) for text in texts]
+        assert_legible(figure)
     assert figure.get_figwidth() == WIDTHS[width] and figure.get_figheight() <= 9
-    assert {text.get_fontsize() for text in texts} == {8}
-    for text, box in zip(texts, boxes, strict=True):
-        assert all(figure.bbox.contains(*corner) for corner in box.corners()), text
-    for (first, box), (second, other) in itertools.combinations(zip(texts, boxes, strict=True), 2):
-        assert not box.overlaps(other), (first, second)
 
 
 def test_one_plain_row_gives_only_what_it_can():

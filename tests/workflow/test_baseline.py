@@ -12,13 +12,13 @@ def test_a_baseline_is_compared_with_and_the_report_follows_the_config(study):
     assert "Against results/before" in study.run()
     compared = rows_of((study.results / "comparison.csv").read_text())
     assert [row["verdict"] for row in compared] == ["inconclusive", "missing"]
-    assert "Since the baseline" in (study.results / "report.html").read_text()
+    assert "this run against the baseline" in (study.results / "report.html").read_text()
 
     study.configure([2, 3])
     study.run()
     assert study.measured() == []
     assert not (study.results / "comparison.csv").exists()
-    assert "Since the baseline" not in (study.results / "report.html").read_text()
+    assert "this run against the baseline" not in (study.results / "report.html").read_text()
 
 
 def test_a_bad_baseline_is_refused_before_anything_is_measured(study):

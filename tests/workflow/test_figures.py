@@ -9,14 +9,17 @@ from layermark.analysis.folder import Results
 from layermark.config.yaml_nodes import Node
 from layermark.core.errors import BadInput
 from layermark.report.paper import read_orders
+from tests.analysis.test_comparison import PUBLISHED
 from tests.study import CHECKOUT, rows_of
 
 NEW = "xeon-onednn-3.13"
 
 
 @pytest.fixture
-def orders(monkeypatch):
-    monkeypatch.chdir(CHECKOUT)
+def orders(monkeypatch, tmp_path):
+    for folder in PUBLISHED:
+        shutil.copytree(folder, tmp_path / "results/published" / folder.name)
+    monkeypatch.chdir(tmp_path)
     return lambda text: read_orders(Node.parse(f"figures:\n{text}", "c.yaml").mapping()["figures"])
 
 
@@ -69,13 +72,22 @@ def test_only_and_over_choose_what_is_shown(orders):
         ("{name: a}", "needs a `type`"),
         ("{type: times, colour: red}", "has no key 'colour'"),
         ("{type: times, name: ../up}", "names files for LaTeX"),
-        ("{type: times, width: 3in}", "choose from single, double"),
+        ("{type: times, width: 300}", "inches from 2.5 to 20"),
         ("{type: times, results: xeon-onednn-3.12}", "did you mean 'xeon-onednn-3"),
         ("{type: times, only: {name: [conv1, conv9]}}", "no row has the name 'conv9'"),
         ("{type: times, only: {batch: 1}}", "did you mean 'batch_size'"),
         ("{type: speedups, over: cudnn}", "have no 'cudnn'"),
         ("{type: speedup_by_machine, over: alexnet}", "have no 'alexnet'"),
         ("{type: times, over: f32}", "takes no `over`"),
+        ("{type: plot, x: num_output}", "needs `x` and `y`"),
+        ("{type: plot, x: num_outputs, y: tflops}", "did you mean 'num_output'"),
+        ("{type: plot, x: n, y: mode}", "mode is not a number"),
+        ("{type: plot, x: pad, y: tflops, log: x}", "not above zero"),
+        ("{type: plot, x: n, y: tflops, series: name}", "choose some with `only`"),
+        ("{type: roofline, x: n}", "is for the type plot"),
+        ("{type: times, x_label: a}", "a table has no axes"),
+        ("{type: times, rename: {cudnn: a}}", "the figure has no 'cudnn'"),
+        ("{type: times, rename: {alexnet: alexnet_no_relu}}", "the name of two things"),
         ("{type: stalls}", "has nothing to show as stalls"),
         ("{type: times, name: HEADROOM}", "is there twice"),
     ],

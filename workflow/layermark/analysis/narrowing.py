@@ -1,5 +1,6 @@
 """A figure's `only`: the part of a result set that it shows."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -48,12 +49,14 @@ def _kept(folder: str, results: Results, wanted: Mapping[str, set[str]]) -> Resu
     """A workload keeps its uses of the rows that go, so that its sum shows what it lacks."""
     rows: dict[int, Row] = {}
     usage: dict[int, Row] = {}
+    calls: dict[int, dict[str, int]] = defaultdict(dict)  # of each row, by workload
     tuned = {row["layer"] for row in results.rows if row["algorithm"] != "fastest"}
     for row, use, view in _views(folder, results):
         unmet = {key for key, values in wanted.items() if not values & _words(view, key)}
         unmet -= set() if row["layer"] in tuned else {"algorithm"}
         if not unmet:
-            own = {"name": view["name"], "count": use["count"] if use else row["count"]}
+            calls[id(row)][view["workload"]] = (use or row)["count"]
+            own = {"name": view["name"], "count": sum(calls[id(row)].values())}
             rows[id(row)] = row | own if "workload" in wanted else row
         if use and unmet & _OF_A_SUM <= {column for column in SWEPT if not use[column]}:
             usage[id(use)] = use

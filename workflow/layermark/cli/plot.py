@@ -20,7 +20,8 @@ def _flag(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def plot(

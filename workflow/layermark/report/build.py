@@ -22,7 +22,9 @@ def build_report(result_set: ResultSet, folder: Path, comparison: Comparison | N
     """`comparison` is that with a config's `baseline`."""
     figures, options = folder / "figures", FigureOptions()
     figures.mkdir(parents=True, exist_ok=True)
-    draws = {name: partial(draw, result_set) for name, draw in REPORT_ITEMS.items()}
+    draws: dict[str, Callable[[FigureOptions], ReportItem | None]] = {
+        name: partial(draw, result_set) for name, draw in REPORT_ITEMS.items()
+    }
     duels = duels_in(result_set, None)
     if comparison:
         both = ResultSet({_BASELINE: comparison.old, _THIS_RUN: comparison.new})

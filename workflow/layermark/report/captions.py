@@ -28,11 +28,9 @@ def conditions(result_set: ResultSet, rows: Sequence[Row]) -> str:
     flags = tally(flag for flag in flags_of(rows) if flag in _TELLING_FLAGS)
     flagged = f" Of {counted(len(rows), 'time')}, flagged: {flags}." if flags else ""
     pairings = Counter(row["pairing"] for row in rows if row["paired_us"])
-    paired = sum(count for pairing, count in pairings.items() if pairing and count > 1)
-    turns = (
-        f" {'The contenders' if paired == len(rows) else 'Some contenders'} took turns, "
-        "and a speed-up between them comes from each round's ratio."
-    ) * bool(paired)
+    some = "The" if pairings.total() == len(rows) else "Some"
+    turns = f" {some} contenders took turns, so their speed-ups come from each round's ratio."
+    turns *= any(count > 1 for count in pairings.values())
     return f"{_estimator(rows)}{turns}{flagged} Run with {setting}: {_machines(result_set, rows)}."
 
 

@@ -21,7 +21,7 @@ def add_fallback_fonts(figure: Figure) -> set[str]:
     lacking = _lacking(FontProperties(), "".join(text.get_text() for text in texts))
     families = ["sans-serif"]
     for family in _families() if lacking else ():
-        if lacking and (rest := _lacking(FontProperties([family]), lacking)) != lacking:
+        if lacking and (rest := _lacking(FontProperties(family=[family]), lacking)) != lacking:
             families.append(family)
             lacking = rest
     for text in texts:

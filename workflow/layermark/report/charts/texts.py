@@ -50,13 +50,12 @@ def _unwrapped(text: str) -> str:
 def set_title(figure: Figure, title: str) -> None:
     """The title goes above the legend, and the figure grows to hold it."""
     title = wrapped(title, 0.85 * figure.get_figwidth())
-    room = 0.08 + LINE_INCHES * lines_in([title])
-    figure.set_figheight(height := figure.get_figheight() + room)
-    top = 1 - room / height
-    figure.text(0.5, 1 - 0.04 / height, title, ha="center", va="top", weight="bold")
-    figure.set_layout_engine("constrained", rect=(0, 0, 1, top))
-    for legend in figure.legends:
-        legend.set_bbox_to_anchor((0, 0, 1, top))
+    figure.set_figheight(figure.get_figheight() + 0.08 + LINE_INCHES * lines_in([title]))
+    if figure.legends:  # matplotlib would draw a figure's title over its legend
+        figure.legends[0].set_title(title, {"weight": "bold"})
+        figure.legends[0].get_title().set_multialignment("center")
+    else:
+        figure.suptitle(title, size="medium", weight="bold")
 
 
 def set_label(figure: Figure, axis: str, label: str) -> None:

@@ -68,7 +68,9 @@ def draw(axis: str, result_set: ResultSet, options: FigureOptions) -> Plot | Non
     drawn, shared = (sum(row["status"] == "ok" for row in own) for own in (rows, compared))
     sizes = sorted(distinct(means, "shared_cases"))
     counts = " to ".join(map(str, dict.fromkeys(sizes[:1] + sizes[-1:])))
-    slower = (sum(row["verdict"] == Verdict.SLOWER for row in own) for own in (rows, compared))
+    drawn_slower, slower = (
+        sum(row["verdict"] == Verdict.SLOWER for row in own) for own in (rows, compared)
+    )
     hidden = ", drawn or not, at every batch size" * (drawn < shared)
     caption = (
         f"Speed-up over {base}"
@@ -76,10 +78,11 @@ def draw(axis: str, result_set: ResultSet, options: FigureOptions) -> Plot | Non
         + f", {panels[0]}" * (len(panels) == 1)
         + ". To the right of the line is faster."
         + left_out(drawn, shared, "cases: first those that clearly changed, then the longest")
-        + left_out(*slower, "clearly slower cases")
+        + left_out(drawn_slower, slower, "clearly slower cases")
         + f" A geometric mean is over all {counts} cases that both sides timed{hidden}."
         * bool(means)
         + left_out(len(looks), len(distinct(every, "setup")), "setups")
+        + " Whole networks are left out." * ("network" in distinct(result_set.rows, "layer"))
         + aliases(rows)
         + marks([r["status"] for r in rows if not r["speedup"]], hollow=any(map(is_hollow, rows)))
         + f" {conditions(result_set, both_sides(compared))}"

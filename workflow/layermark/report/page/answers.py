@@ -126,6 +126,7 @@ def noise_floor(result_set: ResultSet) -> str:
 def costs(result_set: ResultSet, *, is_busy: bool) -> Iterator[str]:
     """The first sum of each workload, and then further sums while there is room."""
     every = at_largest_batch(breakdowns(result_set))
+    every.sort(key=lambda each: _is_baseline(result_set, each.rows[0]))
     firsts = {each.workload: each for each in reversed(every)}
     for each in sorted(every, key=lambda each: firsts[each.workload] is not each)[:_MOST_SUMS]:
         (kind, time), *_ = each.by_kind().items()
@@ -144,6 +145,14 @@ def costs(result_set: ResultSet, *, is_busy: bool) -> Iterator[str]:
             f"The slowest case is {row['label']} ({mode_of(row)}, batch size {row['n']}) on "
             f"{row['setup']}, at {format_time(row['median_us'])}."
         )
+
+
+def _is_baseline(result_set: ResultSet, row: Row) -> bool:
+    """Of a comparison between folders, or of a race. Its candidate is of more interest."""
+    first, *others = result_set.folders
+    race = result_set.folders[row["results"]].race
+    is_first_folder = bool(others) and row["results"] == first
+    return is_first_folder or bool(race and row["contender"] in race.contenders[:1])
 
 
 def advice(result_set: ResultSet, *, is_busy: bool) -> list[Tip]:
@@ -186,13 +195,16 @@ def _savings(result_set: ResultSet) -> Iterator[Tip]:
     """The largest saving at each batch size."""
     lists: dict[int, str] = {}
     every = headroom_by_workload(result_set)
-    for title, (first, *_) in every.items():
+    for title in sorted(
+        every, key=lambda title: _is_baseline(result_set, every[title][0].part.row)
+    ):
+        first = every[title][0]
         if first.gain_us:
             lists.setdefault(first.part.row["n"], title)
     for title in list(lists.values())[:_MOST_TIPS]:
         first = every[title][0]
         is_rival = first.rival and first.to_rival_us >= first.to_roof_us
-        how = f"with {first.rival['setup']}" if is_rival and first.rival else "at the peak rate"
+        how = f"with {first.rival['setup']}" if is_rival and first.rival else "at the device's peak"
         yield Tip(
             f"{short_name(first.part.name)} ({mode_of(first.part.row)}) would save "
             f"{format_time(first.gain_us)} of its {format_time(first.part.time_us)} {how}, "

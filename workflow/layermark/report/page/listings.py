@@ -10,7 +10,16 @@ from layermark.analysis.roofline import Roofs
 from layermark.analysis.rows import key_of
 from layermark.analysis.summary import FLAG_MEANINGS, FLAG_REMEDIES, flags_of, notes_on
 from layermark.analysis.table import RUN_COLUMNS, Row
-from layermark.report.numbers import TIMES, format_bytes, format_share, format_time, plain
+from layermark.report.numbers import (
+    TIMES,
+    Value,
+    format_bytes,
+    format_share,
+    format_time,
+    plain,
+    supported,
+    time_unit,
+)
 from layermark.report.picking import mode_of
 from layermark.report.tables.changes import cases_of, is_change, speedup_texts, verdict_of
 
@@ -32,7 +41,7 @@ class Cell(NamedTuple):
     under: str = ""  # a second line, such as an interval
     more: Sequence[str] = ()  # lines that open beneath the text
     command: str = ""
-    tone: str = ""
+    tone: str = ""  # a class in page.css
 
 
 class Listing(NamedTuple):
@@ -107,7 +116,7 @@ def _described(row: Row, setup: str, details: Sequence[str]) -> dict[str, Cell]:
         "Layer": Cell(row["label"], more=[*names, *details], command=row.get("repro", "")),
         "Type": Cell(row["layer"].replace("_", " ")),
         "Mode": Cell(mode_of(row)),
-        "Setup": Cell(setup),
+        "Setup": Cell(setup, tone="setup"),
         "Batch": Cell(str(row["n"])),
     }
 
@@ -121,8 +130,11 @@ def _details(row: Row) -> list[str]:
 
 
 def _time(time: float | None, low: float | None = None, high: float | None = None) -> Cell:
-    interval = f"{format_time(low)} to {format_time(high)}" if low and high else ""
-    return Cell(format_time(time), time, interval) if time else Cell()
+    if not time:
+        return Cell()
+    unit, size = time_unit(time)
+    centre, interval = supported(Value(time, low, high).over(size))
+    return Cell(f"{centre} {unit}" if interval else format_time(time), time, interval)
 
 
 def _rate(rate: float | None) -> Cell:
