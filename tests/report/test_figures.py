@@ -38,6 +38,7 @@ def labels_of(figure):
             yield axis.label
         yield from (child for child in panel.get_children() if isinstance(child, Text))
     yield from (*figure.texts, *(text for legend in figure.legends for text in legend.texts))
+    yield from (legend.get_title() for legend in figure.legends)
 
 
 def assert_legible(figure):

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from layermark.analysis.generation import token_bounds
 from layermark.analysis.labels import short_name
 from layermark.analysis.race import Duel
 from layermark.analysis.result_set import ResultSet
@@ -16,6 +17,7 @@ from layermark.analysis.rows import grouped
 from layermark.analysis.summary import FLAG_MEANINGS, FLAG_REMEDIES, describe_ceiling, flags_of
 from layermark.analysis.table import to_csv, widened
 from layermark.analysis.trust import trust_in
+from layermark.report.generation import generation_lines
 from layermark.report.item import ReportItem, Table
 from layermark.report.page import answers, listings
 from layermark.report.page.coverage import Coverage
@@ -81,6 +83,7 @@ def render_page(result_set: ResultSet, shown: Mapping[str, Shown], duels: Sequen
         machines=answers.machines(result_set),
         trust=trust,
         changes=[(answers.Change.of(duel), listings.of_changes(duel)) for duel in duels],
+        tokens=generation_lines(bounds) if (bounds := token_bounds(result_set)) else [],
         costs=list(answers.costs(result_set, is_busy=trust.is_busy)),
         advice=answers.advice(result_set, is_busy=trust.is_busy),
         noise_floor=answers.noise_floor(result_set),
