@@ -94,7 +94,8 @@ class Audit:
             return
         with np.errstate(all="ignore"):
             inputs = self._with_fixed(make_inputs(case, gains={name: WIDE_GAIN}))
-        check = self._verify(inputs, self._finished_call(inputs), Allowance.WIDE_INPUTS)
+            outputs = self._finished_call(inputs)  # an honest sigmoid overflows on the way
+        check = self._verify(inputs, outputs, Allowance.WIDE_INPUTS)
         if not check.passed and self._is_computable(inputs):
             largest = float(np.abs(inputs[name]).max())
             raise Foul(
