@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import pytest
 from matplotlib.text import Text
@@ -9,9 +10,11 @@ from layermark.analysis.folder import Results
 from layermark.analysis.result_set import ResultSet
 from layermark.report.catalogue import REPORT_ITEMS
 from layermark.report.item import FigureOptions, Plot
+from layermark.report.page import render_page
 from layermark.report.style import WIDTHS, backend_looks, paper_style
 from tests.analysis.made_up import row
 from tests.analysis.test_stored import FORMAT_1
+from tests.workloads.test_huggingface import SMOL
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +24,19 @@ def every_axis(tmp_path_factory):
     return ResultSet.read(
         [invent(folder / name, config, gaps=0.02) for name in ("first", "second")]
     )
+
+
+@pytest.fixture(scope="module")
+def language_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("language_model")
+    (folder / "smol.json").write_text(json.dumps(SMOL))
+    entry = f"{{file: '{folder}/smol.json', dims: {{prompt: 16, context: [100, 400]}}}}"
+    return ResultSet.read([invent(folder, f"backends: onednn\nbatch_sizes: 1\nlayers: [{entry}]")])
+
+
+def test_a_language_models_bounds_are_among_the_pages_answers(language_model):
+    answers, _ = render_page(language_model, {}, []).split('id="answer-costs"')
+    assert "Time to the first token (prompt 16)" in answers and "Decoding (context 400)" in answers
 
 
 def drawn(name, rows):
@@ -54,9 +70,10 @@ def assert_legible(figure):
 
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("name", REPORT_ITEMS)
-def test_each_fits_its_column_and_no_text_is_small_cut_off_or_covered(every_axis, name, width):
+def test_each_fits_its_column_and_no_text_is_small_cut_off_or_covered(request, name, width):
+    result_set = request.getfixturevalue("language_model" if name == "generation" else "every_axis")
     with paper_style():
-        report_item = REPORT_ITEMS[name](every_axis, FigureOptions(WIDTHS[width]))
+        report_item = REPORT_ITEMS[name](result_set, FigureOptions(WIDTHS[width]))
         assert report_item.numbers
         assert "5 rounds" in report_item.caption and "invented" in report_item.caption
         if not isinstance(report_item, Plot):
