@@ -212,7 +212,7 @@ def test_the_same_results_give_the_same_bytes_whatever_matplotlibrc_says(study):
         {path.relative_to(out): path.read_bytes() for path in out.rglob("*.*")}
         for out in (study.folder / "first", study.folder / "second")
     )
-    assert first == second and len(first) >= 16
+    assert first == second and len(first) == 16
     assert rows_of((study.folder / "first/figures/times.csv").read_text())[0]["label"][:2] == "'="
 
 

@@ -52,8 +52,8 @@ def set_title(figure: Figure, title: str) -> None:
     title = wrapped(title, 0.85 * figure.get_figwidth())
     figure.set_figheight(figure.get_figheight() + 0.08 + LINE_INCHES * lines_in([title]))
     if figure.legends:  # matplotlib would draw a figure's title over its legend
-        figure.legends[0].set_title(title, {"weight": "bold"})
-        figure.legends[0].get_title().set_multialignment("center")
+        figure.legends[0].set_title(title)
+        figure.legends[0].get_title().set(fontweight="bold", multialignment="center")
     else:
         figure.suptitle(title, size="medium", weight="bold")
 
