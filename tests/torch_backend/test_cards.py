@@ -110,6 +110,10 @@ def test_f32_is_never_tf32_on_nvidias(pretend, torch, precision, setting):
     assert (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision) == (
         setting,
     ) * 2
+    # A user's kernel, or torch.compile within it, may read the older switches.
+    is_tf32 = precision == "tf32"
+    assert backends.cudnn.allow_tf32 == backends.cuda.matmul.allow_tf32 == is_tf32
+    assert torch.get_float32_matmul_precision() == ("high" if is_tf32 else "highest")
 
 
 def test_tf32_is_refused_where_it_is_switched_off(pretend, monkeypatch):

@@ -204,9 +204,9 @@ class Cuda(Card):
             raise Unsupported("PyTorch keeps what its search found, and would run that instead")
         cudnn, matmul = self.torch.backends.cudnn, self.torch.backends.cuda.matmul
         cudnn.benchmark = True
-        cudnn.conv.fp32_precision = matmul.fp32_precision = (
-            "tf32" if precision is Precision.TF32 else "ieee"
-        )
+        # torch.compile still reads the older switches, which raise if they disagree with the newer.
+        cudnn.allow_tf32 = matmul.allow_tf32 = is_tf32 = precision is Precision.TF32
+        cudnn.conv.fp32_precision = matmul.fp32_precision = "tf32" if is_tf32 else "ieee"
         matmul.allow_fp16_reduced_precision_reduction = False
         matmul.allow_bf16_reduced_precision_reduction = False
 
