@@ -73,7 +73,7 @@ def cuda(pretend, torch, monkeypatch):
 @pytest.mark.parametrize(
     ("weights", "name", "flags"),
     [
-        ("int8", "_weight_int8pack_mm+add_", ()),
+        ("int8", "_weight_int8pack_mm+add_", ("reference_kernel",)),
         ("int4", "_weight_int4pack_mm+add_", ()),
         ("fp8_e4m3", "to+_scaled_mm+add_", ("fp8_data",)),
     ],

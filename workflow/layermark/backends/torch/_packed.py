@@ -46,7 +46,8 @@ def _int8(w: Tensor, scales: Tensor, setting: CallSetting) -> PackedProduct:
             "_weight_int8pack_mm", lambda x: multiply(x, w, scales), _loop(setting)
         )
     scales = scales.float()  # CUDA's kernel works in f32, and would convert them in every call
-    return PackedProduct("_weight_int8pack_mm", lambda x: multiply(x, w, scales).to(x.dtype))
+    flags = ("reference_kernel",)  # it is a plain loop, with one thread for each output
+    return PackedProduct("_weight_int8pack_mm", lambda x: multiply(x, w, scales).to(x.dtype), flags)
 
 
 def _int4(w: Tensor, scales: Tensor, setting: CallSetting) -> PackedProduct:
