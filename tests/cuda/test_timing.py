@@ -99,6 +99,20 @@ def test_the_time_of_the_host_is_left_out_and_recorded_apart(machine, gpu, cold,
 
 
 @pytest.mark.parametrize("cold", [True, False])
+def test_a_call_that_waits_for_the_gpu_does_not_lengthen_its_own_lead(machine, gpu, cold):
+    launch = kernel(machine, gpu)
+
+    def run():
+        launch()
+        gpu.stream.synchronize()  # as `.item()` does
+
+    sampler = gpu.sampler(run, cold=cold, capturable=False)
+    flushes = [queued_by(machine, sampler, 1).count("memset") for _ in range(10)]
+    assert flushes[-1] <= flushes[1]
+    assert sampler.launch_us() < 1000
+
+
+@pytest.mark.parametrize("cold", [True, False])
 def test_exactly_the_samples_that_hold_time_of_the_host_say_so(machine, gpu, cold):
     run = kernel(machine, gpu, [0, 0, 0, 9000])
     samples = gpu.sampler(run, cold=cold, capturable=False).take(32)

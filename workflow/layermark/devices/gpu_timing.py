@@ -94,6 +94,7 @@ class Launched(Sampler):
     cold: bool
     prelude: Launch | None = None
     _launches_us: list[float] = field(default_factory=list)
+    _doubtful_launches_us: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.flags = () if self.cold else ("no_graph",)
@@ -107,6 +108,8 @@ class Launched(Sampler):
         return samples
 
     def _take_queue(self, count: int, host_us: float) -> list[Sample]:
+        launches_us: list[float] = []
+
         def lead() -> None:
             self.queue.stall((count + 1) * host_us)
             if not self.cold:
@@ -115,13 +118,21 @@ class Launched(Sampler):
         def run() -> None:
             started = time.perf_counter()
             self.run()
-            self._launches_us.append(1e6 * (time.perf_counter() - started))
+            launches_us.append(1e6 * (time.perf_counter() - started))
 
         before_each = in_turn(self.prelude, self.queue.flush if self.cold else None)
-        return self.queue.time(count, lead, before_each, run)
+        samples = self.queue.time(count, lead, before_each, run)
+        # A call that reads a value back waits for the whole lead. If that counted as its launch,
+        # each lead would be longer than the one before.
+        if samples[0].waited_for_host:
+            self._doubtful_launches_us.append(launches_us.pop(0))
+        self._launches_us += launches_us
+        return samples
 
     def launch_us(self) -> float | None:
-        return statistics.median(self._launches_us) if self._launches_us else None
+        if self._launches_us:
+            return statistics.median(self._launches_us)
+        return min(self._doubtful_launches_us, default=None)
 
     def floor_us(self) -> float:
         empty = Launched(self.queue, do_nothing, self.cold).take(9)
