@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from layermark.backends.function._seal import Seal
 from layermark.core.result import Status
 from layermark.core.schedule import Schedule
 from layermark.pipeline.direct import BenchRequest
@@ -99,6 +100,15 @@ def test_the_raw_kernel_on_a_pretend_gpu(machine, tmp_path, monkeypatch):
     )
     assert_ok(result)
     assert set(np.round(result.rounds[0])) == {40}  # the guards' copies are in no sample
+
+
+def test_asking_cupy_for_a_gpu_is_no_tampering(monkeypatch):
+    cuda = pytest.importorskip("cupy", reason="needs the wheel cupy-cuda13x").cuda
+    seal = Seal(cuda, cuda.Event)
+    cuda.is_available()
+    assert not seal.mend()
+    monkeypatch.setattr(cuda, "get_elapsed_time", lambda *_: 0)
+    assert seal.mend() == "cupy.cuda.get_elapsed_time"
 
 
 def test_work_on_another_stream_is_caught(machine, tmp_path, monkeypatch):

@@ -62,5 +62,7 @@ def _names(clocks: tuple[Any, ...]) -> Iterator[tuple[Any, Sequence[str]]]:
         for member in vars(module).values()
         if isinstance(member, type) and member.__module__ == module.__name__
     ]
-    for owner in (*clocks, *modules, *classes):
+    for clock in clocks:  # `cupy.cuda.is_available` keeps its answer in a private name
+        yield clock, [name for name in vars(clock) if not name.startswith("_")]
+    for owner in (*modules, *classes):
         yield owner, [name for name in vars(owner) if not name.startswith("__")]
