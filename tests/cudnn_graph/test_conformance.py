@@ -257,6 +257,17 @@ def test_a_backward_pass_needs_its_forward_pass_run_first(doubled, monkeypatch, 
     assert measure(doubled, layer, "backward_data", "f16").status is Status.WRONG
 
 
+def test_the_copies_in_a_rotation_share_their_plans(doubled, monkeypatch):
+    listed, honest = [], _bench.list_plans
+    monkeypatch.setattr(_bench, "list_plans", lambda *given: listed.append(given) or honest(*given))
+    monkeypatch.setattr("layermark.measure.rotation._MOST_COPIES", 3)
+    result = measure(
+        doubled, "fully_connected n=1 c=256 num_output=128", "inference", "f16", timed=True
+    )
+    assert (result.status, "rotated" in result.flags) == (Status.OK, True)
+    assert len(listed) == 2  # once as a matrix product, and once as a convolution
+
+
 def test_the_double_offers_only_what_the_frontend_has(deviceless):
     cudnn = deviceless.frontend.cudnn
     real = cudnn._compiled_module.pygraph

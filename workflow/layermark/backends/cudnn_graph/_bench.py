@@ -17,10 +17,12 @@ from layermark.devices.base import Launch, in_turn
 
 _CONSTANTS = {"zeros": 0, "ones": 1}
 
+ListedPlans = dict[str, list[ExecutionPlan]]  # by the `repr` of their graph
+
 
 class GraphBench:
-    def __init__(self, frontend: Frontend, request: Request) -> None:
-        self._frontend, self._request = frontend, request
+    def __init__(self, frontend: Frontend, request: Request, listed: ListedPlans) -> None:
+        self._frontend, self._request, self._listed = frontend, request, listed
         if request.case.precision.is_quantised:
             raise Unsupported("this backend has no int8; cudnn has")
         self.tensors = GpuTensors(frontend.gpu, request)
@@ -42,8 +44,13 @@ class GraphBench:
             raise Unsupported(refusals[0])
         return sorted(offered, key=lambda each: each.is_reference)
 
+    def _plans(self, graph: Graph) -> list[ExecutionPlan]:
+        if (key := repr(graph)) not in self._listed:
+            self._listed[key] = list_plans(self._frontend, graph, self.precision)
+        return self._listed[key]
+
     def _candidates(self, form: Formulation) -> list[Candidate]:
-        plans = list_plans(self._frontend, form.graph, self.precision)
+        plans = self._plans(form.graph)
         sequel = [self._favourite(form.sequel)] if form.sequel else []
         prelude = self._favourite(form.prelude) if form.prelude else None
 
@@ -60,8 +67,7 @@ class GraphBench:
 
     def _favourite(self, graph: Graph) -> ExecutionPlan:
         """cuDNN's, among those within the limit if any is."""
-        plans = list_plans(self._frontend, graph, self.precision)
-        return min(plans, key=lambda plan: self._is_too_much(plan.workspace_bytes))
+        return min(self._plans(graph), key=lambda plan: self._is_too_much(plan.workspace_bytes))
 
     def _is_too_much(self, workspace_bytes: int) -> bool:
         limit = self._request.options.workspace_limit
