@@ -123,6 +123,21 @@ def test_work_on_another_stream_is_caught(machine, tmp_path, monkeypatch):
     assert "another stream" in trial(load(written(tmp_path, source), "gpu"), RELU).reason
 
 
+def test_a_stream_that_runs_ahead_of_ours_is_named(machine, tmp_path):
+    """It reads its input too early: the change of that input is queued behind our flushes."""
+    source = """
+        import cupy
+
+        earlier = []
+
+        def kernel(x: cupy.ndarray, y):
+            cupy.maximum(earlier.pop() if earlier else x, 0, out=y)
+            earlier.append(x.copy())
+    """
+    reason = trial(load(written(tmp_path, source), "gpu"), RELU).reason
+    assert "another stream than the current one" in reason
+
+
 @pytest.mark.parametrize("precision", ["f32", "bf16"])
 def test_pytorchs_tensors_and_a_forward_pass_in_the_set_up(torch, tmp_path, precision):
     source = """

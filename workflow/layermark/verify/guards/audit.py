@@ -117,6 +117,8 @@ class Audit:
 
     def _why_later(self, which: str, check: Check) -> str:
         causes = "remembers an answer, returns stale memory or computes only in checked calls"
+        if self._device.kind != "cpu":  # such a launch runs ahead of the change of its inputs
+            causes += ", or launches on another stream than the current one"
         if self._exposed.has_set_up:
             names = ", ".join(self._changing)
             causes += (
