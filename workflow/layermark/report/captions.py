@@ -79,10 +79,15 @@ def omissions(shown: Sequence[Breakdown]) -> str:
 
 
 def caveats(shown: Sequence[Breakdown]) -> str:
-    """For each workload, those of the sum that reference kernels weigh on most."""
+    """For each workload, those of the sum that reference kernels weigh on most.
+
+    Every setup that took layers in a wider precision says so. `conditions` tells of the cache.
+    """
     ascending = sorted(shown, key=lambda each: each.flagged_share("reference_kernel"))
     worst = {each.workload: each for each in ascending}.values()
-    return "".join(f" In {e}: {' '.join(found)}" for e in worst if (found := e.caveats()))
+    widened = {(each.workload, each.setup): each for each in shown if each.widening}.values()
+    said = {str(e): [c for c in e.caveats() if c != e.cooling] for e in (*worst, *widened)}
+    return "".join(f" In {name}: {' '.join(found)}" for name, found in said.items() if found)
 
 
 def sum_note(total_us: float, *, is_partial: bool) -> str:

@@ -37,6 +37,7 @@ def _sentence(bound: TokenBound) -> str:
         text += " over the batch" * (bound.batch_size > 1)
         allowed = memory_us and plain(bound.tokens_a_second(memory_us))
         text += f"; reading {read} a step allows {allowed}." if allowed else "."
+    text += f" {breakdown.widening}" * bool(breakdown.widening)
     if breakdown.incomplete:
         return f"Incomplete, so too optimistic. {text}"
     is_cached = memory_us and breakdown.total_us < memory_us
