@@ -64,3 +64,17 @@ def test_the_pages_that_messages_cite_exist():
     cited = {link for text in texts for link in re.findall(r"(?:docs|config)/[\w-]+\.md", text)}
     assert cited
     assert [link for link in cited if not leads_somewhere(link, CHECKOUT / "README.md")] == []
+
+
+def test_the_files_that_the_walk_through_the_code_names_exist():
+    text = prose_of(CHECKOUT / "docs/architecture.md") + prose_of(CHECKOUT / "CONTRIBUTING.md")
+    paths = {path for path in re.findall(r"`(\w+/[\w/]+\.py)`", text) if "NAME" not in path}
+    roots = (CHECKOUT, CHECKOUT / "workflow/layermark")
+    assert len(paths) > 20
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+
+
+def test_the_index_lists_every_page():
+    index = CHECKOUT / "docs/README.md"
+    pages = {page.name for page in index.parent.glob("*.md")}
+    assert pages - {index.name, *links_of(index)} == set()

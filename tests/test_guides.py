@@ -1,0 +1,99 @@
+"""Every `layermark` command in a guide's fenced blocks runs, in order, in an empty folder.
+
+A block whose first line is a comment with a file's name is saved as that file. To be quick, each
+command gets the flags in `SHRUNKEN`, and a model that is large or online has a small stand-in.
+Only the cluster's commands do not measure: they are dry runs, which parse and plan with the real
+profile. tests/workflow/test_slurm.py submits real jobs.
+"""
+
+import re
+import shlex
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from layermark.cli import _main
+from layermark.layers import layer_type
+from layermark.pipeline.starter import starter
+from tests.reference.pages import blocks_of
+from tests.study import CHECKOUT
+
+_QUICK = ("--rounds", "1", "--threads", "1")
+SHRUNKEN = {
+    "bench": _QUICK,
+    "check": ("--trials", "1", "--threads", "1"),
+    # Four rounds give a verdict, and so wide a tolerance keeps noise from failing a gate.
+    "race": ("--rounds", "4", "--threads", "1", "--tolerance", "100"),
+}
+
+
+def steps_of(guide):
+    """Each is a file's name with its text, or a command's arguments with None."""
+    for language, text in blocks_of(CHECKOUT / "docs" / guide):
+        if named := re.match(r"# ([\w/]+\.\w+)\n", text):
+            yield named[1], text
+        elif language == "sh" or text.startswith("- run:"):
+            for line in re.findall(r"^ *layermark (.*)", text.replace("\\\n", ""), re.MULTILINE):
+                yield shlex.split(line.partition(" >")[0], comments=True), None
+
+
+@pytest.fixture
+def follow(study, monkeypatch):
+    """Gives a function that follows a guide, and returns all that its commands printed."""
+    monkeypatch.chdir(study.folder)
+    _main.add_commands(_main.COMMANDS)
+
+    def command(words, run_flags):
+        if words[0] == "run":  # Snakemake needs a process of its own
+            return study.run(*words[1:], *run_flags)
+        result = CliRunner().invoke(_main.app, [*words, *SHRUNKEN.get(words[0], ())])
+        assert result.exit_code == 0, f"{shlex.join(words)}\n{result.output}{result.exception!r}"
+        return result.output
+
+    def follow(guide, *run_flags):
+        printed = []
+        for step, text in steps_of(guide):
+            if text is None:
+                printed.append(command(step, run_flags))
+            else:
+                Path(step).write_text(text, encoding="utf-8")
+        return "".join(printed)
+
+    return follow
+
+
+def test_benchmark_a_model(follow):
+    pytest.importorskip("torch")
+    table = "results/my_model/results.csv"  # as the target, it leaves out the slow report
+    printed = follow("models.md", table, "--config", "rounds=1", "ceilings=false", "threads=1")
+    assert "685,404,480" in printed  # the FLOPs that the guide shows
+    assert "Where the time goes in net:build" in printed
+    assert "28 of 28 rows passed verification" in printed
+
+
+def test_compare_two_builds(follow, onednn):
+    Path("resnet50").write_text("convolution n=1 c=8 h=8 w=8 num_output=8 kernel_size=3")
+    for build in (Path("main"), Path("build")):
+        build.mkdir()
+        (build / "libdnnl.so").symlink_to(onednn.libraries["onednn"].path)
+    assert "onednn version=3.13 against onednn version=3.2" in follow("race.md")
+    assert 'failures="0"' in Path("race.xml").read_text()
+    assert "patch" in Path("race/race.csv").read_text()
+
+
+def test_time_your_own_kernel(follow):
+    kernels = (starter(layer_type(kind)) for kind in ("convolution", "softmax"))
+    Path("mine.py").write_text("\n".join(kernels))
+    assert "softmax.py:softmax against" in follow("kernels.md")
+
+
+def test_run_on_a_cluster(follow, study):
+    plugins = Path(sys.prefix, "plugins")  # where .ci/run keeps it
+    if not PathFinder.find_spec("snakemake_executor_plugin_slurm", [*sys.path, str(plugins)]):
+        pytest.skip("needs Snakemake's Slurm plugin: pip install '.[slurm]'")
+    study.add_variables(PYTHONPATH=plugins)
+    study.command[1:1] = ["-s"]  # not a fork of a Snakemake that has looked for plugins already
+    assert follow("clusters.md", "--dry-run").count("Largest memory need on a GPU") == 2
