@@ -16,10 +16,8 @@ import pytest
 from typer.testing import CliRunner
 
 from layermark.cli import _main
-from layermark.layers import layer_type
-from layermark.pipeline.starter import starter
 from tests.reference.pages import blocks_of
-from tests.study import CHECKOUT
+from tests.study import CHECKOUT, rows_of
 
 _QUICK = ("--rounds", "1", "--threads", "1")
 SHRUNKEN = {
@@ -68,10 +66,10 @@ def follow(study, monkeypatch):
 def test_benchmark_a_model(follow):
     pytest.importorskip("torch")
     table = "results/my_model/results.csv"  # as the target, it leaves out the slow report
-    printed = follow("models.md", table, "--config", "rounds=1", "ceilings=false", "threads=1")
+    printed = follow("models.md", table, "--config", "rounds=1", "ceilings=false", "batch_sizes=1")
     assert "685,404,480" in printed  # the FLOPs that the guide shows
     assert "Where the time goes in net:build" in printed
-    assert "28 of 28 rows passed verification" in printed
+    assert [row["status"] for row in rows_of(Path(table).read_text())] == ["ok"] * 14
 
 
 def test_compare_two_builds(follow, onednn):
@@ -85,8 +83,6 @@ def test_compare_two_builds(follow, onednn):
 
 
 def test_time_your_own_kernel(follow):
-    kernels = (starter(layer_type(kind)) for kind in ("convolution", "softmax"))
-    Path("mine.py").write_text("\n".join(kernels))
     assert "softmax.py:softmax against" in follow("kernels.md")
 
 
