@@ -6,6 +6,7 @@ Only the cluster's commands do not measure: they are dry runs, which parse and p
 profile. tests/workflow/test_slurm.py submits real jobs.
 """
 
+import json
 import re
 import shlex
 import sys
@@ -22,7 +23,7 @@ from tests.study import CHECKOUT, rows_of
 _QUICK = ("--rounds", "1", "--threads", "1")
 SHRUNKEN = {
     "bench": _QUICK,
-    "check": ("--trials", "1", "--threads", "1"),
+    "check": ("--trials", "1", "--threads", "1", "--mode", "inference"),
     # Four rounds give a verdict, and so wide a tolerance keeps noise from failing a gate.
     "race": ("--rounds", "4", "--threads", "1", "--tolerance", "100"),
 }
@@ -84,6 +85,16 @@ def test_compare_two_builds(follow, onednn):
 
 def test_time_your_own_kernel(follow):
     assert "softmax.py:softmax against" in follow("kernels.md")
+
+
+def test_size_a_language_model(follow, onednn, monkeypatch):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "vocab_size": 32, "num_hidden_layers": 1}
+    model = {"model_type": "llama", "num_attention_heads": 1, "num_key_value_heads": 1, **sizes}
+    (config := Path("config.json").absolute()).write_text(json.dumps(model))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: config)
+    printed = follow("language-models.md")
+    assert "first token" in printed
+    assert "onednn weights=int4 against onednn" in printed
 
 
 def test_run_on_a_cluster(follow, study):

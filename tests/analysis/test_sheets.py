@@ -69,7 +69,7 @@ def test_it_gives_the_same_rows(text):
         (saved(in_column("tflops", "16.2%")), "line 2: tflops: '16.2%' is not a plain number"),
         (saved(in_column("flops", "#####")), "line 2: flops: '#####' is not a plain number"),
         (saved(in_column("n", "1.5")), "line 2: n: '1.5' is not a whole number"),
-        (saved(in_column("median_us", "")), "line 2: .* if, and only if, its status is ok"),
+        (saved(in_column("median_us", "")), "line 2: an ok row must have a median_us"),
         (saved(in_column("status", "okay")), "line 2: status: .* did you mean 'ok'"),
         (saved(order=lambda cells: cells[:3] + cells[4:]), "line 1: lacks the column layer"),
         (saved(order=lambda cells: [*cells, cells[1]]), "line 1: has the column 'name' twice"),

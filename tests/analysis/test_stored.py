@@ -92,7 +92,7 @@ def test_the_samples_are_found_and_give_the_table_again(version):
         ("machine.json", "{", "", "not a readable Layermark record"),
         ("machine.json", '"libraries"', '"libs"', "does not describe the machine"),
         ("results.csv", ",", "|", "line 1: .* no column `case`"),
-        ("results.csv", ",hot,", ",", "line 2: has 38 cells, and the header 39"),
+        ("results.csv", ",hot,", ",", "line 2: has 38 cells, but the header has 39"),
     ],
 )
 def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, old, new, words):

@@ -86,7 +86,7 @@ def test_a_fused_layer_is_one_run():
 @pytest.mark.parametrize(
     ("sources", "flags", "expected"),
     [
-        ([LAYER], {"mode": "backward"}, "this is 2; narrow --mode$"),
+        ([LAYER], {"mode": "backward"}, "the arguments give 2; narrow --mode$"),
         ([NETWORK], {"batch_size": "1,2", "cache": "hot,cold"}, "4; narrow --batch-size, --cache$"),
         ([LAYER, f"{LAYER} fuse=relu"], {}, "2; narrow SOURCE to one layer$"),
         ([LAYER], {"algorithm": "all"}, "one algorithm, not all"),

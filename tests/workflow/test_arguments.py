@@ -71,5 +71,5 @@ def test_a_long_chain_of_merges_is_read_and_a_circle_is_refused():
     chain = ["- &a0 {c: 0, h: 7}", *(f"- &a{n + 1} {{<<: *a{n}, c: {n + 1}}}" for n in range(50))]
     last = Node.parse("\n".join(chain), "c.yaml").items()[-1].mapping()
     assert {key: node.text() for key, node in last.items()} == {"c": "50", "h": "7"}
-    with pytest.raises(BadInput, match="line 2: an alias stands inside the value that it names"):
+    with pytest.raises(BadInput, match="line 2: a YAML alias refers to a value that contains"):
         Node.parse("layers:\n- &a {<<: *a}", "c.yaml")

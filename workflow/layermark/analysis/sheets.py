@@ -63,7 +63,7 @@ def read_sheet(
         elif any(cells):
             with reported_at(place):
                 if any(cells[len(header) :]) or len(cells) < len(header):
-                    raise BadInput(f"has {len(cells)} cells, and the header {len(header)}")
+                    raise BadInput(f"has {len(cells)} cells, but the header has {len(header)}")
                 values = {
                     name: _value(name, cell, columns.get(name, str), delimiter)
                     for name, cell in zip(header, cells, strict=False)

@@ -153,7 +153,7 @@ def from_csv(text: str, source: str) -> list[Row]:
     def checked_once(row: Row) -> Row:
         row = with_contender(row)
         if (key := tuple(row[name] for name in (*RUN_COLUMNS, "implementation"))) in seen:
-            raise BadInput("repeats an earlier row's run: keep each run's table apart")
+            raise BadInput("repeats an earlier row's run; save each measurement as its own table")
         seen.add(key)
         return _checked(row)
 
@@ -177,7 +177,7 @@ def _checked(row: Row) -> Row:
             raise BadInput(f"{name} is empty")
     if (median := row["median_us"]) is None or row["status"] != "ok":
         if row["status"] == "ok" or median is not None:
-            raise BadInput("a row has a median_us if, and only if, its status is ok")
+            raise BadInput("an ok row must have a median_us, and any other row must not")
         return row
     paired_rounds(row)  # refuses a cell that is no list of times
     witnesses = {

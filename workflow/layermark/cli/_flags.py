@@ -39,10 +39,12 @@ RunMode = Annotated[
 Conversions = Annotated[
     bool, typer.Option("--conversions", help="Add rows for converting from nchw and back.")
 ]
-Timeout = Annotated[str, typer.Option(metavar="SECONDS", help="For one round of one case.")]
+Timeout = Annotated[
+    str, typer.Option(metavar="SECONDS", help="The time limit for one round of one case.")
+]
 
 Tolerance = Annotated[
-    str, typer.Option(metavar="PERCENT", help="A smaller change counts as the same.")
+    str, typer.Option(metavar="PERCENT", help="A change smaller than this gets the verdict `same`.")
 ]
 FailOnRegression = Annotated[
     bool,

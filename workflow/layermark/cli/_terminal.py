@@ -13,7 +13,8 @@ from layermark.workloads.sources import Dims, parse_dims
 __all__ = ["All", "Axis", "Dim", "Sources", "axis", "dims_of", "listed", "print_table", "tell"]
 
 _SOURCE = (
-    "A config.json or hf:NAME, an ONNX model, a MIOpen or oneDNN log, a table, a .dnnmark file, "
+    "A config.json or hf:NAME, an ONNX model, a PyTorch model as FILE.py:FUNCTION, "
+    "a cuDNN, MIOpen or oneDNN log, a table, a .dnnmark file, "
     'a suite such as resnet50, or a quoted layer: "softmax n=8 c=1000".'
 )
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCE)]
@@ -24,7 +25,9 @@ Inputs = Annotated[
 ]
 Dim = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=SIZE", help="A dimension of a model or a suite. Can repeat."),
+    typer.Option(
+        metavar="NAME=SIZE", help="Set a model's dimension, such as a length. Can repeat."
+    ),
 ]
 
 All = Annotated[bool, typer.Option("--all", help="List everything, however long the tables get.")]

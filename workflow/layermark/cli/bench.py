@@ -42,7 +42,7 @@ def bench(
     dim: Dim = None,
     inputs: Inputs = None,
     conversions: _flags.Conversions = False,
-    rounds: Annotated[str, typer.Option(help="Fresh processes for each case.")] = _ROUNDS,
+    rounds: Annotated[str, typer.Option(help="How many fresh processes time each case.")] = _ROUNDS,
     timeout: _flags.Timeout = _TIMEOUT,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows of results.csv.")] = False,
     show_all: All = False,
@@ -54,7 +54,7 @@ def bench(
         ),
     ] = False,
 ) -> None:
-    """Measure now, without Snakemake: forward and backward, unless --mode says otherwise."""
+    """Time and verify layers now, and print a summary. Nothing is stored."""
     flags = {"backend": [each for text in backend or () for each in split_contenders(text)]}
     flags |= listed(mode=mode, precision=precision, layout=layout)
     flags |= listed(batch_size=batch_size, threads=threads, cache=cache, device=device)
@@ -62,7 +62,7 @@ def bench(
     flags |= listed(algorithm=algorithm, workspace_limit=workspace_limit)
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     if profile and as_csv:
-        raise BadInput("--profile takes no time, so it has no rows for --csv")
+        raise BadInput("--profile times nothing, so it has no rows for --csv")
     request = BenchRequest(sources, flags, run_mode, dims_of(dim), conversions, inputs=inputs)
     if profile:
         run = only_run(request.matrix(modes=("forward",)))

@@ -25,7 +25,9 @@ def check(
     layout: flags.Layout = None,
     threads: flags.Threads = None,
     device: flags.Device = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Of the random shapes.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="The seed of the random shapes.")
+    ] = 0,
     trials: Annotated[
         int, typer.Option(metavar="N", min=0, max=100_000, help="How many random shapes to add.")
     ] = 40,

@@ -25,7 +25,7 @@ def export(
     dim: Dim = None,
     inputs: Inputs = None,
 ) -> None:
-    """Print a .dnnmark file, or commands for MIOpenDriver or benchdnn. Names what is lost."""
+    """Print cases as commands for MIOpenDriver or benchdnn, or as a .dnnmark file."""
     writer = parse_key("--to", to, choice(*FORMATS))
     flags = listed(mode=mode, precision=precision, layout=layout, batch_size=batch_size)
     flags |= listed(weights=weights, group_size=group_size)

@@ -78,7 +78,7 @@ def with_plain_spellings(mapping: Node) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for key, node in mapping.mapping().items():
         if (earlier := nodes.setdefault(SPELLINGS.get(key, key), node)) is not node:
-            raise BadInput(f"{key} repeats {earlier.key}", node.place)
+            raise BadInput(f"{key} repeats {earlier.key}, which is the same axis", node.place)
     return nodes
 
 

@@ -99,7 +99,7 @@ def _expanded_size(node: yaml.Node, sizes: dict[yaml.Node, int | None], place: P
             total += _expanded_size(part, sizes, place)
         sizes[node] = total
     if (size := sizes[node]) is None:
-        raise BadInput("an alias stands inside the value that it names", place)
+        raise BadInput("a YAML alias refers to a value that contains that alias", place)
     if size > MOST_CONFIG_BYTES:
         limit = f"the limit of {MOST_CONFIG_BYTES >> 20} MiB"
         raise BadInput(f"with its aliases written out, this is past {limit}", place)

@@ -42,7 +42,7 @@ def find_failure(
     axes["backends"] = parse_axis("backends", ((t, Place("KERNEL")) for t in flags["backend"]))
     if not (contender := axes["backends"][0]).kernel:
         raise BadInput(
-            "check takes a kernel such as mine.py:softmax; for a backend, `doctor --full`"
+            "check takes a kernel such as mine.py:softmax; `doctor --full` checks backends"
         )
 
     def runs_of(layer: Layer) -> list[Run]:

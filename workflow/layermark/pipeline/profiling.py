@@ -20,12 +20,15 @@ def only_run(matrix: Matrix) -> Run:
     }
     runs = [run for run in matrix if run not in parts]
     if any(run.options.algorithm == "all" for run in matrix):
-        raise BadInput("takes one algorithm, not all; `bench` without it lists their names", _PLACE)
+        raise BadInput(
+            "profiles one algorithm, not all; to list their names, leave --profile out", _PLACE
+        )
     if len(runs) > 1:
         axes = list(map(_axes, runs))
         varied = [name for name in axes[0] if len({each[name] for each in axes}) > 1]
         raise BadInput(
-            f"takes one run, and this is {len(runs)}; narrow {', '.join(varied)}", _PLACE
+            f"profiles one row, but the arguments give {len(runs)}; narrow {', '.join(varied)}",
+            _PLACE,
         )
     return runs[0]
 

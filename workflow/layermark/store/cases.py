@@ -143,7 +143,7 @@ class Store:
                         write_atomically(path, json.dumps(record, indent=1))
                     return record
         raise BadInput(
-            "is damaged, and no copy tells what this label was measured on. If that was this "
+            "is damaged, and no other file records what these results ran on. If that was this "
             "device with these libraries, delete its folder and run again; else use another label",
             Place(str(path)),
         )
