@@ -24,9 +24,11 @@ _QUICK = ("--rounds", "1", "--threads", "1")
 SHRUNKEN = {
     "bench": _QUICK,
     "check": ("--trials", "1", "--threads", "1", "--mode", "inference"),
-    # Four rounds give a verdict, and so wide a tolerance keeps noise from failing a gate.
-    "race": ("--rounds", "4", "--threads", "1", "--tolerance", "100"),
+    "race": _QUICK,
+    "run": ("--config", "rounds=1", "threads=1", "batch_sizes=1"),
 }
+# A gate needs an interval, and so wide a tolerance keeps noise from failing it.
+_GATED = ("--rounds", "4", "--tolerance", "100")
 
 
 def steps_of(guide):
@@ -45,20 +47,23 @@ def follow(study, monkeypatch):
     monkeypatch.chdir(study.folder)
     _main.add_commands(_main.COMMANDS)
 
-    def command(words, run_flags):
+    def command(words):
         if words[0] == "run":  # Snakemake needs a process of its own
-            return study.run(*words[1:], *run_flags)
-        result = CliRunner().invoke(_main.app, [*words, *SHRUNKEN.get(words[0], ())])
+            return study.run(*words[1:])
+        result = CliRunner().invoke(_main.app, words)
         assert result.exit_code == 0, f"{shlex.join(words)}\n{result.output}{result.exception!r}"
         return result.output
 
-    def follow(guide, *run_flags):
+    def follow(guide, **further):
+        """`further` has more arguments, for each command by its name."""
         printed = []
         for step, text in steps_of(guide):
-            if text is None:
-                printed.append(command(step, run_flags))
-            else:
+            if text is not None:
                 Path(step).write_text(text, encoding="utf-8")
+                continue
+            flags = [*SHRUNKEN.get(step[0], ()), *further.get(step[0], ())]
+            flags += _GATED if "--fail-on-regression" in step else ()
+            printed.append(command(step if "figures" in step else [*step, *flags]))
         return "".join(printed)
 
     return follow
@@ -67,7 +72,7 @@ def follow(study, monkeypatch):
 def test_benchmark_a_model(follow):
     pytest.importorskip("torch")
     table = "results/my_model/results.csv"  # as the target, it leaves out the slow report
-    printed = follow("models.md", table, "--config", "rounds=1", "ceilings=false", "batch_sizes=1")
+    printed = follow("models.md", run=("ceilings=false", table))
     assert "685,404,480" in printed  # the FLOPs that the guide shows
     assert "Where the time goes in net:build" in printed
     assert [row["status"] for row in rows_of(Path(table).read_text())] == ["ok"] * 14
@@ -91,10 +96,18 @@ def test_size_a_language_model(follow, onednn, monkeypatch):
     sizes = {"hidden_size": 32, "intermediate_size": 32, "vocab_size": 32, "num_hidden_layers": 1}
     model = {"model_type": "llama", "num_attention_heads": 1, "num_key_value_heads": 1, **sizes}
     (config := Path("config.json").absolute()).write_text(json.dumps(model))
+    short = ("--dim", "prompt=2", "--dim", "context=2")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: config)
-    printed = follow("language-models.md")
+    printed = follow("language-models.md", bench=short, race=short)
     assert "first token" in printed
     assert "onednn weights=int4 against onednn" in printed
+
+
+def test_make_a_papers_figures(follow, onednn):
+    follow("reports.md", run=["results/width/results.csv"])
+    assert "includegraphics" in Path("width.tex").read_text()
+    for name in ("width", "roofline", "figures/width", "figures/roofline"):
+        assert Path(f"{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_run_on_a_cluster(follow, study):
@@ -103,4 +116,9 @@ def test_run_on_a_cluster(follow, study):
         pytest.skip("needs Snakemake's Slurm plugin: pip install '.[slurm]'")
     study.add_variables(PYTHONPATH=plugins)
     study.command[1:1] = ["-s"]  # not a fork of a Snakemake that has looked for plugins already
-    assert follow("clusters.md", "--dry-run").count("Largest memory need on a GPU") == 2
+    assert (
+        follow("clusters.md", run=("backends=cudnn", "--dry-run")).count(
+            "Largest memory need on a GPU"
+        )
+        == 2
+    )
