@@ -22,7 +22,7 @@ if {_VARIABLE!r} in os.environ:
     from benchmarks.planted import install
     install(float(os.environ[{_VARIABLE!r}]))
 """
-_WORK: dict[str, Any] = {"mode": "inference", "layout": "any"}
+_WORK: dict[str, Any] = {"mode": "inference", "layout": "any", "cache": "hot"}
 _SECONDS_A_CASE, _SECONDS_A_SUM = 10, 120
 
 

@@ -11,7 +11,7 @@ from tests.analysis.made_up import JITTER, row
 from tests.analysis.test_stored import FORMAT_2
 from tests.study import CHECKOUT, rows_of
 
-PUBLISHED = [CHECKOUT / f"tests/analysis/stored/xeon-onednn-{v}" for v in ("3.2", "3.13")]
+PUBLISHED = [CHECKOUT / f"results/published/xeon-onednn-{v}" for v in ("3.2", "3.13")]
 
 
 def layer(channels):

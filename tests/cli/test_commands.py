@@ -105,7 +105,7 @@ def test_init_writes_a_config_and_never_replaces_one(study):
 def test_doctor_advises_on_a_vendors_libraries_only_where_it_has_a_card(card, monkeypatch, capsys):
     advice = {"cudnn": CUDA.advice, "miopen": ROCM.advice}
 
-    def probe(contender, kind):
+    def probe(contender, kind, variables=None):
         if kind == "gpu":
             raise Unavailable(f"no CuPy. {advice.get(contender.name, '. '.join(advice.values()))}")
         return {"device": {"name": "a CPU"}, "libraries": {}}

@@ -70,7 +70,8 @@ def test_convolution_shapes_agree(bench, layout):
         laid, shape = bench(layer, layout), (ctypes.c_int * len(layer.shape_keys))()
         source, result = "yx" if layer.is_transposed else "xy"
         weights, _ = laid.filter(laid.tensors["w"])
-        described = (convolution._describe(layer, laid), laid.data(source)[0], weights)
+        descriptor = convolution._describe(layer, laid, "CUDNN_DEFAULT_MATH")
+        described = (descriptor, laid.data(source)[0], weights)
         laid.cudnn("cudnnGetConvolutionNdForwardOutputDim", *described, len(shape), shape)
         assert tuple(shape) == laid.tensors[result].shape, layer
 

@@ -148,9 +148,9 @@ def test_the_floor_is_an_empty_interval_shared_among_a_samples_calls(machine, gp
     assert sampler.floor_us() == pytest.approx(0.5 / calls)
 
 
-@pytest.mark.parametrize(("cache_bytes", "flushes"), [(1 << 18, False), (1 << 30, True)])
+@pytest.mark.parametrize("cache_bytes", [1 << 18, 1 << 30])
 def test_a_lap_of_rotating_copies_is_timed_whole_and_divided(
-    machine, cudnn, monkeypatch, cache_bytes, flushes
+    machine, cudnn, monkeypatch, cache_bytes
 ):
     layer = "fully_connected n=1 c=256 num_output=128"
     alone = measure(cudnn, layer, "inference", cache="hot").rounds[0][0]
@@ -160,4 +160,4 @@ def test_a_lap_of_rotating_copies_is_timed_whole_and_divided(
     result = measure(cudnn, layer, "inference", cache="cold", timed=True)
     assert (result.status, "rotated" in result.flags) == (Status.OK, True)
     assert result.rounds[0][0] == pytest.approx(alone, rel=0.05)
-    assert any("graph" in each for each in machine.queued) != flushes
+    assert not any("graph" in each for each in machine.queued)  # which not every library allows

@@ -14,14 +14,24 @@ FLAGS = ("--mode", "forward", "--threads", "1")
 
 def test_a_slower_contender_fails_the_gate_and_its_folder_gives_the_same_verdicts(study):
     contenders = ("--with", "numpy", "--with", SLOW)
-    outputs = ("--csv", "--junit", "race.xml", "--out", "kept", "--fail-on-regression")
+    outputs = (
+        "--csv",
+        "--tolerance",
+        "2",
+        "--junit",
+        "race.xml",
+        "--out",
+        "kept",
+        "--fail-on-regression",
+    )
     output, errors = study.layermark("race", "softmax c=8", *contenders, *FLAGS, *outputs, status=1)
     case, total = rows_of(output)
     assert [(r["contender"], r["verdict"]) for r in (case, total)] == [("slow", "slower")] * 2
     assert (total["case"], float(case["speedup"]) < 0.5) == ("total", True)
     assert "could have found a change of" in errors
     assert 'failures="2"' in (study.folder / "race.xml").read_text()
-    assert study.layermark("compare", "kept", "--csv")[0] == output
+    again, summary = study.layermark("compare", "kept", "--csv")
+    assert (again, "at a tolerance of 2%" in summary) == (output, True)
     assert Results.read(study.folder / "kept").race == (5, ["numpy", "slow"], [])
     assert 4 <= max(api.read_results(study.folder / "kept")["rounds"]) < 30  # it stopped early
 

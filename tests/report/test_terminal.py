@@ -8,7 +8,6 @@ import sys
 from dataclasses import replace
 
 import pytest
-from layermark.report.page.findings import findings, noise_floor
 
 from benchmarks.invented import invent
 from layermark.analysis.breakdown import breakdowns
@@ -25,6 +24,7 @@ from layermark.pipeline import DEFAULT_CONFIG
 from layermark.pipeline.direct import BenchRequest
 from layermark.report.catalogue import REPORT_ITEMS
 from layermark.report.item import FigureOptions
+from layermark.report.page.answers import advice, costs, noise_floor
 from layermark.report.terminal import Summary
 from layermark.report.text_table import told_apart
 from tests.analysis.made_up import JITTER, row
@@ -94,7 +94,7 @@ def test_a_partial_sum_says_so_first_wherever_it_is_shown(half_read, tmp_path, c
     results = Results.read(tmp_path)
     assert {use["skipped_without_work"] for use in results.usage} == {1}
     assert printed(results).partition("Where the time goes")[2].splitlines()[1].startswith(sentence)
-    assert findings(named(results), None)[1].startswith(sentence)
+    assert next(costs(named(results), is_busy=False)).startswith(sentence)
     plot = REPORT_ITEMS["network_time"](named(results), FigureOptions())
     assert plot.caption.startswith(sentence) and plot.numbers[0]["incomplete"].startswith(sentence)
     assert plot.figure.axes[0].texts[0].get_text().startswith("incomplete")
@@ -148,7 +148,7 @@ def test_trust_is_a_yes_or_a_no_with_its_reason(rows, objection):
     trust = trust_in(named(rows))
     assert str(trust).startswith(f"Can this run be trusted? {'No' if objection else 'Yes'}.")
     assert [objection in each for each in trust.objections] == [True] * bool(objection)
-    assert printed(rows).splitlines()[0] == findings(named(rows), None)[0] == str(trust)
+    assert printed(rows).splitlines()[0] == str(trust)
 
 
 def test_a_busy_machine_is_said_once_at_the_top_and_a_wild_interval_is_none():
@@ -156,7 +156,8 @@ def test_a_busy_machine_is_said_once_at_the_top_and_a_wild_interval_is_none():
     text = printed(rows)
     assert "too busy" in text.splitlines()[0] and text.count("busy") == 1
     assert re.search(r"4,010.0 +none", text)
-    assert not any("win back" in each or "speed-up" in each for each in findings(named(rows), None))
+    (tip,) = advice(named(rows), is_busy=trust_in(named(rows)).is_busy)
+    assert "support no advice" in tip[0]
     assert "%" not in noise_floor(named(rows))
     assert str(Speedup(2, 1e-9, 1e9)) == "2.00" and "to" in str(Speedup(90, 20, 400))
 

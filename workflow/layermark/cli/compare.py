@@ -19,7 +19,7 @@ from layermark.report.verdicts import cells_of
 
 _OLD = "A results folder, or a table from `bench --csv`."
 _NEW = "Another one. Without it, OLD's contenders are compared with its first."
-_TOLERANCE = spell(TOLERANCE)
+_TOLERANCE = f"A smaller change counts as the same. By default {TOLERANCE:g}, or a race's own."
 
 
 def compare(
@@ -28,15 +28,18 @@ def compare(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each case.")] = False,
     fail_on_regression: flags.FailOnRegression = False,
     fail_on_inconclusive: flags.FailOnInconclusive = False,
-    tolerance: flags.Tolerance = _TOLERANCE,
+    tolerance: Annotated[str | None, typer.Option(metavar="PERCENT", help=_TOLERANCE)] = None,
 ) -> None:
     """Give each case's speed-up, old time over new, with an interval and a verdict."""
+    first, percent = Results.read(old), parse_tolerance(tolerance or spell(TOLERANCE))
     if new is None:
-        race = Race.of(Results.read(old), parse_tolerance(tolerance))
+        terms = first.race
+        percent = terms.tolerance if terms and not tolerance else percent
+        race = Race.of(first, percent, *terms[1:] if terms else ())
         print_race(race, as_csv=as_csv)
         rows = race.rows
     else:
-        comparison = Comparison(Results.read(old), Results.read(new), parse_tolerance(tolerance))
+        comparison = Comparison(first, Results.read(new), percent)
         if as_csv:
             print(to_csv(comparison.rows, COMPARISON_COLUMNS), end="")
         else:

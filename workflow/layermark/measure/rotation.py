@@ -30,7 +30,8 @@ def sampler_for(device: Device, request: Request, kernel: Kernel) -> Sampler:
         return device.sampler(kernel.run, cold=flushes, capturable=kernel.capturable)
     if device.kind == "cpu":
         return _ByCall(device, runs, flushes)
-    lap = device.sampler(in_turn(*runs), cold=flushes, capturable=kernel.capturable)
+    # Never as a graph, which only some libraries allow: contenders must be timed alike.
+    lap = device.sampler(in_turn(*runs), cold=flushes, capturable=False)
     return _ByLap(lap, len(runs))
 
 
@@ -81,13 +82,12 @@ class _ByCall(Sampler):
 
 @dataclass
 class _ByLap(Sampler):
-    """Each sample is the mean call of a lap, which a card runs from a queue or as one graph."""
+    """Each sample is the mean call of a lap, which a card runs from its queue."""
 
     lap: Sampler
     calls: int
 
-    def __post_init__(self) -> None:
-        self.flags = ("rotated", *self.lap.flags)
+    flags = ("rotated",)
 
     def take(self, count: int) -> list[Sample]:
         laps = self.lap.take(count)
