@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from layermark.analysis.advice import MAX_ERROR
 from layermark.analysis.comparison import COMPARISON_COLUMNS, Comparison
-from layermark.analysis.folder import Results
+from layermark.analysis.folder import ADVICE_COLUMNS, Results
 from layermark.analysis.paired import MOST_ROUNDS
 from layermark.analysis.sheets import Columns
 from layermark.analysis.speedup import TOLERANCE, parse_tolerance
@@ -17,13 +18,14 @@ from layermark.config.axes import SPELLINGS
 from layermark.core.errors import BadInput
 from layermark.core.schedule import Schedule
 from layermark.core.values import parse_key, shorten, spell, suggestion
+from layermark.pipeline.advise import advisor
 from layermark.pipeline.direct import BenchRequest, schedule_of
 from layermark.pipeline.function_objects import contender_of
 from layermark.pipeline.race import MAX_TIME, parse_max_time, run_race
 from layermark.runtimes import TorchModel
 from layermark.workloads.sources import parse_dims
 
-__all__ = ["BadInput", "bench", "compare", "race", "read_results"]
+__all__ = ["BadInput", "advise", "bench", "compare", "race", "read_results"]
 
 
 def bench(
@@ -72,6 +74,27 @@ def race(
     request = _request(sources, axes, run_mode, dims, conversions, inputs, contenders)
     outcome = run_race(request, schedule, *limits, lambda _: None, Path(out) if out else None)
     return _frame(outcome.rows, COMPARISON_COLUMNS)
+
+
+def advise(
+    model: object,
+    *,
+    dims: Mapping[str, int] | None = None,
+    inputs: str | os.PathLike[str] | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    batch_size: int | None = None,
+    backend: str | None = None,
+    tolerance: float = TOLERANCE,
+    max_error: float = MAX_ERROR,
+    max_time: float = advisor.MAX_TIME,
+) -> pd.DataFrame:
+    """The rows of `layermark advise --csv`, best first. `model` is a source, as for `bench`."""
+    limits = advisor.limits_of(spell(tolerance), spell(max_error), spell(max_time))
+    axes = {"device": device, "threads": threads, "batch_size": batch_size, "backend": backend}
+    entries = _request([model], axes, None, dims, False, inputs).entries
+    found = advisor.advise_on(entries, *limits, lambda _: None)
+    return _frame([row for advice in found for row in advice.rows], ADVICE_COLUMNS)
 
 
 def _request(

@@ -21,6 +21,7 @@ rule report:
     localrule: True
     input:
         rules.tabulate.output,
+        [STUDY.folder / "advice.csv"] * bool(STUDY.to_advise),
     output:
         figures=report(
             directory(STUDY.folder / "figures"),

@@ -41,7 +41,7 @@ COUNTER_COLUMNS: Columns = {
 ADVICE_COLUMNS: Columns = {
     **{"change": str, "how": str, "predicted": float},
     **dict.fromkeys(("measured", "measured_low", "measured_high", "output_error"), float),
-    **{"recommended": bool, "note": str, "workload": str},
+    **{"recommended": bool, "note": str, "workload": str, "predicted_by": str},
 }
 
 _MOST_BYTES = 1 << 30

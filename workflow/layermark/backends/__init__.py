@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 FUNCTION = "function"  # runs users' kernels, which are named by their file instead
+_WHOLE_MODELS_ONLY = "onnxruntime"
 NAMES: tuple[str, ...]  # of all the others
 
 _OURS = tuple(m.name for m in pkgutil.iter_modules(__path__) if m.ispkg and m.name[0] != "_")
@@ -28,7 +29,10 @@ def __getattr__(name: str) -> tuple[str, ...]:
     """`NAMES` is worked out on demand: the search for entry points would slow every worker."""
     if name != "NAMES":
         raise AttributeError(name)
-    return (*(each for each in _OURS if each != FUNCTION), *_entry_points())
+    return (
+        *(each for each in _OURS if each not in (FUNCTION, _WHOLE_MODELS_ONLY)),
+        *_entry_points(),
+    )
 
 
 @cache

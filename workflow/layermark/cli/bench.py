@@ -18,7 +18,9 @@ from layermark.devices.base import MARKED_RANGE
 from layermark.measure.profiling import profile_runs
 from layermark.pipeline.direct import BenchRequest, schedule_of
 from layermark.pipeline.profiling import only_run
+from layermark.pipeline.whole import bench_whole
 from layermark.report.terminal import Summary
+from layermark.report.whole_model import print_account
 
 _ROUNDS, _TIMEOUT = str(Schedule.rounds), str(Schedule.timeout)
 _MOST_ROWS = 40
@@ -42,6 +44,12 @@ def bench(
     dim: Dim = None,
     inputs: Inputs = None,
     conversions: _flags.Conversions = False,
+    whole: Annotated[
+        bool,
+        typer.Option(
+            "--whole", help="Also time a model in its own runtime, and account for that time."
+        ),
+    ] = False,
     rounds: Annotated[str, typer.Option(help="How many fresh processes time each case.")] = _ROUNDS,
     timeout: _flags.Timeout = _TIMEOUT,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows of results.csv.")] = False,
@@ -63,12 +71,16 @@ def bench(
     schedule = schedule_of(rounds=rounds, timeout=timeout)
     if profile and as_csv:
         raise BadInput("--profile times nothing, so it has no rows for --csv")
+    if profile and whole:
+        raise BadInput("--profile makes one call of one layer, so it does not go with --whole")
     request = BenchRequest(sources, flags, run_mode, dims_of(dim), conversions, inputs=inputs)
     if profile:
         run = only_run(request.matrix(modes=("forward",)))
         status = _profile(run, schedule.timeout, request.libraries([run]))
         raise typer.Exit(1 if status.is_failure else 0)
-    results = request.measure(schedule, tell)
+    results, accounts, problems = (
+        bench_whole(request, schedule, tell) if whole else (request.measure(schedule, tell), [], [])
+    )
     summary = Summary(ResultSet({"bench": results}), sys.stderr if as_csv else None)
     if as_csv:
         print(to_csv(results.rows), end="", flush=True)
@@ -77,7 +89,11 @@ def bench(
         is_cut = len(results.rows) > _MOST_ROWS and not show_all
         closing = [request.note, "To see every row, add --all or --csv." * is_cut]
         summary.print(None if show_all else _MOST_ROWS, filter(None, closing))
-    raise typer.Exit(1 if results.failures else 0)
+    for account in accounts:
+        print_account(account, sys.stderr if as_csv else None)
+    for problem in problems:
+        tell(problem)
+    raise typer.Exit(1 if results.failures or problems else 0)
 
 
 def _profile(run: Run, timeout: float, variables: dict[str, str]) -> Status:

@@ -63,6 +63,7 @@ def named_apart(found: Iterable[Entry]) -> list[Entry]:
 
 def as_workload(entry: Entry, workload: Workload, swept: Dims, note: str = "") -> Entry:
     """Give an entry its source's name, so that its layers are summed. A lone layer has no sum."""
+    entry = replace(entry, model=workload.model)
     if len(workload.items) == 1 and workload.is_complete:
         return entry
     name = " ".join([workload.name or "network", *(f"{dim}={size}" for dim, size in swept.items())])

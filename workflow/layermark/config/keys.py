@@ -46,6 +46,12 @@ SETTINGS = {
         "`auto`",
     ),
     "conversions": Key(switch, "Whether to add rows for converting between layouts.", "`false`"),
+    "advise": Key(
+        switch,
+        "Whether to find and prove changes that make each model faster, for `advice.csv` and the "
+        "top of the report. It adds up to three minutes a model.",
+        "`false`",
+    ),
 }
 SECTIONS = {
     "layers": "What to measure: a list of layers, files and suites. Required.",
@@ -69,6 +75,7 @@ class Config:
     rounds: int = Schedule.rounds
     timeout: float = Schedule.timeout
     ceilings: bool | None = None
+    advise: bool = False
     baseline: Node | None = None
     environments: dict[str, Node] = field(default_factory=dict)  # by backend
 

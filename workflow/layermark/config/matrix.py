@@ -23,6 +23,7 @@ from layermark.core.layer import Layer
 from layermark.devices.host import usable_cores
 from layermark.layers._network import Network
 from layermark.layers._stored_weights import StoredWeights
+from layermark.runtimes import Model
 from layermark.workloads.source_layer import SourceLayer
 from layermark.workloads.workload import Generation
 
@@ -53,6 +54,7 @@ class Entry:
     conversions: bool = False  # whether those between layouts get rows too
     is_model: bool = False  # its layers run together, so the rules for whole models apply
     counts_layers: bool = False  # an item's count is of layers with weights of their own, not calls
+    model: Model | None = None  # if its source can also run whole
 
 
 class Use(NamedTuple):

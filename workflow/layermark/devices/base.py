@@ -35,6 +35,7 @@ class Sampler(ABC):
     """Times one kernel in one state of the cache."""
 
     flags: tuple[str, ...] = ()
+    budget: "Budget | None" = None  # in place of the device's
 
     @abstractmethod
     def take(self, count: int) -> list[Sample]: ...

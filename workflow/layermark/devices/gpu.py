@@ -63,7 +63,7 @@ class Gpu(Device):
             raise Unavailable(f"CuPy finds no usable GPU: {error}") from None
         if ordinal >= self._count:
             raise Unavailable(f"there is no gpu:{ordinal}: {self._count} visible, counted from 0")
-        self._ordinal = ordinal
+        self.ordinal = ordinal
         self._sensors = self._platform.sensors(self._location(ordinal))
 
     def _location(self, ordinal: int) -> Location:
@@ -80,7 +80,7 @@ class Gpu(Device):
 
     def describe(self) -> dict[str, Any]:
         cards = [self.runtime.getDeviceProperties(ordinal) for ordinal in range(self._count)]
-        card = cards[self._ordinal]
+        card = cards[self.ordinal]
         return {
             "name": card["name"].decode(),
             "model": self._platform.model(card),
@@ -98,14 +98,14 @@ class Gpu(Device):
 
     @cached_property
     def capability(self) -> tuple[int, int]:
-        card = self.runtime.getDeviceProperties(self._ordinal)
+        card = self.runtime.getDeviceProperties(self.ordinal)
         return card["major"], card["minor"]
 
     @cached_property
     def stream(self) -> Any:
         """All work goes here. Its first use is what creates a context on the card."""
         try:
-            self.runtime.setDevice(self._ordinal)
+            self.runtime.setDevice(self.ordinal)
             stream = self.cupy.cuda.Stream(non_blocking=True)
         except self.runtime.CUDARuntimeError as error:
             causes = {_OUT_OF_MEMORY: NO_ROOM_FOR_A_CONTEXT, _BUSY: HELD_EXCLUSIVELY}
@@ -152,7 +152,7 @@ class Gpu(Device):
 
     @cached_property
     def _queue(self) -> Queue:
-        cache = self.runtime.getDeviceProperties(self._ordinal)["l2CacheSize"]
+        cache = self.runtime.getDeviceProperties(self.ordinal)["l2CacheSize"]
         size = max(2 * cache, self._platform.least_flush_bytes)
         address = self.allocate(size, ExitStack())  # kept for the life of the process
         flush = partial(self.runtime.memsetAsync, address, 0, size, self.stream.ptr)

@@ -11,6 +11,7 @@ from layermark.core.errors import BadInput
 from layermark.core.layer import Layer
 from layermark.core.tensors import Role
 from layermark.core.values import parse_key, shorten, suggestion, switch, whole
+from layermark.layers._model import WholeModel
 from layermark.layers._network import Link, Network, can_hand_on
 
 KINDS = tuple(
@@ -51,6 +52,8 @@ def parse_layer(text: str) -> Layer:
     """The inverse of `str(layer)`."""
     if is_network(text):
         return parse_network(text)
+    if text.startswith(f"{WholeModel.kind} {{"):
+        return WholeModel.parse(text)
     kind, keys = split_layer(text)
     return kind.from_keys(keys)
 

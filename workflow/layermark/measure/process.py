@@ -47,6 +47,7 @@ class Worker:
     def __post_init__(self) -> None:
         self._environment = worker_environment(self.contender, self.threads, self.variables)
         self._stack: Record | None = None
+        self._greeted: Record | None = None
         self._start()
 
     def _start(self) -> None:
@@ -70,7 +71,7 @@ class Worker:
     def stack(self) -> Record:
         """What it runs on. Raises `Unavailable`."""
         if self._stack is None:
-            greeting = self._greeting()
+            greeting = self._greeted = self._greeted or self._greeting()
             if "unavailable" in greeting:
                 self.close()
                 raise Unavailable(greeting["unavailable"])

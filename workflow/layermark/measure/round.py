@@ -13,10 +13,12 @@ from layermark.core.case import Run
 from layermark.core.errors import Unsupported
 from layermark.core.result import Result, Status
 from layermark.devices.base import Launch
+from layermark.layers._model import WholeModel
 from layermark.layers._network import Network
 from layermark.measure.sequence import measure_network
 from layermark.measure.timer import Timer, time_kernel, time_once, with_energy
 from layermark.measure.trial import check_memory, first_correct
+from layermark.measure.whole import measure_model
 from layermark.verify.inputs import make_inputs
 
 T = TypeVar("T")
@@ -53,6 +55,8 @@ def measure_with(
     """`failed` has the kernels that must be left out, each with the error that it caused."""
 
     def measure(cleanup: ExitStack) -> Result:
+        if isinstance(run.case.layer, WholeModel):
+            return measure_model(backend, run, earlier, timer)
         if isinstance(run.case.layer, Network):
             if backend.is_guarded:
                 raise Unsupported("a function is timed one layer at a time, and not as a network")

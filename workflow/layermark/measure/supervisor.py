@@ -101,13 +101,17 @@ class _Supervisor:
                 crew.dismiss()
 
     def _probe(self, placements: Collection[Placement]) -> dict[Placement, Record]:
+        """One worker answers for all the contenders that differ only in their names and axes."""
         stacks = {}
         with ExitStack() as cleanup:
-            workers = {}
+            workers, started = {}, dict[Placement, Worker]()
             for placement in placements:
                 with self._noting_if_unavailable(placement):
-                    worker = Worker(*placement, None, self.variables, (), self.schedule.deadline)
-                    workers[placement] = cleanup.enter_context(closing(worker))
+                    contender, device = placement
+                    if (alike := (replace(contender, label="", options=()), device)) not in started:
+                        own = Worker(*placement, None, self.variables, (), self.schedule.deadline)
+                        started[alike] = cleanup.enter_context(closing(own))
+                    workers[placement] = started[alike]
             for placement, worker in workers.items():
                 with self._noting_if_unavailable(placement):
                     stacks[placement] = worker.stack()

@@ -39,14 +39,14 @@ def time_once(device: Device, sampler: Sampler) -> Timing:
 
 
 def time_kernel(device: Device, sampler: Sampler) -> Timing:
-    others = device.other_processes()
+    others, budget = device.other_processes(), sampler.budget or device.budget
     with _Watch(device) as watch:
         samples = sampler.take(1)
     if samples[0].microseconds < _LONG_US:
-        if (left := device.budget.warm_up - watch.seconds) > watch.seconds / 2:
+        if (left := budget.warm_up - watch.seconds) > watch.seconds / 2:
             _warm_up(sampler, left)
         with _Watch(device) as watch:
-            samples = _sample(sampler, device.budget)
+            samples = _sample(sampler, budget)
     return _timing(sampler, samples, watch, others or device.other_processes())
 
 
@@ -54,8 +54,9 @@ def time_in_turns(
     device: Device, sampler: Sampler, next_turn: Callable[[Turn], bool], partners: int
 ) -> Timing:
     """`next_turn` reports on a turn, and waits while the partners have theirs."""
-    call_seconds = _warm_up(sampler, device.budget.warm_up / 2)
-    wanted_seconds = max(device.budget.least_sampling, device.budget.most_sampling / 2)
+    budget = sampler.budget or device.budget
+    call_seconds = _warm_up(sampler, budget.warm_up / 2)
+    wanted_seconds = max(budget.least_sampling, budget.most_sampling / 2)
     count = min(math.ceil(_TURN_SECONDS / call_seconds), _MOST_TURN_SAMPLES)
     # The partners have had the caches, and our threads have slept.
     untimed = min(math.ceil(_REWARM_SECONDS / call_seconds), 4 * _MOST_TURN_SAMPLES)

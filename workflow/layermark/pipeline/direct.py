@@ -1,5 +1,6 @@
 """Measuring now, without Snakemake and without keeping a store."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,14 +10,15 @@ from tempfile import TemporaryDirectory
 from typing import cast
 
 from layermark.analysis.folder import Results
-from layermark.analysis.table import Row
+from layermark.analysis.rows import key_of
+from layermark.analysis.table import RUN_COLUMNS, Row, run_columns
 from layermark.analysis.usage import usage_rows
 from layermark.config.axes import SPELLINGS, parse_axis
 from layermark.config.ceilings import MEMORY_COPY, ceiling_matrix
 from layermark.config.contenders import numbered
 from layermark.config.entries import as_workload, named_apart
 from layermark.config.keys import SETTINGS
-from layermark.config.matrix import Entry, Matrix, expand, uses_of
+from layermark.config.matrix import Entry, Matrix, Use, expand, uses_of
 from layermark.core.case import Placement, Run, kind_of
 from layermark.core.contender import Contender
 from layermark.core.errors import Place
@@ -102,7 +104,10 @@ class BenchRequest:
 
     def usage(self) -> list[Row]:
         """How often each source makes each run of the matrix, for `Results.usage`."""
-        return usage_rows(uses_of(self.entries, {}, self._automatic))
+        return usage_rows(self.uses())
+
+    def uses(self, **defaults: tuple[str, ...]) -> list[Use]:
+        return list(uses_of(self.entries, defaults, self._automatic))
 
 
 def schedule_of(**settings: object) -> Schedule:
@@ -139,6 +144,12 @@ class Measurement:
             or any(map(self.store.load, self.store.variants(run)))
         }
         return Results.collect(reached, self.store, rounds, self._unavailable)
+
+    def rows_by_run(self, rounds: int = 1) -> dict[Run, Row]:
+        """For `algorithm: all`, the row of the fastest kernel."""
+        rows = sorted(self.results(rounds).rows, key=lambda row: -(row["median_us"] or math.inf))
+        runs = {key_of(run_columns(run), *RUN_COLUMNS): run for run in self.matrix}
+        return {run: row for row in rows if (run := runs.get(key_of(row, *RUN_COLUMNS)))}
 
 
 @contextmanager

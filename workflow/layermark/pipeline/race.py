@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from layermark.core.case import Run
 from layermark.core.errors import BadInput, Place, writing_to
 from layermark.core.schedule import Schedule
 from layermark.core.values import real
-from layermark.pipeline.direct import BenchRequest, measure_now, measuring
+from layermark.pipeline.direct import BenchRequest, Measurement, measure_now, measuring
 from layermark.store.records import write_atomically
 
 MAX_TIME = 120.0  # seconds
@@ -48,18 +48,8 @@ def run_race(
     with measuring(matrix, request.libraries(matrix)) as measurement:
         # The clock starts once the libraries are on this machine.
         rounds, deadline = min(schedule.rounds, MOST_ROUNDS), time.monotonic() + max_time
-
-        def standings() -> Race:
-            return Race.of(measurement.results(), tolerance, names)
-
-        def undecided() -> list[Run]:
-            pairs = (pair for duel in standings().duels for pair in duel.undecided())
-            rows = (row for pair in pairs for row in pair.times or ())
-            variants = (each for run in matrix for each in measurement.store.variants(run))
-            runs = {key_of(run_columns(run), *RUN_COLUMNS): run for run in variants}
-            return list(dict.fromkeys(runs[key_of(row, *RUN_COLUMNS)] for row in rows))
-
-        measurement.take(replace(schedule, rounds=rounds, deadline=deadline), tell, undecided)
+        schedule = replace(schedule, rounds=rounds, deadline=deadline)
+        take_until_decided(measurement, names, schedule, tolerance, tell)
         results = replace(measurement.results(), usage=request.usage())
         unreached = len(matrix) - sum("widened" not in row["flags"] for row in results.rows)
         late = (
@@ -74,6 +64,24 @@ def run_race(
         if out:
             _save(race, measurement.store.folder, out)
     return race
+
+
+def take_until_decided(
+    measurement: Measurement,
+    contenders: Sequence[str],
+    schedule: Schedule,
+    tolerance: float,
+    tell: Callable[[str], None],
+) -> None:
+    def undecided() -> list[Run]:
+        duels = Race.of(measurement.results(), tolerance, contenders).duels
+        pairs = (pair for duel in duels for pair in duel.undecided())
+        rows = (row for pair in pairs for row in pair.times or ())
+        variants = (each for run in measurement.matrix for each in measurement.store.variants(run))
+        runs = {key_of(run_columns(run), *RUN_COLUMNS): run for run in variants}
+        return list(dict.fromkeys(runs[key_of(row, *RUN_COLUMNS)] for row in rows))
+
+    measurement.take(schedule, tell, undecided)
 
 
 def _check_runs(matrix: Matrix) -> None:

@@ -22,6 +22,7 @@ from layermark.core.result import now
 from layermark.core.schedule import Schedule
 from layermark.core.values import digest
 from layermark.pipeline import DEFAULT_CONFIG
+from layermark.pipeline.advise.study import entries_to_advise, write_advice
 from layermark.pipeline.baseline import Baseline, write_comparison
 from layermark.pipeline.fetch import fetch_versions
 from layermark.pipeline.ledger import Ledger
@@ -42,6 +43,7 @@ class Study:
         self.schedule = Schedule(config.rounds, config.timeout)
         self.started = now()
         self.matrix = expand(config.entries, config.axes, site.automatic, site.cores)
+        self.to_advise = entries_to_advise(config, site) if config.advise else []
         self.baseline = config.baseline and Baseline.named(config.baseline, self.folder)
         runs = self.matrix | ceiling_matrix(self.matrix, config.ceilings)
         fetch_versions(run.contender for run in runs)
@@ -51,7 +53,7 @@ class Study:
             (r.id, i.name, i.source, i.count) for r, items in self.matrix.items() for i in items
         ]
         workloads = [(e.workload, e.reading, len(e.items), e.axes) for e in config.entries]
-        shown = (*uses, *workloads, config.axes, self.baseline)
+        shown = (*uses, *workloads, config.axes, self.baseline, *["advise"] * config.advise)
         mark = digest(__version__, *self.shards, *shown, length=16)
         self.ledger = Ledger(self.folder, self.shards, mark)
 
@@ -87,7 +89,11 @@ class Study:
         )
         usage = usage_rows(uses_of(*asked))
         replace(results, ceilings=ceilings.rows, usage=usage).write(self.folder)
+        (self.folder / "advice.csv").unlink(missing_ok=True)  # it was of an earlier table
         self.ledger.close()
+
+    def advise(self) -> None:
+        write_advice(self.to_advise, self.folder / "advice.csv")
 
     def report(self) -> None:
         from layermark.report.build import build_report  # slow to import, and a rerun needs none

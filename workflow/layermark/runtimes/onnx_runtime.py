@@ -45,7 +45,7 @@ def session(
     model: OnnxModel,
     graph: onnx.ModelProto,
     options: Any = None,
-    providers: Sequence[str] = ("CPUExecutionProvider",),
+    providers: Sequence[str | tuple[str, Any]] = ("CPUExecutionProvider",),
 ) -> Any:
     """An InferenceSession. Its random operators draw the same sequence in every process."""
     import onnxruntime

@@ -7,7 +7,8 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
+from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from layermark.runtimes import TorchModel
 
 # The workflow freezes the garbage collector, and Triton would then list its objects as leaks.
 atexit.register(gc.unfreeze)
+
+Scope = Callable[[str], AbstractContextManager[object]]
 
 
 class LoadedModel(NamedTuple):
@@ -55,6 +58,40 @@ def saved(model: TorchModel, folder: Path) -> TorchModel:
     with running_users_code(model):
         torch.export.save(torch.export.export(loaded.module, loaded.args, loaded.kwargs), path)
     return TorchModel(path)
+
+
+def run_by_module(model: LoadedModel, within: Scope) -> Any:
+    """Runs the model with each module's work inside `within(path)`, as in `encoder.layer.0`."""
+    if model.is_exported:
+        return _GraphRunner(model.module, within).run(*model.args, *model.kwargs.values())
+    scopes: list[ExitStack] = []
+
+    def enter(path: str, *_: object) -> None:
+        scopes.append(ExitStack())
+        scopes[-1].enter_context(within(path))
+
+    def leave(*_: object) -> None:
+        scopes.pop().close()
+
+    with ExitStack() as hooks:
+        for path, module in model.module.named_modules():
+            if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+                hooks.callback(module.register_forward_pre_hook(partial(enter, path)).remove)
+                hooks.callback(module.register_forward_hook(leave, always_call=True).remove)
+        return model.run()
+
+
+class _GraphRunner(torch.fx.Interpreter):  # type: ignore[misc]
+    """An exported program has no modules left, but each node knows the one that it came from."""
+
+    def __init__(self, graph: Any, within: Scope) -> None:
+        super().__init__(graph)
+        self._within = within
+
+    def run_node(self, node: Any) -> Any:
+        paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+        with self._within(paths[-1] if paths else ""):
+            return super().run_node(node)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ decomposed by PyTorch's own rule. That is how `reshape` or `matmul` shows the co
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from layermark.runtimes.pytorch import LoadedModel
+from layermark.runtimes.pytorch import LoadedModel, run_by_module
 from layermark.workloads.readers.pytorch_calls import READERS
 from layermark.workloads.readers.pytorch_calls.call import Call, Operand
 
@@ -43,17 +43,9 @@ def trace_of(model: LoadedModel) -> Trace:
         torch.enable_grad(),
         _without_fast_path(),
         _keeping_buffers(model.module),
-        ExitStack() as hooks,
+        recorder,
     ):
-        if model.is_exported:
-            with recorder:
-                outputs = _GraphRunner(model.module, recorder).run(
-                    *model.args, *model.kwargs.values()
-                )
-        else:
-            _follow_modules(model.module, recorder, hooks)
-            with recorder:
-                outputs = model.run()
+        outputs = run_by_module(model, recorder.within)
     batch = next((len(tensor) for tensor in inputs if tensor.ndim), 1)
     return Trace(recorder.calls, list(map(recorder.operand, _tensors(outputs))), batch)
 
@@ -100,6 +92,14 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._detached = WeakIdKeyDictionary()  # views through which no gradient flows
         for tensor in inputs:
             self._contents[tensor.untyped_storage()] = _Contents(None, True, tensor.requires_grad)
+
+    @contextmanager
+    def within(self, path: str) -> Iterator[None]:
+        self.modules.append(path)
+        try:
+            yield
+        finally:
+            self.modules.pop()
 
     def operand(self, tensor: Any) -> Operand:
         unwritten = _Contents(needs_gradient=tensor.requires_grad)
@@ -158,29 +158,3 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._contents[tensor.untyped_storage()] = contents
         call.results.extend(map(self.operand, written))
         self.calls.append(call)
-
-
-def _follow_modules(root: Any, recorder: _Recorder, hooks: ExitStack) -> None:
-    def leave(*_: object) -> None:
-        recorder.modules.pop()
-
-    for path, module in root.named_modules():
-        if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
-            enter = module.register_forward_pre_hook(
-                lambda *_, at=path: recorder.modules.append(at)
-            )
-            hooks.callback(enter.remove)
-            hooks.callback(module.register_forward_hook(leave, always_call=True).remove)
-
-
-class _GraphRunner(torch.fx.Interpreter):  # type: ignore[misc]
-    """An exported program has no modules left, but each node knows the one that it came from."""
-
-    def __init__(self, graph: Any, recorder: _Recorder) -> None:
-        super().__init__(graph)
-        self._recorder = recorder
-
-    def run_node(self, node: Any) -> Any:
-        paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-        self._recorder.modules[:] = paths[-1:] or [""]
-        return super().run_node(node)

@@ -1,0 +1,1 @@
+"""`advise` and `bench --whole` on public models."""

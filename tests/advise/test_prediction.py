@@ -1,0 +1,120 @@
+"""Predictions, accounts and verdicts, from invented times."""
+
+import io
+import math
+from dataclasses import replace
+
+import pytest
+
+from layermark.analysis.accounting import Account
+from layermark.analysis.advice import Advice, Criteria, Finding
+from layermark.analysis.speedup import Speedup
+from layermark.core.axes import Layout, Precision
+from layermark.measure.pairing import heats
+from layermark.pipeline.advise.effects import Effect, rewritten
+from layermark.pipeline.advise.layers import Layers
+from layermark.pipeline.advise.prediction import Predictor
+from layermark.report.whole_model import print_account, print_advice
+from layermark.runtimes.recipe import ProfileEntry
+
+# convolution, batchnorm, activation, convolution, fully_connected
+STEPS_US = (400, 100, 10, 300, 90)
+
+
+@pytest.fixture
+def predictor(net):
+    layers = Layers.in_runtime(replace(net(), axes={"device": ("cpu",), "threads": (2,)}))
+    return Predictor(layers.steps, STEPS_US, 40, 60, 2, layers.contender, layers.options)
+
+
+def speedup(predictor, effect, time_of):
+    runs = predictor.runs(effect)
+    return predictor.speedup(effect, {run: time for run in runs if (time := time_of(run.case))})
+
+
+def test_each_layer_is_scaled_by_its_own_ratio_and_the_rest_stays(predictor):
+    def time_of(case):
+        return 5 if (case.layer.kind, case.precision) == ("convolution", "bf16") else 10
+
+    assert speedup(predictor, Effect(Precision.BF16), time_of) == pytest.approx(1000 / 650)
+    assert speedup(predictor, Effect(folds_batchnorm=True), time_of) == pytest.approx(1000 / 900)
+    assert {len(heat) for heat in heats(set(predictor.runs(Effect(Precision.BF16))))} == {2}
+
+
+def test_a_layout_pays_for_its_conversions(predictor):
+    effect = Effect(layout=Layout.NHWC)
+    cases, conversions = rewritten(predictor.steps, effect, 2)
+    assert [own[0].layout for own in cases] == ["nhwc"] * 4 + ["nchw"]
+    assert [case.layer.input_shape for case in conversions][0] == (2, 3, 8, 8)
+    free, costly = (
+        speedup(predictor, effect, lambda case, t=t: t if case.layer.kind == "bypass" else 10)
+        for t in (1e-9, 250)
+    )
+    assert (free, costly <= 0.8) == (pytest.approx(1), True)
+
+
+def test_autocast_converts_every_weight_and_only_the_first_input(predictor):
+    _, casts = rewritten(predictor.steps, Effect(Precision.BF16, is_mixed=True), 2)
+    assert [case.layer.c for case in casts] == [2 * 3 * 64, 20 * 3 * 9, 32 * 20 * 9, 512 * 16]
+
+
+def test_a_larger_batch_shares_only_the_overhead(predictor):
+    gain = speedup(predictor, Effect(examples=4), lambda case: case.layer.n)
+    assert gain == pytest.approx(4 * 1000 / (4 * 940 + 60))
+
+
+def test_channels_are_rounded_up_but_not_an_images_colours(predictor):
+    cases, _ = rewritten(predictor.steps, Effect(tile=16), 2)
+    assert [(cases[at][0].layer.c, cases[at][0].layer.num_output) for at in (0, 3)] == [
+        (3, 32),
+        (32, 32),
+    ]
+
+
+def test_without_the_layers_that_matter_there_is_no_prediction(predictor):
+    assert (
+        speedup(predictor, Effect(Precision.BF16), lambda c: c.layer.kind != "convolution") is None
+    )
+
+
+def test_an_account_counts_only_layers_that_have_a_time(net):
+    items = net().items
+    profile = {
+        ProfileEntry(i.nodes[0].operator, i.nodes): t for i, t in zip(items, STEPS_US, strict=True)
+    }
+    profile[ProfileEntry("aten::cumsum", (("", "aten::cumsum"),))] = 100
+    times = {"torch": [390, None, 10, 290, 90], "onednn": [200, None, 20, 280, None]}
+    account = Account("net", 1100, profile, items, times)
+    assert account.coverage == pytest.approx(0.8)
+    assert account.missing_us == {"aten::batch_norm": 100, "aten::cumsum": 100}
+    assert [each[2:] for each in account.shortfalls] == [(400, 200, "onednn")]
+    print_account(account, text := io.StringIO())
+    assert "on torch sum to 780 µs, 71% of that. Incomplete" in text.getvalue()
+    print_account(replace(account, is_busy=True), text := io.StringIO())
+    assert "400 µs" not in text.getvalue()
+
+
+PROVEN = Finding("bf16", "x = 1", 1.5, "layers", Speedup(1.4, 1.3, 1.5), 0.01)
+
+
+@pytest.mark.parametrize(
+    ("keys", "note", "is_open"),
+    [
+        ({"measured": Speedup(1.01, 0.99, 1.03)}, "no gain above 5%", False),
+        ({"measured": Speedup(1.4, 0.9, 2)}, "before it was sure", True),
+        ({"measured": Speedup(1.4)}, "before it was sure", True),
+        ({"is_busy": True}, "too busy", True),
+        ({"output_error": 0.2}, "the outputs move", False),
+        ({"output_error": math.inf}, "not finite", False),
+        ({"measured": None, "obstacle": "no time"}, "no time", True),
+        ({"measured": None, "predicted": 1.02}, "no gain is predicted", False),
+        ({"measured": None, "obstacle": "broke", "has_failed": True}, "broke", False),
+    ],
+)
+def test_only_what_the_race_confirms_is_recommended(keys, note, is_open):
+    doubtful = replace(PROVEN, **{"change": "other", "predicted": 9} | keys)
+    first, second = Advice("net", "", [doubtful, PROVEN], Criteria(5)).rows
+    assert (first["change"], first["recommended"], second["recommended"]) == ("bf16", True, False)
+    assert note in second["note"]
+    print_advice(Advice("net", "", [doubtful], Criteria(5)), text := io.StringIO())
+    assert ("Nothing is worth changing" in text.getvalue()) != is_open

@@ -1,0 +1,89 @@
+"""One round of a whole model, and the files in which a worker leaves its outputs and profile."""
+
+import json
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from layermark.backends._shared.torch_timing import Synchronised
+from layermark.backends.base import Backend
+from layermark.core.case import Run
+from layermark.core.result import Result, Status
+from layermark.core.tensors import Array
+from layermark.devices.base import Budget, Sample, do_nothing
+from layermark.layers._model import WholeModel
+from layermark.measure.timer import Timer
+from layermark.runtimes.recipe import (
+    ModelInput,
+    Profile,
+    ProfileEntry,
+    Recipe,
+    RunningModel,
+    preparing,
+)
+
+PROFILED = ("profile", "true")  # the option of a contender whose rounds end with a profile
+_PROFILED_US, _MOST_PROFILED = 500_000, 5
+
+
+@dataclass
+class _PerExample(Synchronised):
+    """On the host's clock even for a card, since a model's user waits for Python too."""
+
+    # Loading a model takes seconds, so each round had better be a precise one.
+    budget = Budget(warm_up=0.2, least_sampling=0.8, most_sampling=1.0)
+    examples: int = 1
+
+    def take(self, count: int) -> list[Sample]:
+        return [Sample(each.microseconds / self.examples) for each in super().take(count)]
+
+
+def measure_model(backend: Backend, run: Run, earlier: Result | None, timer: Timer) -> Result:
+    recipe, device = Recipe.from_options(run.contender.options), backend.device
+    with preparing():
+        running = backend.layer_module(run.case).Running
+        model: RunningModel = running(run.case.layer, recipe, run, device)
+    timing = timer(device, _PerExample(model.run, do_nothing, model.synchronise, recipe.examples))
+    if not earlier:
+        np.savez(_file(run, "npz"), *(each for each in model.outputs if each.dtype.kind in "biufc"))
+    if PROFILED in run.contender.options:
+        calls = min(1 + int(_PROFILED_US / min(timing.samples_us)), _MOST_PROFILED)
+        with preparing():
+            profiles = [list(each.items()) for each in model.profiles(calls)]
+        with _file(run, "jsonl").open("a") as file:
+            print(json.dumps([model.inputs, model.has_tf32, profiles]), file=file)
+    return Result(
+        Status.OK, rounds=(timing.samples_us,), flags=timing.flags, conditions=(timing.conditions,)
+    )
+
+
+def _file(run: Run, extension: str) -> Path:
+    assert isinstance(run.case.layer, WholeModel)
+    return Path(run.case.layer.folder) / f"{run.id}.{extension}"
+
+
+def outputs_of(run: Run) -> list[Array]:
+    """Those of a run that has a time."""
+    with np.load(_file(run, "npz"), allow_pickle=False) as file:
+        return list(file.values())
+
+
+class Observation(NamedTuple):
+    inputs: list[ModelInput]
+    has_tf32: bool
+    profile: Profile  # each entry's median over all calls and rounds
+
+
+def observation_of(run: Run) -> Observation:
+    """That of a run that has a time, and whose contender is `PROFILED`."""
+    times: dict[ProfileEntry, list[float]] = defaultdict(list)
+    for line in _file(run, "jsonl").read_text().splitlines():
+        inputs, has_tf32, profiles = json.loads(line)
+        for (operator, nodes), time in (entry for profile in profiles for entry in profile):
+            times[ProfileEntry(operator, tuple(map(tuple, nodes)))].append(time)
+    profile = {entry: statistics.median(own) for entry, own in times.items()}
+    return Observation([ModelInput(*each) for each in inputs], has_tf32, profile)

@@ -1,0 +1,285 @@
+"""`layermark advise`: predict what each change would gain, and race the best on the whole model."""
+
+import operator
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from pathlib import Path
+
+from layermark.analysis.accounting import attributed
+from layermark.analysis.advice import Advice, Criteria, Finding, output_error, parse_max_error
+from layermark.analysis.paired import LEAST_ROUNDS
+from layermark.analysis.speedup import Speedup, parse_tolerance
+from layermark.analysis.table import Row, paired_rounds
+from layermark.analysis.trust import is_busy
+from layermark.config.matrix import Entry
+from layermark.core.case import Run
+from layermark.core.errors import BadInput
+from layermark.core.schedule import Schedule
+from layermark.core.values import parse_key
+from layermark.measure.whole import observation_of, outputs_of
+from layermark.pipeline.advise import changes
+from layermark.pipeline.advise.changes import Change, Situation
+from layermark.pipeline.advise.layers import Layers
+from layermark.pipeline.advise.prediction import Predictor
+from layermark.pipeline.direct import measuring
+from layermark.pipeline.race import parse_max_time, take_until_decided
+from layermark.pipeline.whole import ModelRuns, scratch_folder
+from layermark.report.numbers import format_time
+from layermark.runtimes.recipe import ModelInput
+from layermark.workloads.source_layer import SourceLayer
+
+MAX_TIME = 160.0  # seconds, which leaves some of three minutes for reading the model
+_PREDICTING_SHARE = 0.25  # of the time that is left, for each step before the race
+_MOST_RIVALS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, LEAST_ROUNDS + 1, 12
+_COMPILING_SECONDS = 100  # at least, for one compilation and a race that loads it again and again
+_NO_TIME = "there was no time left to {} it; allow more with --max-time"
+
+
+def limits_of(tolerance: str, max_error: str, max_time: str) -> tuple[Criteria, float]:
+    error = parse_key("max_error", max_error.removesuffix("%"), parse_max_error)
+    seconds = parse_key("max_time", max_time, parse_max_time)
+    return Criteria(parse_tolerance(tolerance), error), seconds
+
+
+def advise_on(
+    entries: Sequence[Entry], criteria: Criteria, max_time: float, tell: Callable[[str], None]
+) -> list[Advice]:
+    """An entry's axes may name one backend, device, count of threads and batch size."""
+    return [_advice(entry, criteria, max_time / len(entries), tell) for entry in entries]
+
+
+def _advice(
+    entry: Entry, criteria: Criteria, max_time: float, tell: Callable[[str], None]
+) -> Advice:
+    with scratch_folder() as folder:
+        advisor = _Advisor(entry, criteria, time.monotonic() + max_time, tell)
+        baseline = advisor.on_the_model(folder) or advisor.on_layers_alone()
+    findings = list(advisor.findings.values())
+    return Advice(entry.workload, baseline, findings, criteria, advisor.remarks)
+
+
+@dataclass
+class _Advisor:
+    entry: Entry
+    criteria: Criteria
+    deadline: float
+    tell: Callable[[str], None]
+    findings: dict[Change, Finding] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def on_the_model(self, folder: Path) -> str | None:
+        """Returns a sentence on the model as it is, or None if it does not run."""
+        if not self.entry.model:
+            return None
+        self._layers = layers = Layers.in_runtime(self.entry)
+        self._model = model = ModelRuns.of(self.entry, layers.options, layers.batch, folder)
+        self._reference, started = model.run(is_profiled=True), time.monotonic()
+        self.tell("Timing and profiling the model as it is")
+        row = self._one_round([self._reference], 1).get(self._reference)
+        self._round_seconds = time.monotonic() - started
+        if not row:
+            raise BadInput("the time ran out before the model had run once; raise --max-time")
+        if not (whole_us := row["median_us"]):
+            self.remarks.append(f"The whole model did not run: {row['reason']}")
+            return None
+        inputs, has_tf32, profile = observation_of(self._reference)
+        steps = layers.with_tf32_convolutions() if has_tf32 else layers.steps
+        now = Situation(steps, layers.options, whole_us, inputs, has_tf32)
+        sizes = [step.cases[0].least_bytes for step in steps]
+        steps_us, missing = attributed(profile, self.entry.items, sizes.__getitem__)
+        scale = min(1, whole_us / (sum(profile.values()) or 1))  # a profiler slows what it watches
+        self._predictor = Predictor(
+            steps,
+            [scale * each for each in steps_us],
+            scale * sum(missing.values()),
+            max(0, whole_us - sum(profile.values())),
+            now.batch or 1,
+            layers.contender,
+            layers.options,
+        )
+        catalogue = changes.pytorch_changes if model.backend == "torch" else changes.onnx_changes
+        self._add([*catalogue(now)])
+        self._add(
+            [*changes.retraining_changes(now)], "it needs retraining, so it is only predicted"
+        )
+        self._predict([change for change in self.findings if not change.is_slow])
+        self._predict(self._add(self._combination()))
+        self._race_the_promising()
+        for change in [each for each in self.findings if each.is_slow]:
+            if self._seconds_left > _COMPILING_SECONDS + _USUAL_ROUNDS * self._round_seconds:
+                self._try([change], share=0.6)
+                self._race_the_promising()
+            else:
+                self.findings[change].obstacle = _NO_TIME.format("try")
+        return f"As it is, {model} takes {format_time(whole_us)}."
+
+    def on_layers_alone(self) -> str:
+        self._layers = layers = Layers.on_backend(self.entry)
+        predictor = Predictor(
+            layers.steps, [], 0, 0, layers.batch, layers.contender, layers.options
+        )
+        runs = [predictor.runs_of(step.cases) for step in layers.steps]
+        self.tell("Timing the layers as they are")
+        times = self._times([run for own in runs for run in own], share=0.5)
+        steps_us = [
+            step.item.count * sum(times.get(run, 0) for run in own)
+            for step, own in zip(layers.steps, runs, strict=True)
+        ]
+        if not any(steps_us):
+            raise BadInput("no layer could be timed; `layermark bench` on this source shows why")
+        self._predictor = replace(predictor, steps_us=steps_us)
+        can_batch = not any(step.item.states_batch for step in layers.steps)
+        inputs = [ModelInput("input", "", layers.batch)] * can_batch
+        now = Situation(layers.steps, layers.options, sum(steps_us), inputs)
+        obstacle = "there is no model to run, so it is only predicted"
+        tried = [*changes.layer_changes(now), *changes.retraining_changes(now)]
+        self._predict(self._add(tried, obstacle), share=0.6)
+        self._predict(self._add(self._combination(), obstacle), share=1)
+        untimed = steps_us.count(0) + sum(count for _, count in self.entry.reading.skipped)
+        if untimed:
+            self.remarks.append(f"Incomplete: the predictions leave out {untimed:,} operations.")
+        total = format_time(sum(steps_us))
+        return f"As they are, its layers take {total} on {layers.contender.name}, each run alone."
+
+    def _add(self, found: Sequence[Change], obstacle: str = "") -> Sequence[Change]:
+        self.findings |= {each: Finding(each.name, each.how, obstacle=obstacle) for each in found}
+        return found
+
+    def _one_round(self, runs: Sequence[Run], share: float) -> dict[Run, Row]:
+        """The rows of those that `share` of the time that is left has reached."""
+        matrix = {run: [SourceLayer(run.case.layer.kind, run.case.layer)] for run in runs}
+        schedule = Schedule(1, deadline=time.monotonic() + share * self._seconds_left)
+        has_layers = any(run.backend == self._layers.contender.backend for run in runs)
+        with measuring(matrix, self._layers.variables if has_layers else {}) as measurement:
+            measurement.take(schedule, lambda _: None)
+            return measurement.rows_by_run()
+
+    def _times(self, runs: Sequence[Run], share: float) -> Mapping[Run, float]:
+        rows = self._one_round(runs, share)
+        self._note_if_busy(list(rows.values()))
+        timed = {run: row for run, row in rows.items() if row["median_us"]}
+        return {run: paired_rounds(row).get(0) or row["median_us"] for run, row in timed.items()}
+
+    def _note_if_busy(self, rows: Sequence[Row]) -> None:
+        busy = "The machine was too busy for these predictions to be trusted. Try when it is idle."
+        if is_busy(rows) and busy not in self.remarks:
+            self.remarks.append(busy)
+
+    def _predict(self, found: Sequence[Change], share: float = _PREDICTING_SHARE) -> None:
+        effects = {change: change.effect for change in found if change.effect}
+        predictor = self._predictor
+        runs = [run for effect in effects.values() for run in predictor.runs(effect)]
+        if runs:
+            self.tell(f"Timing the layers that matter with: {_names(list(effects))}")
+        times = self._times(runs, share)
+        for change, effect in effects.items():
+            finding = self.findings[change]
+            finding.predicted = predictor.speedup(effect, times)
+            finding.predicted_by = "layers" if finding.predicted else ""
+            if not (finding.predicted or change.recipe):
+                finding.obstacle = "too few of its layers could be timed"
+        self._try([each for each in found if each.recipe and not self.findings[each].predicted])
+
+    def _run_of(self, change: Change) -> Run:
+        return self._model.run(change.name, change.recipe, change.threads)
+
+    def _try(self, found: Sequence[Change], share: float = _PREDICTING_SHARE) -> None:
+        """One round of the whole model predicts what its layers cannot. No race counts it."""
+        if not found:
+            return
+        self.tell(f"Trying the whole model with: {_names(found)}")
+        baseline = self._model.run()
+        rows = self._one_round([baseline, *map(self._run_of, found)], share)
+        self._note_if_busy(list(rows.values()))
+        for change in found:
+            finding = self.findings[change]
+            if both := self._timed(change, rows, baseline, "try"):
+                finding.predicted, finding.predicted_by = Speedup.of_rows(*both).ratio, "trial"
+
+    def _timed(
+        self, change: Change, rows: Mapping[Run, Row], baseline: Run, verb: str
+    ) -> tuple[Row, Row] | None:
+        """The rows before and after. Notes how far the outputs moved, or why there are none."""
+        finding, run = self.findings[change], self._run_of(change)
+        if baseline not in rows or run not in rows:
+            finding.obstacle = _NO_TIME.format(verb)
+        elif failed := [rows[each] for each in (run, baseline) if not rows[each]["median_us"]]:
+            finding.has_failed = True
+            finding.obstacle = f"the model did not run: {failed[0]['reason']}"
+        else:
+            examples = change.recipe.examples if change.recipe else 1
+            outputs = outputs_of(self._reference), outputs_of(run)
+            finding.output_error = output_error(*outputs, examples)
+            return rows[baseline], rows[run]
+        return None
+
+    def _combination(self) -> list[Change]:
+        """Of the best change of each aspect. A larger batch is for another use, so it stays out."""
+        chosen: list[Change] = []
+        for change in self._best_first():
+            finding = self.findings[change]
+            is_sound = (
+                self.criteria.is_promising(finding) if change.recipe else not self.entry.model
+            )
+            taken = {"batch", "shape", *(aspect for each in chosen for aspect in each.aspects)}
+            if (
+                is_sound
+                and self.criteria.is_gain(finding.predicted)
+                and taken.isdisjoint(change.aspects)
+            ):
+                chosen.append(change)
+        in_order = [change for change in self.findings if change in chosen]
+        combined = [reduce(operator.add, in_order)] if chosen else []
+        return [change for change in combined if change not in self.findings]
+
+    def _best_first(self) -> list[Change]:
+        return sorted(self.findings, key=lambda change: -(self.findings[change].predicted or 0))
+
+    def _race_the_promising(self) -> None:
+        """As many at a time as the time allows, and the best in any case."""
+        while waiting := self._waiting():
+            seats = int(self._seconds_left / (_USUAL_ROUNDS * self._round_seconds)) - 1
+            is_first = not any(finding.measured for finding in self.findings.values())
+            if seats > 0 or (is_first and self._seconds_left > 0):
+                self._race(waiting[: max(1, min(seats, _MOST_RIVALS))])
+            else:
+                for change in waiting:
+                    self.findings[change].obstacle = _NO_TIME.format("race")
+
+    def _waiting(self) -> list[Change]:
+        """The most promising change of each kind. The next one waits for that one to fail."""
+        best: dict[tuple[str, ...], Change] = {}
+        for change in self._best_first():
+            finding = self.findings[change]
+            if self.criteria.is_promising(finding) and not finding.measured:
+                leader = best.setdefault(change.aspects, change)
+                if self.findings[leader].measured:
+                    finding.obstacle = f"{leader.name} is of the same kind, and is proven"
+            elif finding.measured and not self.criteria.objection(finding):
+                best.setdefault(change.aspects, change)
+        return [change for change in best.values() if not self.findings[change].measured]
+
+    def _race(self, rivals: Sequence[Change]) -> None:
+        self.tell(f"Racing the whole model with and without: {_names(rivals)}")
+        baseline, *_ = runs = [self._model.run(), *map(self._run_of, rivals)]
+        schedule = Schedule(_MOST_ROUNDS, deadline=self.deadline)
+        with measuring(self._model.matrix(runs), {}) as measurement:
+            names = [run.contender.name for run in runs]
+            take_until_decided(
+                measurement, names, schedule, self.criteria.tolerance, lambda _: None
+            )
+            rows = measurement.rows_by_run()
+        for change in rivals:
+            if both := self._timed(change, rows, baseline, "race"):
+                finding = self.findings[change]
+                finding.measured, finding.is_busy = Speedup.of_rows(*both), is_busy(both)
+
+
+def _names(found: Sequence[Change]) -> str:
+    return ", ".join(change.name for change in found)
