@@ -45,7 +45,7 @@ def test_a_layout_pays_for_its_conversions(predictor):
     effect = Effect(layout=Layout.NHWC)
     cases, conversions = rewritten(predictor.steps, effect, 2)
     assert [own[0].layout for own in cases] == ["nhwc"] * 4 + ["nchw"]
-    assert [case.layer.input_shape for case in conversions][0] == (2, 3, 8, 8)
+    assert conversions[0].layer.input_shape == (2, 3, 8, 8)
     free, costly = (
         speedup(predictor, effect, lambda case, t=t: t if case.layer.kind == "bypass" else 10)
         for t in (1e-9, 250)
