@@ -1,5 +1,6 @@
 """A model's layers as it runs them, and the backend and the device on which they are timed."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -56,8 +57,11 @@ class Layers:
         for use in uses:
             passes.setdefault(id(use.item), []).append(use.run.case)
         steps = [Step(item, tuple(passes[id(item)])) for item in entry.items]
+        traffic = Counter[str]()  # a language model's decoding finds its weights in no cache
+        for use in uses:
+            traffic[use.run.options.cache] += use.item.count * use.run.case.least_bytes
         run = uses[0].run
-        options = Options(run.options.device, run.options.cache, run.options.threads)
+        options = Options(run.options.device, traffic.most_common(1)[0][0], run.options.threads)
         return cls(
             steps,
             run.contender,
