@@ -31,7 +31,8 @@ from layermark.runtimes.recipe import ModelInput
 from layermark.workloads.source_layer import SourceLayer
 
 MAX_TIME = 160.0  # seconds, which leaves some of three minutes for reading the model
-_PREDICTING_SHARE = 0.25  # of the time that is left, for each step before the race
+_PREDICTING_SHARE = 0.25  # of the time that is left, at most, for timing layers
+_TRYING_SHARE = 0.6  # likewise for a trial, which gives nothing if it is cut short
 _MOST_RIVALS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, LEAST_ROUNDS + 1, 12
 _COMPILING_SECONDS = 100  # at least, for one compilation and a race that loads it again and again
 _NO_TIME = "there was no time left to {} it; allow more with --max-time"
@@ -113,7 +114,7 @@ class _Advisor:
         self._race_the_promising()
         for change in [each for each in self.findings if each.is_slow]:
             if self._seconds_left > _COMPILING_SECONDS + _USUAL_ROUNDS * self._round_seconds:
-                self._try([change], share=0.6)
+                self._try([change])
                 self._race_the_promising()
             else:
                 self.findings[change].obstacle = _NO_TIME.format("try")
@@ -189,13 +190,13 @@ class _Advisor:
     def _run_of(self, change: Change) -> Run:
         return self._model.run(change.name, change.recipe, change.threads)
 
-    def _try(self, found: Sequence[Change], share: float = _PREDICTING_SHARE) -> None:
+    def _try(self, found: Sequence[Change]) -> None:
         """One round of the whole model predicts what its layers cannot. No race counts it."""
         if not found:
             return
         self.tell(f"Trying the whole model with: {_names(found)}")
         baseline = self._model.run()
-        rows = self._one_round([baseline, *map(self._run_of, found)], share)
+        rows = self._one_round([baseline, *map(self._run_of, found)], _TRYING_SHARE)
         self._note_if_busy(list(rows.values()))
         for change in found:
             finding = self.findings[change]
