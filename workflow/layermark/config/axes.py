@@ -79,7 +79,8 @@ AXES = {
     ),
     "cache": Key(
         or_none(choice("hot", "cold"), "auto"),
-        "`cold` times from memory, as a large model's weights are by default.",
+        "Whether the tensors start in the cache (`hot`) or in memory (`cold`). Layers that mostly "
+        "read a large model's weights are cold unless you say otherwise.",
         "`hot` on a CPU, `cold` on a GPU",
     ),
     "algorithm": Key(
