@@ -2,8 +2,9 @@
 
 A block whose first line is a comment with a file's name is saved as that file. To be quick, each
 command gets the flags in `SHRUNKEN`, and a model that is large or online has a small stand-in.
-Only the cluster's commands do not measure: they are dry runs, which parse and plan with the real
-profile. tests/workflow/test_slurm.py submits real jobs.
+Two kinds of command do not measure. The cluster's are dry runs, which plan with the real profile;
+tests/workflow/test_slurm.py submits real jobs. Advice on a PyTorch model is only parsed, because
+each of its many workers would import PyTorch; tests/advise/ runs it.
 """
 
 import json
@@ -17,7 +18,9 @@ import pytest
 from typer.testing import CliRunner
 
 from layermark.cli import _main
+from tests.advise.models import onnx_file
 from tests.reference.pages import blocks_of
+from tests.reference.tables import typer_commands
 from tests.study import CHECKOUT, rows_of
 
 _QUICK = ("--rounds", "1", "--threads", "1")
@@ -54,12 +57,15 @@ def follow(study, monkeypatch):
         assert result.exit_code == 0, f"{shlex.join(words)}\n{result.output}{result.exception!r}"
         return result.output
 
-    def follow(guide, **further):
+    def follow(guide, only_parsed=None, **further):
         """`further` has more arguments, for each command by its name."""
         printed = []
         for step, text in steps_of(guide):
             if text is not None:
                 Path(step).write_text(text, encoding="utf-8")
+                continue
+            if only_parsed in step:
+                typer_commands()[step[0]].make_context(step[0], step[1:])
                 continue
             flags = [*SHRUNKEN.get(step[0], ()), *further.get(step[0], ())]
             flags += _GATED if "--fail-on-regression" in step else ()
@@ -76,6 +82,13 @@ def test_benchmark_a_model(follow):
     assert "685,404,480" in printed  # the FLOPs that the guide shows
     assert "Where the time goes in net:build" in printed
     assert [row["status"] for row in rows_of(Path(table).read_text())] == ["ok"] * 14
+
+
+def test_speed_up_a_model(follow, monkeypatch):
+    onnx_file(Path("model.onnx"))
+    monkeypatch.setattr("layermark.pipeline.advise.advisor._MOST_ROUNDS", 1)
+    printed = follow("advise.md", only_parsed="net.py:build", advise=("--threads", "1"))
+    assert "dynamic int8" in printed  # in the table of what was tried
 
 
 def test_compare_two_builds(follow, onednn):

@@ -16,6 +16,7 @@ def help_of():
 def test_no_help_shows_a_python_type(help_of, command):
     text = help_of(*command)
     assert "Show this message" in text
+    assert "Default: ." not in " ".join(text.split())
     assert re.findall(r"<(?:bool|str|int|float|path|list)[^>]*>|\{[A-Z]+", text) == []
 
 

@@ -25,7 +25,7 @@ def entry_of(parameter: Any) -> tuple[str, str]:
         default = parameter.show_default
     if parameter.required:
         words += " Required."
-    elif parameter.show_default and default is not None:
+    elif parameter.show_default and default not in (None, ""):
         words += f" Default: {default.value if isinstance(default, Enum) else default}."
     return f"{flags} {_value_name(parameter)}", words
 
