@@ -8,7 +8,7 @@ import pytest
 
 from layermark.backends.kernel import Allowance
 from layermark.backends.numpy import NumPy
-from layermark.core.axes import Mode
+from layermark.core.axes import Mode, Precision
 from layermark.core.errors import Unsupported
 from layermark.core.result import Status
 from layermark.layers import examples, parse_layer
@@ -45,7 +45,8 @@ def unwritten_tail(run, output):
 def one_bad_element(run, output):
     run()
     values = output.astype(np.float64)
-    output.flat[output.size // 2] += 0.75 * np.abs(values).max()
+    at, step = output.size // 2, 0.75 * np.abs(values).max()
+    output.flat[at] = values.flat[at] + (-step if values.flat[at] > step / 3 else step)
 
 
 def accumulation_from_the_second_call():
@@ -100,7 +101,15 @@ def with_mantissa_of(dtype):
     return read
 
 
-@pytest.mark.parametrize(("layer", "mode"), PASSES, ids=str)
+def reads_and_writes_f32(layer, mode):
+    """A cast from or to a narrow type has no bits for tf32 to lose."""
+    sides = layer.inputs(mode), layer.outputs(mode)
+    return all(any(s.dtype(Precision.F32) == np.float32 for s in side.values()) for side in sides)
+
+
+@pytest.mark.parametrize(
+    ("layer", "mode"), [p for p in PASSES if reads_and_writes_f32(*p)], ids=str
+)
 def test_f32_with_the_factors_of_tf32_is_wrong(layer, mode):
     assert measure(Planted(reads=with_mantissa_of(np.float16)), layer, mode).status is Status.WRONG
 

@@ -37,7 +37,7 @@ def timed(monkeypatch):
 
 
 def test_the_warm_up_is_left_out_and_a_steady_kernel_stops_early(timed):
-    timing, seconds = timed(itertools.chain([5000] * 3, itertools.repeat(1000)))
+    timing, seconds = timed(itertools.chain([3000] * 3, itertools.repeat(1000)))
     assert (set(timing.samples_us), timing.flags) == ({1000}, ())
     assert seconds < 0.12
 

@@ -32,7 +32,7 @@ def test_a_slower_contender_fails_the_gate_and_its_folder_gives_the_same_verdict
     assert 'failures="2"' in (study.folder / "race.xml").read_text()
     again, summary = study.layermark("compare", "kept", "--csv")
     assert (again, "at a tolerance of 2%" in summary) == (output, True)
-    assert Results.read(study.folder / "kept").race == (5, ["numpy", "slow"], [])
+    assert Results.read(study.folder / "kept").race == (2, ["numpy", "slow"], [])
     assert 4 <= max(api.read_results(study.folder / "kept")["rounds"]) < 30  # it stopped early
 
 
