@@ -17,6 +17,7 @@ from layermark.analysis.paired import (
 )
 from layermark.analysis.race import Race
 from layermark.analysis.speedup import Speedup
+from layermark.cli._verdicts import print_race
 from layermark.core.errors import BadInput
 from layermark.report import verdicts
 from tests.analysis.made_up import row
@@ -117,6 +118,17 @@ def test_threads_that_waited_for_a_busy_machine_are_never_called_the_same():
     (duel,) = raced(took_turns(10, 8000, 8000, flags="contended")).duels
     assert [each["verdict"] for each in duel.rows] == ["inconclusive"] * 2
     assert "The machine was busy" in duel.summary()[-1]
+    (duel,) = raced(took_turns(10, 9, 9, flags="contended"), took_turns(20, 900, 900)).duels
+    assert duel.total["verdict"] == "same"  # the disturbed case is 1% of the sum
+
+
+def test_a_narrow_terminal_gets_the_changed_kernels_below_the_table(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "100")
+    old, new = took_turns(10, 100, 150)
+    print_race(raced([old, new | {"implementation": "a_long_kernel_name:" * 3}]))
+    lines = capsys.readouterr().out.splitlines()
+    assert any(line.startswith("softmax forward: implementation k -> a_long") for line in lines)
+    assert any(line.rstrip().endswith("slower") for line in lines)
 
 
 @pytest.mark.parametrize(

@@ -13,14 +13,16 @@ from layermark.analysis.matching import Pair, matched_contenders
 from layermark.analysis.paired import LEAST_ROUNDS
 from layermark.analysis.rows import distinct, grouped
 from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict
-from layermark.analysis.summary import tally
+from layermark.analysis.summary import flags_of, tally
 from layermark.analysis.table import Row, rounded
+from layermark.analysis.trust import is_busy
 from layermark.analysis.usage import skipped_in
 from layermark.analysis.widening import with_stand_ins
 from layermark.core.errors import BadInput
 
 TOTAL = "total"
 _UNPAIRED_ROUNDS = 10
+_MOST_MASKED = 0.1  # of a sum that is called `same`, the share that a busy machine may have hidden
 # An effect this many half-widths of the interval beyond the tolerance is found 9 times in 10.
 _NINE_IN_TEN = 1.41
 
@@ -61,8 +63,10 @@ class Duel:
         if not self.speedup:
             return Verdict.MISSING
         verdict = self.speedup.verdict(self.tolerance)
-        is_masked = verdict is Verdict.SAME and any(pair.is_masked for pair in self._summed)
-        return Verdict.INCONCLUSIVE if is_masked else verdict
+        shares = [(p.row["count"] * p.row["median_us"], p.is_masked) for p in self._summed]
+        masked = sum(time for time, is_masked in shares if is_masked) / sum(t for t, _ in shares)
+        is_hidden = verdict is Verdict.SAME and masked > _MOST_MASKED
+        return Verdict.INCONCLUSIVE if is_hidden else verdict
 
     @property
     def gaps(self) -> list[str]:
@@ -144,9 +148,11 @@ class Duel:
 
     def _hint(self) -> str:
         pairs = [pair for pair in self.comparison.pairs if pair.times]
-        if busy := sum("contended" in row["flags"] for pair in pairs for row in pair.times or ()):
+        rows = [row for pair in pairs for row in pair.times or ()]
+        if is_busy(rows):
+            busy = flags_of(rows).count("contended")
             return (
-                f"The machine was busy: other work held up {busy:,} of {2 * len(pairs):,} rows, "
+                f"The machine was busy: other work held up {busy:,} of {len(rows):,} rows, "
                 "so the times are not an idle machine's. Stop that work, and race again."
             )
         if apart := sum(not pair.is_paired for pair in pairs):

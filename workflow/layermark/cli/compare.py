@@ -12,8 +12,8 @@ from layermark.analysis.race import Race
 from layermark.analysis.speedup import TOLERANCE, parse_tolerance
 from layermark.analysis.table import to_csv
 from layermark.cli import _flags as flags
-from layermark.cli._terminal import print_table, tell
-from layermark.cli._verdicts import end_by_gate, print_race
+from layermark.cli._terminal import tell
+from layermark.cli._verdicts import end_by_gate, print_cells, print_race
 from layermark.core.values import spell
 from layermark.report.verdicts import cells_of
 
@@ -43,7 +43,7 @@ def compare(
         if as_csv:
             print(to_csv(comparison.rows, COMPARISON_COLUMNS), end="")
         else:
-            print_table(*cells_of(comparison))
+            print_cells(cells_of(comparison))
             print()
         (tell if as_csv else print)("\n".join(comparison.summary()))
         rows = comparison.rows

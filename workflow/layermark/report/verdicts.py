@@ -48,7 +48,8 @@ def duel_cells(duel: Duel) -> Cells:
 def _names(rows: Sequence[Row]) -> list[tuple[str, ...]]:
     """Each row's layer and mode, and its setup if those differ."""
     setups = Setups(rows)
-    ways = [setups.of(row) for row in rows]
+    alone = ["contender"] * (len({row["contender"] for row in rows}) == 1)
+    ways = [setups.of(row, without=alone) for row in rows]
     return [
         (label, row["mode"], *[way] * (len(set(ways)) > 1))
         for row, label, way in zip(rows, layer_labels(rows), ways, strict=True)
