@@ -26,10 +26,7 @@ layers:
 figures:                     # `snakemake --cores all figures` draws these from results/published/
   - {name: alexnet_time, type: network_time, results: xeon-onednn-3.13, width: single, only: {workload: alexnet}}
   - {name: alexnet_relu, type: network_totals, results: xeon-onednn-3.13, width: single}
-  - name: alexnet_versions
-    type: speedup_by_machine
-    results: [xeon-onednn-3.2, xeon-onednn-3.13]
-    only: {workload: alexnet, batch_size: 16}
+  - {name: resnet50_versions, type: speedup_by_contender, results: resnet50-onednn, only: {layer: [convolution, fully_connected]}}
   - {name: alexnet_roofline, type: roofline, results: xeon-onednn-3.13, width: single}
   - {name: alexnet_headroom, type: headroom, results: xeon-onednn-3.13, width: single, only: {workload: alexnet}}
   - name: alexnet_layers

@@ -118,8 +118,10 @@ def test_threads_that_waited_for_a_busy_machine_are_never_called_the_same():
     (duel,) = raced(took_turns(10, 8000, 8000, flags="contended")).duels
     assert [each["verdict"] for each in duel.rows] == ["inconclusive"] * 2
     assert "The machine was busy" in duel.summary()[-1]
-    (duel,) = raced(took_turns(10, 9, 9, flags="contended"), took_turns(20, 900, 900)).duels
+    (duel,) = raced(took_turns(10, 8e3, 8e3, flags="contended"), took_turns(20, 8e5, 8e5)).duels
     assert duel.total["verdict"] == "same"  # the disturbed case is 1% of the sum
+    (duel,) = raced(took_turns(10, 50, 50, flags="contended")).duels
+    assert duel.rows[0]["verdict"] == "same"  # so short a call did not wait for a time slice
 
 
 def test_a_narrow_terminal_gets_the_changed_kernels_below_the_table(monkeypatch, capsys):

@@ -10,6 +10,7 @@ from layermark.analysis.rows import Key, distinct, grouped, key_of
 from layermark.analysis.speedup import TOLERANCE, Speedup, Verdict, round_ratios
 from layermark.analysis.table import OPTIONS, Row, round_medians, round_minima
 
+_SLICE_US = 1500  # Linux's shortest time slice on two cores or more. A shorter median holds none
 _FORMAT_KEY = re.compile(r"(\w+\.)?(weights|group_size|requantize|scale_mode|zero_points)=")
 
 
@@ -48,7 +49,10 @@ class Pair:
     @property
     def is_masked(self) -> bool:
         """On a busy machine a call on several threads takes a time slice, whatever its work."""
-        return any("contended" in r["flags"] and (r["threads"] or 0) > 1 for r in self.times or ())
+        return any(
+            "contended" in r["flags"] and (r["threads"] or 0) > 1 and r["median_us"] >= _SLICE_US
+            for r in self.times or ()
+        )
 
     def verdict(self, tolerance: float = TOLERANCE) -> Verdict:
         """Unless the rows took turns, a change must also show in their minima."""
