@@ -80,6 +80,26 @@ def test_contenders_keep_different_kernels_only_for_a_good_reason(searches, kern
     assert ([each.implementation for each in answers.values()], left) == (kernels, [])
 
 
+def test_a_gap_that_comes_with_another_kernel_is_searched_again():
+    """The second contender has other names for its kernels, and its first search goes astray."""
+    searches = [{"odd": 1, "usual": 1.02}, {"usual": 1, "odd": 1.2}, {"usual": 1, "odd": 1.2}]
+    old, new = matrix("numpy", "numpy name=b")
+
+    def found(ranking, time):
+        own = {"ranking": (*ranking.items(),), "conditions": (Conditions(paired_us=time),)}
+        return Result(Status.OK, "", ((time,),), (), next(iter(ranking)), **own)
+
+    def measure(tasks):
+        ranking = searches.pop(0)
+        return {
+            old: found({"x": 1}, 100),
+            new: found(ranking, 100 if ranking["usual"] == 1 else 120),
+        }
+
+    assert measure_agreed([Task(old), Task(new)], measure)[new].implementation == "usual"
+    assert len(searches) == 1  # the second search closed the gap
+
+
 def test_contenders_alternate_in_fresh_processes_and_one_that_fails_costs_only_its_row(study):
     faults = ("crashed_in_a_turn", "wrong", "error")
     faulty = (f"numpy name={fault} env.PLANTED={fault}" for fault in faults)

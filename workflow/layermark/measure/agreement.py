@@ -4,6 +4,7 @@ Where two kernels are nearly level, chance picks the winner. Equal contenders wo
 different kernels for all their rounds, and a race would find the gap between those kernels.
 """
 
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from layermark.measure.protocol import Answer, Task
 from layermark.measure.turns import is_timed
 
 _MOST_SEARCHES = 3
+_TELLING_GAP = 1.05  # between contenders, from which it matters whether their searches were right
 
 Answers = dict[Run, Answer]
 
@@ -34,7 +36,7 @@ def measure_agreed(tasks: Sequence[Task], measure: Callable[[Sequence[Task]], An
         answers |= measure(tasks)
     found = {run: timed[run] for run in searches}
     pins = {
-        run: replace(result, implementation=common_kernel(alike[run]) or result.implementation)
+        run: replace(result, implementation=common_kernel(alike[run]) or _best_of(searches[run]))
         for run, result in found.items()
     }
     # A kernel that replaces a wrong one comes too late for the others' turns.
@@ -60,11 +62,28 @@ def common_kernel(contenders: Sequence[Sequence[Result]]) -> str | None:
 
 
 def is_disputed(contenders: Sequence[Sequence[Result]]) -> bool:
-    """Whether to search again: each has timed the others' winners, and found its own faster."""
-    winners = {searches[-1].implementation for searches in contenders}
-    all_timed = all(winners <= dict(searches[-1].ranking).keys() for searches in contenders)
+    """Whether to search again, because a gap between the contenders may be their searches' doing.
+
+    That is so if each has timed the others' winners and found its own faster, or if their winners
+    differ in both name and time.
+    """
+    latest = [searches[-1] for searches in contenders]
+    winners = {result.implementation for result in latest}
+    all_timed = all(winners <= dict(result.ranking).keys() for result in latest)
+    times = [each.paired_us for result in latest for each in result.conditions if each.paired_us]
+    has_gap = bool(times) and max(times) > _TELLING_GAP * min(times)
+    had_choice = any(len(result.ranking) > 1 for result in latest)
     is_open = len(contenders[0]) < _MOST_SEARCHES and not common_kernel(contenders)
-    return len(winners) > 1 and all_timed and is_open
+    return len(winners) > 1 and is_open and (all_timed or (has_gap and had_choice))
+
+
+def _best_of(searches: Sequence[Result]) -> str:
+    """The kernel that did best over all of one contender's searches; of equals, the last winner."""
+    rankings = [dict(search.ranking) for search in searches]
+    return min(
+        (searches[-1].implementation, *rankings[-1]),
+        key=lambda name: statistics.median([own[name] for own in rankings if name in own] or [1]),
+    )
 
 
 def _with_findings(answers: Answers, searched: Mapping[Run, Result]) -> Answers:
