@@ -40,6 +40,12 @@ def pytest_make_collect_report(collector):
 
 
 @pytest.fixture(autouse=True)
+def no_terminal_width(monkeypatch):
+    """Pytest's readline exports COLUMNS to xdist's workers, which would wrap every summary."""
+    monkeypatch.delenv("COLUMNS", raising=False)
+
+
+@pytest.fixture(autouse=True)
 def private_locks(tmp_path, monkeypatch):
     """Tests run side by side, and must not wait for each other or for a real measurement."""
     monkeypatch.setenv("LAYERMARK_LOCK_DIR", str(tmp_path))

@@ -127,9 +127,13 @@ def test_threads_that_waited_for_a_busy_machine_are_never_called_the_same():
 def test_a_narrow_terminal_gets_the_changed_kernels_below_the_table(monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "100")
     old, new = took_turns(10, 100, 150)
-    print_race(raced([old, new | {"implementation": "a_long_kernel_name:" * 3}]))
+    print_race(
+        raced([old, new | {"implementation": "a_long_kernel_name:" * 3}], took_turns(20, 1, 1))
+    )
     lines = capsys.readouterr().out.splitlines()
-    assert any(line.startswith("softmax forward: implementation k -> a_long") for line in lines)
+    assert any(
+        line.startswith("softmax c=10 forward: implementation k -> a_long") for line in lines
+    )
     assert any(line.rstrip().endswith("slower") for line in lines)
 
 
