@@ -14,7 +14,7 @@ from layermark.core.schedule import Schedule
 from layermark.devices.host import pinning_order
 from layermark.measure.agreement import measure_agreed
 from layermark.measure.process import MOST_KILLS, Worker
-from layermark.measure.protocol import Answer, Task
+from layermark.measure.protocol import Answer, Task, TaskTiming, Turn
 from layermark.measure.turns import is_timed, take_turns
 from layermark.store.cases import Store
 
@@ -41,15 +41,13 @@ class Crew:
     schedule: Schedule
     variables: Mapping[str, str]
     tell: Callable[[str], None]
+    order: random.Random  # of the contenders' set-up
+    bystanders: int = 0  # workers of other crews that wait on the device
     _workers: dict[Seat, Worker] = field(default_factory=dict)
-    _order: random.Random = field(default_factory=lambda: random.Random(0))
 
     def measure(self, heat: Mapping[Run, Result | None]) -> dict[Run, Answer]:
         """One more round of each run. `heat` maps it to its rounds so far."""
-        tasks = [
-            Task(run, earlier, "round" if self.schedule.timed else "once")
-            for run, earlier in heat.items()
-        ]
+        tasks = [Task(run, earlier) for run, earlier in heat.items()]
         if len(tasks) == 1:
             return self._persist(tasks)
         answers = measure_agreed(tasks, self._persist)
@@ -59,6 +57,18 @@ class Crew:
                 answers[task.run] = _flagged(self._persist([task])[task.run], "measured_apart")
                 self.dismiss()
         return answers
+
+    def begin(self, run: Run, earlier: Result | None) -> Answer | Turn:
+        """Sets up one run, to which the caller then gives turns through `worker`."""
+        if absent := self._seat(seats_of([run])):
+            return absent[run]
+        task = Task(run, earlier, "turns", self.bystanders)
+        return self.worker.begin(task, self.schedule.timeout)
+
+    @property
+    def worker(self) -> Worker:
+        (only,) = self._workers.values()
+        return only
 
     def _persist(self, tasks: Sequence[Task]) -> dict[Run, Answer]:
         """Asks again in a new process where a failure says nothing about the case itself."""
@@ -78,8 +88,11 @@ class Crew:
         seats = seats_of([task.run for task in tasks])
         answers: dict[Run, Answer] = dict(self._seat(seats))
         # Who sets up first decides where each one's buffers fall, and that can change a time.
-        present = [t for t in self._order.sample(tasks, len(tasks)) if t.run not in answers]
-        told = [replace(task, partners=len(present) - 1) for task in present]
+        present = [t for t in self.order.sample(tasks, len(tasks)) if t.run not in answers]
+        partners = len(present) - 1 + self.bystanders
+        timing: TaskTiming = "turns" if len(present) > 1 else "round"
+        timing = timing if self.schedule.timed else "once"
+        told = [replace(task, timing=timing, partners=partners) for task in present]
         workers = [self._workers[seats[task.run]] for task in present]
         answers |= take_turns(list(zip(workers, told, strict=True)), self.schedule.timeout)
         killed = []
@@ -92,7 +105,7 @@ class Crew:
 
     def _seat(self, seats: Mapping[Run, Seat]) -> dict[Run, Result]:
         """Leaves exactly these workers running. Returns the runs whose worker did not start."""
-        is_shared = len(seats) > 1 and self.card == "cpu"
+        is_shared = len(seats) + self.bystanders > 1 and self.card == "cpu"
         self.dismiss(
             [
                 s

@@ -13,14 +13,15 @@ from layermark.core.result import Result
 from layermark.store.records import Record, from_result, from_run, to_result, to_run
 
 Answer = Result | list[str]  # a round or, for `algorithm: all`, the names of the implementations
+TaskTiming = Literal["round", "turns", "once", "profile"]
 
 
 @dataclass(frozen=True)
 class Task:
     run: Run
     earlier: Result | None = None  # the rounds so far, whose implementation is timed again
-    timing: Literal["round", "once", "profile"] = "round"
-    partners: int = 0  # other workers on the device, with which it takes turns
+    timing: TaskTiming = "round"
+    partners: int = 0  # our other workers on the device, which are idle while this one works
     failed: Mapping[str, str] = field(default_factory=dict)  # kernels to leave out, and why
 
     def record(self) -> Record:

@@ -14,6 +14,8 @@ from layermark.core.case import Placement, Run, kind_of
 from layermark.core.errors import Unavailable
 from layermark.core.result import RACE_PREFIX, Result, Status, now
 from layermark.core.schedule import Schedule
+from layermark.layers._model import WholeModel
+from layermark.measure.companion import Companion
 from layermark.measure.crew import Crew, seats_of
 from layermark.measure.pairing import heats
 from layermark.measure.process import OutOfTime, Worker
@@ -80,6 +82,7 @@ class _Supervisor:
     unavailable: dict[Placement, str] = field(default_factory=dict)
     _told_at: float = -_PROGRESS_SECONDS
     _spare_repeats: float = _FREE_REPEATS
+    _order: random.Random = field(default_factory=lambda: random.Random(0))
 
     def measure(self, runs: Sequence[Run], undecided: Callable[[], Sequence[Run]] | None) -> None:
         stacks = self._probe(dict.fromkeys(run.placement for run in runs))
@@ -88,17 +91,12 @@ class _Supervisor:
                 self.store.claim(*placement, stack)  # in case its record was deleted
             return
         with take_device(*next(iter(stacks.items())), self.tell, self.schedule.deadline) as card:
-            crew = Crew(card, self.store, self.schedule, self.variables, self.tell)
-            try:
-                # A run may first have to learn what stands for it: the kernels of `algorithm: all`,
-                # and up to two wider precisions.
-                for number in (0, 0, 0, *range(self.schedule.rounds)):
-                    if number and undecided and not (runs := undecided()):
-                        break
-                    self._round(crew, self._available(runs), number, is_race=bool(undecided))
-                    crew.dismiss()
-            finally:
-                crew.dismiss()
+            # A run may first have to learn what stands for it: the kernels of `algorithm: all`,
+            # and up to two wider precisions.
+            for number in (0, 0, 0, *range(self.schedule.rounds)):
+                if number and undecided and not (runs := undecided()):
+                    break
+                self._round(card, self._available(runs), number, is_race=bool(undecided))
 
     def _probe(self, placements: Collection[Placement]) -> dict[Placement, Record]:
         """One worker answers for all the contenders that differ only in their names and axes."""
@@ -129,9 +127,27 @@ class _Supervisor:
     def _available(self, runs: Sequence[Run]) -> list[Run]:
         return [run for run in runs if run.placement not in self.unavailable]
 
-    def _round(self, crew: Crew, runs: Sequence[Run], number: int, is_race: bool) -> None:
+    def _round(self, card: str, runs: Sequence[Run], number: int, is_race: bool) -> None:
         """In fresh processes and a fresh order, so that neither favours one run."""
         due = unfinished(runs, self.store, number + 1)
+        models = {run: due[run] for run in due if isinstance(run.case.layer, WholeModel)}
+        models = models if len(models) < len(due) else {}  # without layers, they are a heat
+        with ExitStack() as cleanup:
+
+            def new_crew() -> Crew:
+                own = self.store, self.schedule, self.variables, self.tell, self._order, len(models)
+                cleanup.callback((crew := Crew(card, *own)).dismiss)
+                return crew
+
+            companions = {run: Companion(new_crew(), run, models[run]) for run in models}
+            cases, crew = {run: due[run] for run in due if run not in models}, new_crew()
+            for seconds in self._take_heats(crew, cases, number, is_race):
+                for each in companions.values():
+                    each.take_turn_after(seconds)
+            self._save(models, {run: each.finish() for run, each in companions.items()}, is_race)
+
+    def _take_heats(self, crew: Crew, due: Heat, number: int, is_race: bool) -> Iterator[float]:
+        """Gives the seconds of each heat as it ends."""
         order = heats(due)
         random.Random(number).shuffle(order)
         order.sort(key=lambda heat: sorted(map(repr, seats_of(heat).values())))  # fewer restarts
@@ -144,8 +160,10 @@ class _Supervisor:
                 continue
             of = "" if is_race else f"/{self.schedule.rounds}"
             self._show_progress(heat, f"round {number + 1}{of}, case {done + 1}/{len(order)}")
+            started = time.monotonic()
             answers = crew.measure(heat)
             self._save(heat, answers, is_race)
+            yield time.monotonic() - started
             if repeats < _MOST_REPEATS and self._spare_repeats >= 1 and _is_disturbed(answers):
                 self._spare_repeats -= 1
                 queue.append((members, repeats + 1))  # later, when the other work may have ended

@@ -38,8 +38,8 @@ def time_once(device: Device, sampler: Sampler) -> Timing:
     return Timing(_times(sampler.take(1)), (), Conditions())
 
 
-def time_kernel(device: Device, sampler: Sampler) -> Timing:
-    others, budget = device.other_processes(), sampler.budget or device.budget
+def time_kernel(device: Device, sampler: Sampler, partners: int = 0) -> Timing:
+    others, budget = _strangers(device, partners), sampler.budget or device.budget
     with _Watch(device) as watch:
         samples = sampler.take(1)
     if samples[0].microseconds < _LONG_US:
@@ -47,7 +47,7 @@ def time_kernel(device: Device, sampler: Sampler) -> Timing:
             _warm_up(sampler, left)
         with _Watch(device) as watch:
             samples = _sample(sampler, budget)
-    return _timing(sampler, samples, watch, others or device.other_processes())
+    return _timing(sampler, samples, watch, others or _strangers(device, partners))
 
 
 def time_in_turns(
@@ -71,8 +71,13 @@ def time_in_turns(
         turn = Turn(
             median, max(watch.seconds, _TURN_SECONDS * len(samples) / count) / wanted_seconds
         )
+    return _timing(sampler, samples, watch, _strangers(device, partners))
+
+
+def _strangers(device: Device, partners: int) -> int | None:
+    """The processes on the device that are not ours, if it can tell."""
     others = device.other_processes()
-    return _timing(sampler, samples, watch, others and max(0, others - partners))
+    return others and max(0, others - partners)
 
 
 @dataclass

@@ -77,8 +77,9 @@ def _answer(backend: Backend, record: Record, next_turn: Callable[[Turn], bool])
             return list_implementations(backend, task.run)
         if task.timing == "profile":
             return profile_round(backend, task.run, task.earlier)
+        alone = partial(time_kernel, partners=task.partners)
         in_turns = partial(time_in_turns, next_turn=next_turn, partners=task.partners)
-        timer = timer_for(in_turns if task.partners else time_kernel, task.earlier)
+        timer = timer_for(in_turns if task.timing == "turns" else alone, task.earlier)
         timer = time_once if task.timing == "once" else timer
         return measure_with(timer, backend, task.run, task.earlier, failed=task.failed)
     except KernelError as error:

@@ -105,7 +105,7 @@ def bench_whole(
 ) -> tuple[Results, list[Account], list[str]]:
     """The layers' results, each model's account, and why any model did not run.
 
-    Every round times the layers and the whole model, so that the machine's drift meets both.
+    The model takes its turns between the layers, so that the machine's drift meets both.
     """
     for entry, workload in zip(request.entries, request.workloads, strict=True):
         if not entry.model:
