@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from layermark.backends import backend_type
 from layermark.core.result import Status
 from layermark.devices.base import Budget
 from layermark.devices.gpu import Gpu
@@ -161,3 +162,9 @@ def test_a_lap_of_rotating_copies_is_timed_whole_and_divided(
     assert (result.status, "rotated" in result.flags) == (Status.OK, True)
     assert result.rounds[0][0] == pytest.approx(alone, rel=0.05)
     assert not any("graph" in each for each in machine.queued)  # which not every library allows
+
+
+def test_reading_a_strided_output_leaves_cupy_on_the_timed_stream(machine):
+    backend = backend_type("cupy")()
+    result = measure(backend, "activation n=2 c=3 h=4 w=5", layout="nhwc")
+    assert (result.status, machine.current_stream) == (Status.OK, backend.device.stream.ptr)

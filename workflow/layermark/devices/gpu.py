@@ -112,8 +112,9 @@ class Gpu(Device):
             if error.status in causes:
                 raise MemoryError(causes[error.status]) from None
             raise
-        stream.use()
-        return stream
+        # Entered for good. `use` would hold only until some `with` block on a stream ends, and
+        # `asnumpy` has one. CuPy would then launch on the default stream, outside our events.
+        return ExitStack().enter_context(stream)
 
     def free_bytes(self) -> int:
         """Also holds CuPy's arrays to what is free now, for the reason given in `allocate`."""

@@ -18,7 +18,10 @@ def asarray(a, dtype=None):
 
 
 def asnumpy(a):
-    return _unwrap(a).copy()
+    if _unwrap(a).flags.c_contiguous:
+        return _unwrap(a).copy()
+    with cuda.get_current_stream():  # as the real one does, to make it contiguous
+        return _unwrap(a).copy()
 
 
 def empty(shape, dtype):

@@ -59,6 +59,7 @@ class Machine:
         self.overcommits = False  # as the driver does under WSL
         self.streams = set()
         self.current_stream = None
+        self.entered_streams = [None]  # by `with`, over the default one
         self.host_us = self.queue_ends_us = self.event_us = self.energy_lost_us = 0.0
         self.queued = deque(maxlen=1000)  # the names of the latest work
         self.recording = None  # during a capture, the work so far; false once it is spoilt
@@ -93,6 +94,11 @@ class Machine:
     def free_bytes(self):
         used = sum(size for device, size in self.allocations.values() if device == self.device)
         return self.cards[self.device]["totalGlobalMem"] - used - self.pooled_bytes
+
+    def leave_stream(self):
+        """As in CuPy, this forgets whichever stream `use` had chosen."""
+        self.entered_streams.pop()
+        self.current_stream = self.entered_streams[-1]
 
     def begin_capture(self):
         self.recording = work = []

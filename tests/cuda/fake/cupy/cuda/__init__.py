@@ -16,6 +16,14 @@ class Stream:
     def use(self):
         _machine.current_stream = self.ptr
 
+    def __enter__(self):
+        _machine.entered_streams.append(self.ptr)
+        self.use()
+        return self
+
+    def __exit__(self, *args):
+        _machine.leave_stream()
+
     def synchronize(self):
         _machine.host_us = _machine.enqueue(self.ptr, "synchronize", 0)
 
@@ -25,6 +33,12 @@ class Stream:
 
     def end_capture(self):
         return Graph(_machine.end_capture())
+
+
+def get_current_stream():
+    stream = object.__new__(Stream)
+    stream.ptr = _machine.current_stream
+    return stream
 
 
 class Graph:
