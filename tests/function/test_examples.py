@@ -15,6 +15,8 @@ from tests.cuda.conftest import machine as machine
 from tests.cuda.fake import cupy as fake_cupy
 from tests.function.loading import load, trial, written
 from tests.study import CHECKOUT
+from tests.torch_backend.test_cards import pretend as pretend
+from tests.torch_backend.test_cards import streamed_module
 
 EXAMPLES = CHECKOUT / "examples"
 RELU = "activation n=3 c=5 h=7 w=9"
@@ -136,6 +138,49 @@ def test_a_stream_that_runs_ahead_of_ours_is_named(machine, tmp_path):
     """
     reason = trial(load(written(tmp_path, source), "gpu"), RELU).reason
     assert "another stream than the current one" in reason
+
+
+def test_a_block_on_another_stream_ends_on_the_timed_one(machine, tmp_path):
+    source = """
+        import cupy
+
+        def kernel(x: cupy.ndarray, y):
+            with cupy.cuda.Stream():
+                pass
+            cupy.maximum(x, 0, out=y)
+    """
+    assert_ok(trial(load(written(tmp_path, source), "gpu"), RELU))
+
+
+def test_a_cupy_stream_that_is_left_current_is_caught(machine, tmp_path):
+    source = """
+        import cupy
+
+        def kernel(x: cupy.ndarray, y):
+            cupy.cuda.Stream().use()
+            return lambda: cupy.maximum(x, 0, out=y)
+    """
+    backend = load(written(tmp_path, source), "gpu")
+    assert "leaves another stream current" in trial(backend, RELU).reason
+    assert machine.current_stream == backend.device.stream.ptr
+
+
+def test_a_pytorch_stream_that_is_left_current_is_caught(pretend, tmp_path):
+    source = """
+        import torch
+
+        def kernel(x: torch.Tensor, n):
+            if n == 1:
+                torch.cuda.set_stream("another")
+            return x.relu()
+    """
+    module = streamed_module("gpu")
+    streams = [module["current_stream"]()]
+    switching = {"current_stream": lambda: streams[-1], "set_stream": streams.append}
+    pretend("gpu", **module | switching, synchronize=lambda: None)
+    backend = load(written(tmp_path, source) + " arrays=torch", "gpu")
+    assert "leaves another stream current" in trial(backend, "activation n=1 c=8").reason
+    assert_ok(trial(backend, RELU))
 
 
 @pytest.mark.parametrize("precision", ["f32", "bf16"])

@@ -91,7 +91,7 @@ class Exposed(Protocol):
         """What the case sets and the function does not take, such as `stride=2`."""
 
     def check_seal(self) -> None:
-        """Raises `Foul` if the kernel has replaced the clock or the comparison."""
+        """Raises `Foul` if the kernel has replaced the clock, its stream or the comparison."""
 
     def glimpse(self) -> Callable[[], list[tuple[str, tuple[slice, ...], Array]]]:
         """Copies parts of the outputs at once. The result reads them: name, part and values."""

@@ -56,6 +56,10 @@ class Target(Device):
     def prefers_channels_last(self, precision: Precision) -> bool:
         return self.has_channels_last
 
+    def resume_stream(self) -> bool:
+        """Makes the timed stream the current one. True if another had been."""
+        return False
+
 
 class Cpu(Target, Host):
     address = "cpu"
@@ -212,6 +216,11 @@ class Cuda(Card):
 
     def prefers_channels_last(self, precision: Precision) -> bool:
         return self._platform is CUDA and precision is not Precision.F32  # for tensor cores
+
+    def resume_stream(self) -> bool:
+        if has_left := bool(self.module.current_stream() != self._queue.stream):
+            self.module.set_stream(self._queue.stream)
+        return has_left
 
     def marked_call(self, run: Launch, *, name: str, cold: bool) -> None:
         (self._queue.flush if cold else run)()

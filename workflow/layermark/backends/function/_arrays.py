@@ -73,6 +73,10 @@ class ArrayLibrary(ABC):
     def wait(self) -> None:  # noqa: B027 - the CPU has no queue
         """Until the work of every stream has ended."""
 
+    def resume_stream(self) -> bool:
+        """Makes the timed stream the current one. True if another had been."""
+        return False
+
 
 class _NumPy(ArrayLibrary):
     name, array_type = "numpy", np.ndarray
@@ -119,7 +123,7 @@ class _CuPy(ArrayLibrary):
         for spec in (case.inputs | case.outputs).values():
             if (dtype := spec.dtype(case.precision)).name.startswith(("bfloat", "float8")):
                 raise Unsupported(f"CuPy hardly supports {dtype.name}; use PyTorch's tensors")
-        self.device.stream.use()
+        self.resume_stream()
 
     def upload(self, values: Array) -> Array:
         return self._cupy.asarray(values)
@@ -132,6 +136,11 @@ class _CuPy(ArrayLibrary):
 
     def wait(self) -> None:
         self.device.runtime.deviceSynchronize()
+
+    def resume_stream(self) -> bool:
+        timed, current = self.device.stream, self._cupy.cuda.get_current_stream()
+        timed.use()
+        return bool(current.ptr != timed.ptr)
 
 
 class _Torch(ArrayLibrary):
@@ -147,6 +156,7 @@ class _Torch(ArrayLibrary):
 
     def set_up(self, case: Case, options: Options) -> None:
         self._target.set_up(case.precision, options)
+        self.resume_stream()
 
     def upload(self, values: Array) -> Array:
         return self._wrapped(values).to(self._target.address, copy=True)
@@ -196,6 +206,9 @@ class _Torch(ArrayLibrary):
     def wait(self) -> None:
         if self._module:
             self._module.synchronize()
+
+    def resume_stream(self) -> bool:
+        return self._target.resume_stream()
 
 
 LIBRARIES: dict[str, type[ArrayLibrary]] = {each.name: each for each in (_NumPy, _Torch, _CuPy)}

@@ -153,6 +153,8 @@ class _Call:
     def check_seal(self) -> None:
         if name := self._tampered():
             raise Foul(f"the kernel replaces {name}, which the clock or the comparison relies on")
+        if self.library.resume_stream():  # the guards' copies would follow it there, and agree
+            raise Foul("the kernel leaves another stream current, whose work the clock cannot see")
 
     def glimpse(self) -> Callable[[], list[tuple[str, tuple[slice, ...], Array]]]:
         outputs, clone = self.outputs(), self.library.clone
