@@ -4,8 +4,8 @@ import pytest
 
 from layermark.core.result import Status
 from tests.in_process import measure
+from tests.torch_backend.test_cards import PROPERTIES, streamed_module
 from tests.torch_backend.test_cards import pretend as pretend
-from tests.torch_backend.test_cards import streamed_module
 
 LINEAR = "fully_connected n=3 c=192 num_output=32 bias=true"
 
@@ -81,3 +81,23 @@ def cuda(pretend, torch, monkeypatch):
 def test_the_calls_on_cuda(cuda, weights, name, flags):
     result = measure(cuda, f"{LINEAR} weights={weights}", "inference", "bf16")
     assert (result.status, result.implementation, result.flags) == (Status.OK, name, flags)
+
+
+def test_int4_on_cuda_has_tiles_of_eight_outputs(cuda):
+    layer = "fully_connected n=2 c=32 weights=int4 num_output="
+    assert measure(cuda, f"{layer}24", precision="bf16").status is Status.OK
+    assert "multiples of 8" in measure(cuda, f"{layer}20", precision="bf16").reason
+
+
+@pytest.mark.parametrize(
+    ("keys", "major", "reason"),
+    [
+        ("n=2 c=32 num_output=16 weights=int4", 7, "compute capability 8.0"),
+        ("n=1 c=32 num_output=524288 weights=int4", 9, "at most 524,280 outputs"),
+        ("n=1048561 c=1 num_output=1 weights=int8", 9, "at most 1,048,560 rows"),
+    ],
+)
+def test_what_cuda_cannot_launch_is_refused(cuda, monkeypatch, keys, major, reason):
+    monkeypatch.setitem(PROPERTIES["gpu"], "major", major)
+    result = measure(cuda, f"fully_connected {keys}", precision="bf16")
+    assert (result.status, reason in result.reason) == (Status.UNSUPPORTED, True)

@@ -14,6 +14,7 @@ from layermark.core.errors import Unsupported
 from layermark.core.tensors import Array
 
 _INT4_GROUPS = (32, 64, 128, 256)
+_MOST_BLOCKS = 65535  # along the second and third axes of a kernel's grid
 
 
 class PackedProduct(NamedTuple):
@@ -22,12 +23,19 @@ class PackedProduct(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-def packed_product(weights: str, w: Array, scales: Array, setting: CallSetting) -> PackedProduct:
-    """x times the transpose of `w`, of [outputs, inputs], with `scales`, of [outputs, groups]."""
+def packed_product(
+    weights: str, w: Array, scales: Array, rows: int, setting: CallSetting
+) -> PackedProduct:
+    """x times the transpose of `w`, of [outputs, inputs], with `scales`, of [outputs, groups].
+
+    x has at most so many `rows`.
+    """
     if setting.device not in ("cpu", "gpu"):
         raise Unsupported("this backend has weight-only formats on the CPU and on CUDA")
     if weights != "int4" and scales.shape[1] > 1:
         raise Unsupported(f"PyTorch's {weights} weights have one scale for each output")
+    if setting.device == "gpu" and "int" in weights and rows > (most := 16 * _MOST_BLOCKS):
+        raise Unsupported(f"on a GPU, PyTorch's {weights} weights take at most {most:,} rows")
     product = {"int8": _int8, "int4": _int4}.get(weights, _fp8)
 
     def placed(array: Array) -> Tensor:
@@ -54,14 +62,18 @@ def _int4(w: Tensor, scales: Tensor, setting: CallSetting) -> PackedProduct:
     (outputs, inputs), on_cpu = w.shape, setting.device == "cpu"
     if (group := inputs // scales.shape[1]) not in _INT4_GROUPS:
         raise Unsupported("PyTorch's int4 weights need a group_size of 32, 64, 128 or 256")
-    if outputs % 16:
-        raise Unsupported("PyTorch's int4 weights need outputs in multiples of 16")
+    if outputs % (tile := 16 if on_cpu or torch.version.hip else 8):
+        raise Unsupported(f"PyTorch's int4 weights need outputs in multiples of {tile}")
     # PyTorch's weight is (stored - 8) * scale + zero.
     with_zeros = torch.stack([scales.T, torch.zeros_like(scales.T)], dim=2).contiguous()
     if on_cpu:
         name, packed = "_weight_int4pack_mm_for_cpu", _int4_for_cpu(w)
     elif setting.precision is not Precision.BF16:
         raise Unsupported("on a GPU, PyTorch's int4 weights are for bf16")
+    elif torch.cuda.get_device_properties(setting.address).major < 8:
+        raise Unsupported("PyTorch's int4 weights need a GPU of compute capability 8.0")
+    elif outputs > (most := tile * _MOST_BLOCKS):
+        raise Unsupported(f"on a GPU, PyTorch's int4 weights have at most {most:,} outputs")
     else:
         unsigned = (w + 8).view(torch.uint8)
         tiles = next(count for count in (8, 4, 2) if inputs % (16 * count) == 0)

@@ -27,8 +27,8 @@ def _with_stored_weights(
 ) -> Operation:
     if layer.features != layer.c and setting.layout is not Layout.NCHW:
         raise Unsupported("the groups of weight-only formats follow an image in nchw")
-    given = setting.inputs
-    name, multiply, flags = packed_product(layer.weights, given["w"], given["w_scale"], setting)
+    w, scales = setting.inputs["w"], setting.inputs["w_scale"]
+    name, multiply, flags = packed_product(layer.weights, w, scales, layer.n, setting)
     if layer.bias:
         return Operation(
             f"{name}+add_", lambda x, b: multiply(x).add_(b), ("x", "b"), forms=forms, flags=flags

@@ -28,6 +28,6 @@ def _with_stored_weights(layer: Matmul, setting: CallSetting) -> Operation:
         raise Unsupported("PyTorch's weight-only products have no batch, and no transpose_a")
     matrices = (setting.inputs[name][0, 0] for name in ("w", "w_scale"))
     w, scales = (each if layer.transpose_b else each.T for each in matrices)
-    name, multiply, flags = packed_product(layer.weights, w, scales, setting)
+    name, multiply, flags = packed_product(layer.weights, w, scales, layer.h, setting)
     forms = {"x": TensorForm(layer.input_shape[2:]), "y": TensorForm(layer.output_shape[2:])}
     return Operation(name, multiply, forms=forms, flags=flags)

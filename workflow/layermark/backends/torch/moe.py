@@ -42,6 +42,7 @@ def operation(layer: Moe, setting: CallSetting) -> Operation:
 def _product(layer: Moe, setting: CallSetting, name: str, expert: int) -> PackedProduct:
     w = setting.inputs[name][expert]
     if layer.weights != "same":
-        return packed_product(layer.weights, w, setting.inputs[f"{name}_scale"][expert], setting)
+        scales = setting.inputs[f"{name}_scale"][expert]
+        return packed_product(layer.weights, w, scales, layer.tokens, setting)
     placed = from_numpy(w).to(setting.address, copy=True)
     return PackedProduct("linear", partial(linear, weight=placed))
