@@ -46,6 +46,14 @@ def texts_in(svg):
     return {each.text for each in ElementTree.parse(svg).iter("{http://www.w3.org/2000/svg}text")}
 
 
+def test_a_figures_latex_file_comes_with_the_pdf_that_it_includes(sweep, tmp_path):
+    plot([sweep], [tmp_path / "paper/figure.tex"], x="num_output", y="tflops")
+    plot([sweep], [tmp_path / "paper/table.tex"], kind="times")
+    assert "{figure.pdf}" in (tmp_path / "paper/figure.tex").read_text()
+    written = {file.name for file in (tmp_path / "paper").iterdir()}
+    assert written == {"figure.tex", "figure.pdf", "table.tex"}
+
+
 def test_the_command_draws_a_key_against_a_rate(study, sweep):
     flags = ["--x", "num_output", "--y", "tflops", "--series", "backend", "--only", "stride=1"]
     flags += ["--rename", "onednn=oneDNN $3$", "--title", "Wide & narrow", "--width", "4in"]

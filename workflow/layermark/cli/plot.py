@@ -69,12 +69,18 @@ def plot(
             with reported_at(Place(str(path))):
                 _check_out(path, item.extensions, results)
                 name = file_name(path.stem) if _extension(path) == "tex" else name
+        out = [*out, *(_pdfs_to_include(out) if "pdf" in item.extensions else ())]
         files = item.files(name, order.options, set(map(_extension, out)))
-    for path in out:
+    for path in dict.fromkeys(out):
         with writing_to(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(files[_extension(path)])
     print(item.caption)
+
+
+def _pdfs_to_include(out: Sequence[Path]) -> list[Path]:
+    """A figure's LaTeX file does not compile without the PDF of its name."""
+    return [path.with_suffix(".pdf") for path in out if _extension(path) == "tex"]
 
 
 def _filters(flags: Sequence[str]) -> dict[str, list[str]]:
