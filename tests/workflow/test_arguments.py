@@ -1,11 +1,12 @@
 """What a user types after `layermark run`, and configs that must be refused quickly."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from snakemake.cli import parse_config
 
-from layermark.cli.run import sort_arguments
+from layermark.cli.run import run, sort_arguments
 from layermark.config.keys import as_typed, load_config
 from layermark.config.yaml_nodes import Node
 from layermark.core.errors import BadInput
@@ -73,3 +74,13 @@ def test_a_long_chain_of_merges_is_read_and_a_circle_is_refused():
     assert {key: node.text() for key, node in last.items()} == {"c": "50", "h": "7"}
     with pytest.raises(BadInput, match="line 2: a YAML alias refers to a value that contains"):
         Node.parse("layers:\n- &a {<<: *a}", "c.yaml")
+
+
+@pytest.mark.parametrize("flag", ["--profile profiles/slurm", "--profile=profiles/slurm/"])
+def test_the_slurm_profile_without_its_plugin_says_what_to_install(flag, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [])
+    monkeypatch.setattr("layermark.cli.run.hand_over", lambda *_, **__: None)
+    monkeypatch.setattr("layermark.cli.run.find_spec", lambda _: None)
+    with pytest.raises(BadInput, match="pip install snakemake-executor-plugin-slurm"):
+        run(SimpleNamespace(args=[*flag.split(), "--dry-run"]))

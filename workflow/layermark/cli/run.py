@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -40,6 +41,7 @@ def run(
     defaults = ["--verbose"] * (verbose > 1) + ["--cores", "all"]
     defaults += ["--snakefile", str(BUNDLE / "Snakefile")]
     sys.argv = ["snakemake", *defaults, *given.targets, *map(_with_bundled_profile, given.others)]
+    _check_slurm_plugin(sys.argv)
     gc.disable()  # a fifth of Snakemake's start would go to collections that find nothing
     main = import_module("snakemake.cli").main
     gc.freeze()
@@ -83,6 +85,18 @@ def _is_target(word: Path) -> bool:
     if word.parts[:1] == ("results",):
         return word.suffix not in (".yaml", ".yml")
     return str(word).isidentifier() and not word.is_file()
+
+
+def _check_slurm_plugin(arguments: Sequence[str]) -> None:
+    """Without it, Snakemake prints its whole usage and calls `slurm` an invalid choice."""
+    paths = (Path(each.removeprefix("--profile="), "config.yaml") for each in arguments)
+    profiles = (path.read_bytes() for path in paths if path.match(f"{_SLURM}/*") and path.is_file())
+    is_needed = any(re.search(rb"(?m)^executor: *slurm\s", text) for text in profiles)
+    if is_needed and not find_spec("snakemake_executor_plugin_slurm"):
+        raise BadInput(
+            f"{_SLURM} needs the extra layermark[slurm]: "
+            "pip install snakemake-executor-plugin-slurm"
+        )
 
 
 def _with_bundled_profile(argument: str) -> str:
