@@ -138,6 +138,8 @@ def test_a_dry_run_tells_what_is_left_to_measure(study):
     # 64 MiB each: x, y, the library's copies of both, and y as read after two calls.
     assert "Largest memory need on a CPU: 320 MiB, for softmax-1x16777216x1x1" in printed
     assert not study.results.exists()
+    assert "rule measure" not in printed and "Drawing" not in printed
+    assert "rule measure" in forecast("--verbose")[0]
 
     study.configure([2])
     study.tabulate()

@@ -20,14 +20,15 @@ from layermark.store.records import file_trouble
 IS_MODULE = not workflow.modifier.is_main_snakefile()
 OWNS_THE_TERMINAL = workflow.is_main_process and not IS_MODULE
 IS_DRY_RUN = workflow.output_settings.dryrun
-IS_QUIET = OWNS_THE_TERMINAL and handover.is_quiet() and not IS_DRY_RUN
+IS_QUIET = OWNS_THE_TERMINAL and handover.is_quiet()
 
 logging.raiseExceptions = False  # on a full disk, each line of Snakemake's log would be a traceback
 
 if IS_QUIET:
     # Without these settings Snakemake answers a question, such as --lint, and runs no job.
     console.hush(logger, is_running=lambda: workflow.execution_settings is not None)
-    logger.addHandler(console.Progress())
+    if not IS_DRY_RUN:
+        logger.addHandler(console.Progress())
 
 if handover.config_files() and not IS_MODULE:
 
