@@ -142,6 +142,7 @@ def test_every_pass_of_a_convolution_costs_two_flops_a_multiply_add(mode):
     ("text", "words"),
     [
         (f"convolutoin {IMAGE}", "did you mean 'convolution'"),
+        (f"relu {IMAGE}", "choose from activation"),
         (f"convolution {IMAGE} kernel_size=3", "needs num_output"),
         (f"convolution {IMAGE} num_output=4 kernel=3", "did you mean 'kernel_size'"),
         (f"convolution {IMAGE} num_output=4 kernel_size=9", "spans 9 along h"),

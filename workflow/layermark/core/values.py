@@ -41,7 +41,8 @@ def shorten(text: str) -> str:
 def suggestion(word: str, valid: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest valid one, or all of them."""
     spelling = {each.lower(): each for each in valid}
-    nearest = get_close_matches(word.lower()[:60], spelling, n=1)
+    # At difflib's own cutoff of 0.6, `relu` passes for a misspelt `reduce`.
+    nearest = get_close_matches(word.lower()[:60], spelling, n=1, cutoff=0.65)
     if nearest:
         return f"did you mean '{spelling[nearest[0]]}'?"
     return f"choose from {', '.join(spelling.values())}"
