@@ -28,7 +28,7 @@ def test_a_slower_contender_fails_the_gate_and_its_folder_gives_the_same_verdict
     case, total = rows_of(output)
     assert [(r["contender"], r["verdict"]) for r in (case, total)] == [("slow", "slower")] * 2
     assert (total["case"], float(case["speedup"]) < 0.5) == ("total", True)
-    assert "could have found a change of" in errors
+    assert "a change must reach" in errors
     assert 'failures="2"' in (study.folder / "race.xml").read_text()
     again, summary = study.layermark("compare", "kept", "--csv")
     assert (again, "at a tolerance of 2%" in summary) == (output, True)

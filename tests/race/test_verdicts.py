@@ -117,6 +117,7 @@ def test_a_sum_that_lacks_a_case_says_so_first_and_lacks_it_on_both_sides():
 def test_threads_that_waited_for_a_busy_machine_are_never_called_the_same():
     (duel,) = raced(took_turns(10, 8000, 8000, flags="contended")).duels
     assert [each["verdict"] for each in duel.rows] == ["inconclusive"] * 2
+    assert duel.summary()[0].startswith("In total, it is undecided whether b is within 2% of a:")
     assert "The machine was busy" in duel.summary()[-1]
     (duel,) = raced(took_turns(10, 8e3, 8e3, flags="contended"), took_turns(20, 8e5, 8e5)).duels
     assert duel.total["verdict"] == "same"  # the disturbed case is 1% of the sum

@@ -114,15 +114,11 @@ class Duel:
     def _headline(self) -> str:
         if not self.speedup:
             return f"No case has a time for both {self.contender} and {self.baseline}."
-        outcome = {
-            Verdict.FASTER: "is faster than",
-            Verdict.SLOWER: "is slower than",
-            Verdict.SAME: f"is within {self.tolerance:g}% of",
-        }.get(
-            self.verdict,
-            f"is not clearly faster than, slower than or within {self.tolerance:g}% of",
-        )
-        return f"In total, {self.contender} {outcome} {self.baseline}: speed-up {self.speedup}."
+        outcomes = {Verdict.FASTER: "faster than", Verdict.SLOWER: "slower than"}
+        outcome = outcomes.get(self.verdict, f"within {self.tolerance:g}% of")
+        doubt = "it is undecided whether " * (self.verdict is Verdict.INCONCLUSIVE)
+        claim = f"{self.contender} is {outcome} {self.baseline}"
+        return f"In total, {doubt}{claim}: speed-up {self.speedup}."
 
     def _sensitivity(self) -> str:
         """How large a change must be for a race with this noise and these rounds to find it."""
@@ -144,7 +140,7 @@ class Duel:
                 f"and {max(cases):.1f}% in the least certain case"
             )
         )
-        return f"Nine times in ten, this race could have found a change of {sizes}."
+        return f"With this much noise, a change must reach {sizes} to be found 9 times in 10."
 
     def _hint(self) -> str:
         pairs = [pair for pair in self.comparison.pairs if pair.times]
@@ -164,8 +160,8 @@ class Duel:
             pair.verdict(self.tolerance) is Verdict.INCONCLUSIVE for pair in pairs
         ):
             return (
-                f"Cases left undecided: {still_open:,}. A longer --max-time decides more, unless a "
-                "case's true change lies close to the tolerance."
+                f"Cases left undecided: {still_open:,}. A higher --max-time or --rounds decides "
+                "more, unless a case's true change lies close to the tolerance."
             )
         return ""
 
@@ -206,5 +202,6 @@ def reading_notes(usage: Sequence[Row]) -> Iterator[str]:
     """What each source has that no row stands for, and any dimension that was ignored."""
     for (workload,), uses in grouped(usage, "workload").items():
         if skipped := skipped_in(uses[0]).total():
-            yield f"Incomplete: {skipped:,} operations of {workload} were skipped in reading."
+            noun, verb = ("operation", "was") if skipped == 1 else ("operations", "were")
+            yield f"Incomplete: {skipped:,} {noun} of {workload} {verb} skipped in reading."
     yield from filter(None, distinct(usage, "note"))
