@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,7 @@ from benchmarks.invented import invent
 from layermark.analysis.breakdown import breakdowns
 from layermark.analysis.folder import Results
 from layermark.analysis.modules import modules_of
+from layermark.analysis.omissions import describe_omissions
 from layermark.analysis.result_set import ResultSet
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import make_row
@@ -149,6 +151,19 @@ def test_trust_is_a_yes_or_a_no_with_its_reason(rows, objection):
     assert str(trust).startswith(f"Can this run be trusted? {'No' if objection else 'Yes'}.")
     assert [objection in each for each in trust.objections] == [True] * bool(objection)
     assert printed(rows).splitlines()[0] == str(trust)
+
+
+def test_a_single_row_is_spoken_of_in_the_singular():
+    text = str(trust_in(named([row([5.0, 9.0, 20.0])])))
+    assert "for the only timed row." in text
+    assert "1 of 1 row passed verification and has a time." in text
+
+
+def test_a_phrase_for_what_was_left_out_does_not_pass_for_an_operators_name():
+    sentence = describe_omissions(Counter({"Gather": 2, "mixing of types": 1}), {})
+    assert sentence == (
+        "Incomplete: 2 Gather operations were not timed, nor 1 operation (mixing of types)."
+    )
 
 
 def test_a_busy_machine_is_said_once_at_the_top_and_a_wild_interval_is_none():

@@ -32,7 +32,9 @@ def describe_omissions(
 
 def _phrase(kind: str, count: int, total: int) -> str:
     if kind not in KINDS:
-        return f"{count:,} {kind} operation{'s' * (count > 1)}"
+        noun = f"operation{'s' * (count > 1)}"
+        is_operator = " " not in kind  # or else a phrase, such as "mixing of types"
+        return f"{count:,} {kind} {noun}" if is_operator else f"{count:,} {noun} ({kind})"
     noun = kind if kind in ("convolution", "matmul", "activation") else f"{kind} layer"
     return f"{count:,} of {total:,} {noun}{'s' * (total > 1)}"
 

@@ -36,7 +36,7 @@ FLAG_REMEDIES = {
     "launch_bound": "use a larger batch to see the kernel's own speed",
     "throttled": "check the card's cooling and power limit",
     "no_graph": "expect a short call to look slower than it is",
-    "reorders": "try the layout `any`",
+    "reorders": "if you named a layout, try `any`",
     "reference_kernel": "try another layout, precision or backend",
     "faster_was_wrong": "report it to the library's makers",
     "another_failed": "the time stands, but may not be the library's best",

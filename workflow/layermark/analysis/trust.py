@@ -13,10 +13,7 @@ from layermark.analysis.table import Row
 # With more than this share of a folder's times under the flag, the run cannot be trusted.
 _MOST_FLAGGED = {"contended": 0.1, "throttled": 0.1, "oversubscribed": 0.1, "noisy": 1 / 3}
 _OBJECTIONS = {
-    "contended": (
-        "The machine was too busy: other processes competed with {}, so no advice is given. "
-        "Measure again when it is idle."
-    ),
+    "contended": "The machine was too busy: other work held up {}. Measure again when it is idle.",
     "throttled": "The card lowered its clock during {}.",
     "oversubscribed": "There were more threads than cores for {}.",
     "noisy": "The rounds disagree by more than 10% for {}. Use more rounds or a quieter machine.",
@@ -53,7 +50,8 @@ def trust_in(result_set: ResultSet) -> Trust:
         objections.append(f"Failed: {tally(row['status'] for row in result_set.failures)}.")
     elif not good:
         objections.append("Nothing was timed.")
-    remarks = [f"{len(good):,} of {len(rows):,} rows passed verification and have a time."]
+    of_all = f"{len(good):,} of {len(rows):,} row{'s' * (len(rows) != 1)}"
+    remarks = [f"{of_all} passed verification and {'has' if len(good) == 1 else 'have'} a time."]
     if others := tally(row["status"] for row in rows if row["status"] != "ok"):
         remarks.append(f"Without a time: {others}.")
     if partial := dict.fromkeys(e.workload for e in breakdowns(result_set) if e.incomplete):
@@ -71,7 +69,8 @@ def _objections(good: Sequence[Row]) -> list[str]:
     flags = _common_flags(good)
     if "contended" in flags:
         flags.pop("noisy", None)  # the busy machine explains it
-    found = [_OBJECTIONS[f].format(f"{n:,} of the {len(good):,} times") for f, n in flags.items()]
+    which = "the only timed row" if len(good) == 1 else f"{{:,}} of the {len(good):,} timed rows"
+    found = [_OBJECTIONS[flag].format(which.format(count)) for flag, count in flags.items()]
     if all(row["rounds"] == 1 for row in good):
         found.append("There was only one round, so nothing is known of the noise.")
     return found

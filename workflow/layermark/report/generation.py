@@ -18,7 +18,7 @@ def generation_lines(bounds: Sequence[TokenBound]) -> list[str]:
         if rates
         else "Memory bandwidth was not measured, so its bound is not shown."
     )
-    lines = [f"The bounds that the layers set. A runtime's own overheads come on top. {memory}"]
+    lines = [f"These bounds come from the layers alone, without a runtime's overheads. {memory}"]
     for title, own in groups.items():
         lines += [title, *(f"  {_sentence(each)}" for each in own)]
     return lines
@@ -30,13 +30,14 @@ def _sentence(bound: TokenBound) -> str:
     if bound.is_prefill:
         time = format_time(breakdown.total_us)
         text = f"Time to the first token (prompt {length:,}): at least {time}"
-        text += f"; reading {read} takes {format_time(memory_us)}." if memory_us else "."
+        need = memory_us and format_time(memory_us)
+        text += f". Reading {read} from memory would alone take {need}." if need else "."
     else:
         rate = plain(bound.tokens_a_second(breakdown.total_us))
         text = f"Decoding (context {length:,}): at most {rate} tokens a second"
         text += " over the batch" * (bound.batch_size > 1)
         allowed = memory_us and plain(bound.tokens_a_second(memory_us))
-        text += f"; reading {read} a step allows {allowed}." if allowed else "."
+        text += f". Memory alone would allow {allowed}, at {read} a step." if allowed else "."
     text += f" {breakdown.widening}" * bool(breakdown.widening)
     if breakdown.incomplete:
         return f"Incomplete, so too optimistic. {text}"

@@ -134,7 +134,7 @@ class Summary:
         others = [] if most_rows is None else [each for each in sums if each is not first]
         for each in others[: _MOST_SUMS if most_rows else None]:
             omitted = "Incomplete too." if each.incomplete == first.incomplete else each.incomplete
-            total = f"{omitted} The rest takes" if each.incomplete else "The sum is"
+            total = f"{omitted} The timed layers take" if each.incomplete else "The sum is"
             caveats = [caveat for caveat in self._caveats(each) if caveat != first.note]
             self._say(" ".join([f"{each}: {total} {format_time(each.total_us)}.", *caveats]))
         if most_rows and len(others) > _MOST_SUMS:

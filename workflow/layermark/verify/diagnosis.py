@@ -63,7 +63,7 @@ class _Output:
         worst = f"{self.name}[{', '.join(map(str, where))}]"
         words = [f"{worst} is {self.values[where]:.8g}, not {self.reference[where]:.8g}"]
         if count := int(self._is_off(self.values, self.reference).sum()):
-            words.append(f"{count:,} of {error.size:,} elements are wrong")
+            words.append(f"wrong elements: {count:,} of {error.size:,}")
         if self.limit and math.isfinite(relative := _rms(error) / self.size):
             words.append(f"the relative error is {relative:.2g}, and {self.limit:.2g} is allowed")
         return "; ".join(words)
