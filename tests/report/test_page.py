@@ -87,6 +87,7 @@ def test_two_screens_hold_the_answers_and_nothing_sticks_out(browser, two_versio
         "#answer-changes .counts": "20 slower",
         "#answer-changes .worst": "fc8, backward weights, batch 1",
         "#answer-changes [download$='.pdf']": "PDF",
+        "#answer-changes .quiet": "drift can look like a change",
     }.items():
         found = page.find(selector)
         assert words in found.text and found.rect["y"] + found.rect["height"] < 2 * height
@@ -161,6 +162,7 @@ def test_a_race_is_judged_at_its_own_tolerance_and_proven_advice_is_on_top(brows
     page = Page(browser, tmp_path)
     summary = page.find("#answer-changes").text
     assert f"new is slower in total than old: a speed-up of 0.9766{TIMES}" in summary
+    assert "drift" not in summary
     verdicts = [each["Verdict"].splitlines() for each in page.rows("#changes")]
     assert verdicts == [["slower", "took turns"], ["same", "took turns"], ["missing"]]
     assert summary.splitlines()[1].startswith("Incomplete: the total leaves out 1 of 3 cases")

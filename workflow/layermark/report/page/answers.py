@@ -31,6 +31,7 @@ from layermark.report.tables.changes import cases_of, is_change, speedup_texts, 
 
 _MOST_SUMS, _MOST_CASES, _MOST_TIPS = 2, 3, 3
 _VERDICTS = ("now fails", *Verdict)
+_DRIFT = "The two were measured at different times, so the machine's drift can look like a change."
 
 
 class Tip(NamedTuple):
@@ -46,6 +47,7 @@ class Change(NamedTuple):
     total: str
     counts: Sequence[tuple[str, int]]  # of each verdict
     worst: Sequence[tuple[str, str, str]]  # the first slowdowns, or else gains: case, text, verdict
+    drift: str  # a warning, if the two never took turns
     method: str
 
     @classmethod
@@ -62,11 +64,8 @@ class Change(NamedTuple):
         worst = [row for row in changed if row["verdict"] != Verdict.FASTER] or changed
         judged, turns = sum(bool(r["speedup"]) for r in cases), sum(r["took_turns"] for r in cases)
         taken = f"In {turns:,} of {counted(judged, 'case')}, the" if turns < judged else "The"
-        how = (
-            f"{taken} two took turns, which cancels the machine's drift."
-            if turns
-            else "The two did not take turns, so the machine's drift can look like a change."
-        )
+        drift = _DRIFT if judged and not turns else ""
+        how = f"{taken} two took turns, which cancels the machine's drift." if turns else drift
         return cls(
             duel,
             f"{duel.contender} {outcome} {duel.baseline}",
@@ -76,6 +75,7 @@ class Change(NamedTuple):
                 (_case(row), _ratio(*speedup_texts(row)) or verdict_of(row), verdict_of(row))
                 for row in worst[:_MOST_CASES]
             ],
+            drift,
             f"A case has changed if its whole 95% interval lies beyond {tolerance}. {how}",
         )
 
@@ -204,9 +204,10 @@ def _savings(result_set: ResultSet) -> Iterator[Tip]:
     for title in list(lists.values())[:_MOST_TIPS]:
         first = every[title][0]
         is_rival = first.rival and first.to_rival_us >= first.to_roof_us
-        how = f"with {first.rival['setup']}" if is_rival and first.rival else "at the device's peak"
+        at_peak = "if it reached the device's peak rate"
+        how = f"with {first.rival['setup']}" if is_rival and first.rival else at_peak
         yield Tip(
-            f"{short_name(first.part.name)} ({mode_of(first.part.row)}) would save "
-            f"{format_time(first.gain_us)} of its {format_time(first.part.time_us)} {how}, "
-            f"in {title}."
+            f"{short_name(first.part.name)} ({mode_of(first.part.row)}) takes "
+            f"{format_time(first.part.time_us)} in {title}. "
+            f"It would take {format_time(first.gain_us)} less {how}."
         )

@@ -55,7 +55,7 @@ function enliven(table) {
   const search = element("input", {type: "search", placeholder: "words, or -word"});
   const orders = names.flatMap((name, at) => [
     new Option(`${name}, ascending`, at + 1), new Option(`${name}, descending`, -at - 1)]);
-  const order = element("select", {}, new Option("first order", 0), ...orders);
+  const order = element("select", {}, new Option("default", 0), ...orders);
   const count = element("output");
   const more = element("button", {textContent: "Show all"});
   let limit = Number(table.dataset.first);
