@@ -117,9 +117,9 @@ def test_size_a_language_model(follow, onednn, monkeypatch):
 
 
 def test_make_a_papers_figures(follow, onednn):
-    follow("reports.md", run=["results/width/results.csv"])
-    assert "includegraphics" in Path("width.tex").read_text()
-    for name in ("width", "roofline", "figures/width", "figures/roofline"):
+    follow("reports.md", run=["results/sweep/results.csv"])
+    assert "includegraphics" in Path("fc.tex").read_text()
+    for name in ("fc", "roofline", "figures/fc", "figures/roofline"):
         assert Path(f"{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
