@@ -25,6 +25,7 @@ from layermark.devices.base import (
     do_nothing,
     in_turn,
 )
+from layermark.devices.run_queue import RunQueue
 from layermark.devices.topology import read_kernel_file
 
 CORES_VARIABLE = "LAYERMARK_WORKER_CORES"
@@ -159,11 +160,11 @@ class Host(Device):
         return _Stopwatch(run, in_turn(prelude, self._evict if cold else None))
 
     def seconds_displaced(self) -> float:
-        # Each thread's time in the run queue. A parallel kernel waits for any of its threads.
-        counters = (
-            read_kernel_file(file).split() for file in Path("/proc/self/task").glob("*/schedstat")
-        )
-        return sum(int(fields[1]) for fields in counters if fields) / 1e9
+        return self._run_queue.seconds_waited()
+
+    @cached_property
+    def _run_queue(self) -> RunQueue:
+        return RunQueue()
 
     @cached_property
     def _ballast(self) -> list[tuple[int, Array]]:
