@@ -1,13 +1,18 @@
 """With real workers. No test depends on which change wins."""
 
+import re
+
 import onnx
 import pytest
 
 from layermark import api
 from layermark.analysis.advice import Criteria
 from layermark.analysis.folder import ADVICE_COLUMNS, Results
+from layermark.core.schedule import Schedule
+from layermark.measure.process import Worker
 from layermark.pipeline.advise.advisor import advise_on
 from layermark.pipeline.direct import BenchRequest
+from layermark.pipeline.whole import bench_whole
 from tests.study import rows_of
 
 ON_NUMPY = {"backend": ["numpy"], "threads": ["1"], "device": ["cpu"]}
@@ -45,6 +50,25 @@ def test_bench_whole_keeps_the_table_to_the_layers(study, tiny_onnx):
     assert "inference in ONNX Runtime on 1 thread" in errors
     assert "Missing, by operator: CumSum" in errors
     assert "--whole needs an ONNX" in study.layermark("bench", "alexnet", "--whole", status=2)[1]
+
+
+def test_the_whole_model_takes_its_turns_between_the_layers(tiny_onnx, monkeypatch):
+    events = []
+
+    def noting(method, event):
+        original = getattr(Worker, method)
+
+        def noted(worker, *arguments):
+            events.append(event(worker))
+            return original(worker, *arguments)
+
+        monkeypatch.setattr(Worker, method, noted)
+
+    noting("begin", lambda worker: "L" if worker.contender.backend == "numpy" else "")
+    noting("take_turn", lambda _: "m")
+    _, accounts, _ = bench_whole(BenchRequest([str(tiny_onnx)], ON_NUMPY), Schedule(1), print)
+    assert re.fullmatch("(L+m+){2,}", "".join(events))
+    assert accounts[0].whole_us > 0
 
 
 def test_the_workflow_writes_advice_only_while_it_is_asked_for(study):

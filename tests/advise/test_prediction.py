@@ -11,6 +11,7 @@ from layermark.analysis.advice import Advice, Criteria, Finding
 from layermark.analysis.speedup import Speedup
 from layermark.core.axes import Layout, Precision
 from layermark.measure.pairing import heats
+from layermark.pipeline.advise.changes import Change, combinations
 from layermark.pipeline.advise.effects import Effect, rewritten
 from layermark.pipeline.advise.layers import Layers
 from layermark.pipeline.advise.prediction import Predictor
@@ -77,6 +78,19 @@ def test_without_the_layers_that_matter_there_is_no_prediction(predictor):
     )
 
 
+@pytest.mark.parametrize(
+    ("predicted", "combined"),
+    [
+        ({"fusion": 1.03, "precision": 1.5, "batch": 2}, ["fusion + precision"]),
+        ({"precision": 1.5, "layout": 0.9, "threads": 0.7}, ["precision + layout"]),
+        ({"fusion": 1.3, "precision": 1.01, "layout": 0.9}, []),
+    ],
+)
+def test_changes_that_help_are_combined_and_a_layout_gets_a_second_chance(predicted, combined):
+    changes = {Change(name, (name,), None): speedup for name, speedup in predicted.items()}
+    assert [each.name for each in combinations(changes)] == combined
+
+
 def test_an_account_counts_only_layers_that_have_a_time(net):
     items = net().items
     profile = {
@@ -108,7 +122,7 @@ PROVEN = Finding("bf16", "x = 1", 1.5, "layers", Speedup(1.4, 1.3, 1.5), 0.01)
         ({"output_error": math.inf}, "not finite", False),
         ({"measured": None, "obstacle": "no time"}, "no time", True),
         ({"measured": None, "predicted": 1.02}, "no gain is predicted", False),
-        ({"measured": None, "obstacle": "broke", "has_failed": True}, "broke", False),
+        ({"measured": None, "obstacle": "broke", "is_ruled_out": True}, "broke", False),
     ],
 )
 def test_only_what_the_race_confirms_is_recommended(keys, note, is_open):

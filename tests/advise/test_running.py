@@ -20,7 +20,7 @@ from layermark.pipeline.advise.layers import Layers
 from layermark.pipeline.direct import BenchRequest
 from layermark.pipeline.whole import ModelRuns
 from layermark.runtimes import TorchModel
-from layermark.runtimes.recipe import Recipe
+from layermark.runtimes.recipe import WHOLE_CALL, Recipe
 from layermark.store.records import from_run, to_run
 from tests.torch_backend.test_cards import pretend, streamed_module  # noqa: F401
 
@@ -40,7 +40,8 @@ class Model:
         self.backend = backend or backend_type(self.runs.backend)()
         self.plain = self.runs.run(is_profiled=True)
         assert self.measure(self.plain).reason == ""
-        inputs, _, self.profile = observation_of(self.plain)
+        inputs, _, self.profile, idle_share = observation_of(self.plain)
+        assert 0 < idle_share < 1
         steps = Layers.on_backend(replace(entry, axes={"backends": (Contender("numpy"),)})).steps
         self.now = Situation(steps, options, 1, inputs)
 
@@ -95,6 +96,24 @@ def test_a_change_that_fails_is_a_row_with_the_reason(net, tmp_path):
     assert result.reason.startswith("RuntimeError: Input type")
 
 
+def test_a_model_that_does_not_fit_is_out_of_memory(net, tmp_path):
+    model = Model(net(), tmp_path)
+    result = model.measure(model.runs.run("huge", Recipe(("torch.empty(1 << 55)",))))
+    assert result.status is Status.OUT_OF_MEMORY
+
+
+def test_an_exported_program_makes_its_own_tensors_on_the_device_that_it_runs_on(torch):
+    from layermark.runtimes.pytorch import load
+
+    class Positions(torch.nn.Module):
+        def forward(self, x):
+            return x + torch.arange(4, device=x.device)
+
+    program = torch.export.export(Positions(), (torch.ones(4),))
+    module = load(TorchModel(objects=program), "meta").module
+    assert module(torch.ones(4, device="meta")).is_meta
+
+
 def test_a_larger_batch_is_timed_for_each_example(net, tmp_path, monkeypatch):
     model, ticks = Model(net(), tmp_path), iter(range(0, 1 << 40, 8000))
     monkeypatch.setattr("time.perf_counter_ns", lambda: next(ticks))
@@ -122,7 +141,7 @@ def test_a_card_has_changes_of_its_own(net, tmp_path, torch, monkeypatch):
     on_card = replace(model.now, options=Options("gpu", "hot"), has_tf32=True)
     changes = {each.name: each for each in pytorch_changes(on_card)}
     assert "torch.autocast('cuda', torch.float16" in changes["autocast to f16"].how
-    own = ("f16 + channels_last", "tf32", "search for convolution algorithms")
+    own = ("f16", "tf32", "search for convolution algorithms")
     try:
         assert max(model.errors(changes[name] for name in own).values()) < 0.01
         assert torch.get_float32_matmul_precision() == "high"
@@ -174,7 +193,7 @@ def test_a_traced_card_counts_its_kernels_and_not_their_launches():
     node = {"cat": "Node", "name": "c_kernel_time", "dur": 5, "args": {"op_name": "Conv"}}
     kernel = {"cat": "Kernel", "name": "implicit_gemm", "dur": 40}
     call = [node, kernel, kernel, {"cat": "Session", "name": "model_run", "dur": 99}]
-    assert profiles_of(call * 2, {}) == [{("Conv", ()): 80}] * 2
+    assert profiles_of(call * 2, {}) == [{("Conv", ()): 80, WHOLE_CALL: 99}] * 2
 
 
 def test_the_output_error_is_relative_and_unbounded_where_it_has_no_meaning():

@@ -69,7 +69,7 @@ def test_axes_of_length_one_may_be_left_out_of_an_output(run):
         ("kernel(x)", (RELU, "backward_data"), "does not take dy"),
         ("kernel(x, dy)", (RELU, "forward"), "needs dy"),
         ("kernel(x, w, b)", (PRODUCT,), "b=None would serve it"),
-        ("kernel(x, stride)", (RELU,), "'stride' is no tensor or key of activation"),
+        ("kernel(x, stride)", (RELU,), "'stride' is not a tensor or a key of activation"),
         ("softmax(x)", (RELU,), "is for the layer type softmax"),
         ("kernel(x)", (RELU, "forward", "f32", "nc1hwc0"), "blocked layout"),
         ("kernel(x)", (RELU, "forward", "tf32"), "no tf32"),
@@ -137,7 +137,7 @@ def test_an_exception_has_only_the_kernels_own_frames(run):
         ("raise SystemExit(3)", "cannot be imported: SystemExit: 3"),
         ("def kernel(x:", "line 2: is not valid Python"),
         ("def kernal(x): 0", "has no function 'kernel'; did you mean 'kernal'"),
-        ("kernel = lambda x, temperature: 0", "'temperature' is no tensor or key of"),
+        ("kernel = lambda x, temperature: 0", "'temperature' is not a tensor or a key of"),
     ],
 )
 def test_a_faulty_file_is_bad_input(tmp_path, source, message):

@@ -36,6 +36,14 @@ def timed(monkeypatch):
     return time
 
 
+@pytest.mark.parametrize(("partners", "flags"), [(1, ("contended",)), (2, ())])
+def test_our_own_idle_workers_do_not_disturb_a_card(monkeypatch, partners, flags):
+    device = Scripted(itertools.repeat(1000), 0)
+    monkeypatch.setattr(device, "other_processes", lambda: 2)
+    monkeypatch.setattr(timer, "time", SimpleNamespace(perf_counter=lambda: device.clock))
+    assert timer.time_kernel(device, device, partners).flags == flags
+
+
 def test_the_warm_up_is_left_out_and_a_steady_kernel_stops_early(timed):
     timing, seconds = timed(itertools.chain([3000] * 3, itertools.repeat(1000)))
     assert (set(timing.samples_us), timing.flags) == ({1000}, ())

@@ -60,6 +60,7 @@ class Account:
     # For each contender, each layer's time in all the passes that the model makes, if it has one.
     times_us: Mapping[str, Sequence[float | None]]
     is_busy: bool = False
+    has_tf32: bool = False
 
     def _best(self, position: int) -> tuple[float, str]:
         timed = [(time, name) for name, own in self.times_us.items() if (time := own[position])]

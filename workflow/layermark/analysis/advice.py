@@ -26,7 +26,7 @@ class Finding:
     measured: Speedup | None = None  # by the race
     output_error: float | None = None
     obstacle: str = ""  # why it was not raced
-    has_failed: bool = False  # the changed model does not run
+    is_ruled_out: bool = False  # the changed model does not run, or a better change is proven
     is_busy: bool = False  # other work disturbed its race
 
 
@@ -41,9 +41,11 @@ class Criteria:
     def is_accurate(self, error: float | None) -> bool:
         return error is None or error <= self.max_error / 100
 
+    def is_sound(self, finding: Finding) -> bool:
+        return not finding.obstacle and self.is_accurate(finding.output_error)
+
     def is_promising(self, finding: Finding) -> bool:
-        is_sound = not finding.obstacle and self.is_accurate(finding.output_error)
-        return is_sound and self.is_gain(finding.predicted)
+        return self.is_sound(finding) and self.is_gain(finding.predicted)
 
     def objection(self, finding: Finding) -> str:
         """Why the change is not recommended. It is empty if it is."""
@@ -62,7 +64,7 @@ class Criteria:
 
     def is_open(self, finding: Finding) -> bool:
         """Whether a change that is not recommended might yet be worth making."""
-        if finding.has_failed or not self.is_accurate(finding.output_error):
+        if finding.is_ruled_out or not self.is_accurate(finding.output_error):
             return False
         if finding.measured:
             return finding.is_busy or self.is_gain(finding.measured.ratio)

@@ -18,6 +18,7 @@ from layermark.devices.base import Budget, Sample, do_nothing
 from layermark.layers._model import WholeModel
 from layermark.measure.timer import Timer
 from layermark.runtimes.recipe import (
+    WHOLE_CALL,
     ModelInput,
     Profile,
     ProfileEntry,
@@ -75,15 +76,22 @@ def outputs_of(run: Run) -> list[Array]:
 class Observation(NamedTuple):
     inputs: list[ModelInput]
     has_tf32: bool
-    profile: Profile  # each entry's median over all calls and rounds
+    profile: Profile  # each operator's median over all calls and rounds
+    idle_share: float  # of a profiled call, outside any operator; the profiler adds to it
 
 
 def observation_of(run: Run) -> Observation:
     """That of a run that has a time, and whose contender is `PROFILED`."""
     times: dict[ProfileEntry, list[float]] = defaultdict(list)
+    idle_shares = []
     for line in _file(run, "jsonl").read_text().splitlines():
-        inputs, has_tf32, profiles = json.loads(line)
-        for (operator, nodes), time in (entry for profile in profiles for entry in profile):
-            times[ProfileEntry(operator, tuple(map(tuple, nodes)))].append(time)
+        inputs, has_tf32, calls = json.loads(line)
+        for entries in calls:
+            call = {ProfileEntry(name, tuple(map(tuple, nodes))): t for (name, nodes), t in entries}
+            whole_us = call.pop(WHOLE_CALL)
+            idle_shares.append(max(0, 1 - sum(call.values()) / whole_us))
+            for entry, time in call.items():
+                times[entry].append(time)
     profile = {entry: statistics.median(own) for entry, own in times.items()}
-    return Observation([ModelInput(*each) for each in inputs], has_tf32, profile)
+    named = [ModelInput(*each) for each in inputs]
+    return Observation(named, has_tf32, profile, statistics.median(idle_shares))

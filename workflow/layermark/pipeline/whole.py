@@ -129,9 +129,11 @@ def bench_whole(
         accounts, problems = [], []
         for run, (title, entry, own) in models.items():
             if whole_us := rows[run]["median_us"]:
-                profile, times = observation_of(run).profile, _times(entry.items, own, rows)
+                seen, times = observation_of(run), _times(entry.items, own, rows)
                 busy = is_busy([rows[run]]) or is_busy(results.rows)
-                accounts.append(Account(title, whole_us, profile, entry.items, times, busy))
+                accounts.append(
+                    Account(title, whole_us, seen.profile, entry.items, times, busy, seen.has_tf32)
+                )
             else:
                 problems.append(f"The whole model did not run ({title}): {rows[run]['reason']}")
     return replace(results, usage=usage_rows(uses)), accounts, problems

@@ -11,6 +11,7 @@ from layermark.report.numbers import TIMES, counted, format_time
 from layermark.report.text_table import console_for, print_table
 
 _MOST_OPERATORS, _MOST_LAYERS = 6, 8
+_LEAST_ERROR = 1e-4
 
 
 def _say(file: TextIO | None, *lines: str) -> None:
@@ -61,6 +62,8 @@ def print_advice(advice: Advice, file: TextIO | None = None) -> None:
 def _error(finding: Finding) -> str:
     if (error := finding.output_error) is None:
         return ""
+    if 0 < error < _LEAST_ERROR:
+        return f"under {_LEAST_ERROR:.2%}"
     return (
         "unbounded" if error == math.inf else f"{100 * error:.2g}%" if error < 1 else f"{error:.0%}"
     )
@@ -74,6 +77,8 @@ def print_account(account: Account, file: TextIO | None = None) -> None:
         lacking = f" Incomplete: it has no time for {counted(untimed, 'layer')}." * bool(untimed)
         share = f"{total / whole:.0%} of that"
         _say(file, f"Its layers on {contender} sum to {format_time(total)}, {share}.{lacking}")
+    if account.has_tf32:
+        _say(file, "By default the runtime may use tf32 on this card, and f32 layers never do.")
     _say(
         file,
         f"The runtime's own profile has {format_time(account.profile_us)} in operators, and the "

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch.export.passes import move_to_device_pass
 
 from layermark.core.errors import BadInput, Place
 from layermark.core.values import shorten, suggestion
@@ -36,18 +37,21 @@ class LoadedModel(NamedTuple):
         return self.module(*self.args, **self.kwargs)
 
 
-def load(model: TorchModel) -> LoadedModel:
-    """Weights and inputs that the user's code draws from PyTorch's generator are seeded."""
+def load(model: TorchModel, device: str | None = None) -> LoadedModel:
+    """Weights and inputs that the user's code draws from PyTorch's generator are seeded.
+
+    An exported program names a device in its operators, so it is rewritten for `device`.
+    """
     with running_users_code(model):
         if model.path and not model.function:
             with model.path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-                return _unpacked(torch.export.load(file))
+                return _unpacked(torch.export.load(file), device)
         given = _imported(model.path, model.function) if model.path else model.objects
         if isinstance(given, torch.nn.Module) or not callable(given) or _is_program(given):
-            return _unpacked(given)
+            return _unpacked(given, device)
         names = tuple(inspect.signature(given).parameters)
         sizes = {name: model.dims[name.lower()] for name in names if name.lower() in model.dims}
-        return _unpacked(given(**sizes))._replace(dimensions=names)
+        return _unpacked(given(**sizes), device)._replace(dimensions=names)
 
 
 def saved(model: TorchModel, folder: Path) -> TorchModel:
@@ -138,12 +142,13 @@ def _is_program(given: object) -> bool:
     return isinstance(given, torch.export.ExportedProgram)
 
 
-def _unpacked(given: Any) -> LoadedModel:
+def _unpacked(given: Any, device: str | None) -> LoadedModel:
     if _is_program(given):
         if given.example_inputs is None:
             raise BadInput("was saved without its example inputs, which give the shapes")
         args, kwargs = given.example_inputs
-        return LoadedModel(given.module(), args, kwargs, is_exported=True)
+        program = move_to_device_pass(given, device) if device else given
+        return LoadedModel(program.module(), args, kwargs, is_exported=True)
     module, *inputs = given if isinstance(given, tuple | list) and given else [given]
     if not isinstance(module, torch.nn.Module) or not inputs:
         found = type(given).__name__

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from layermark.core.contender import Pairs
 from layermark.core.errors import BadInput, Unsupported
 from layermark.core.tensors import Array
 from layermark.runtimes import Model, OnnxModel, TorchModel
+
+_NO_MEMORY = re.compile("out of memory|(can't|failed to) allocate memory", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class ProfileEntry(NamedTuple):
 
 
 Profile = dict[ProfileEntry, float]  # microseconds in one call of the model
+WHOLE_CALL = ProfileEntry("", ())  # the profiled call itself, with the gaps between its operators
 
 
 class ModelInput(NamedTuple):
@@ -74,7 +78,8 @@ class RunningModel(ABC):
         """Waits for the work that `run` has queued on a card."""
 
     @abstractmethod
-    def profiles(self, calls: int) -> list[Profile]: ...
+    def profiles(self, calls: int) -> list[Profile]:
+        """Each has the entry `WHOLE_CALL` too."""
 
 
 def model_to_json(model: Model) -> str:
@@ -109,6 +114,8 @@ def preparing() -> Iterator[None]:
         raise Unsupported(str(error)) from None
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0][:300]
+        if _NO_MEMORY.search(first_line):
+            raise MemoryError(first_line) from None
         raise Unsupported(f"{type(error).__name__}: {first_line}") from None
     finally:
         logging.disable(logging.NOTSET)

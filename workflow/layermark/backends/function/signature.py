@@ -77,7 +77,9 @@ def check_names(names: Collection[str], layers: Iterable[Layer], place: Place) -
 
 def _no_such_name(name: str, layer: Layer) -> str:
     names = ", ".join(known_names(layer))
-    return f"the parameter {shorten(name)} is no tensor or key of {layer.kind}, which has {names}"
+    return (
+        f"the parameter {shorten(name)} is not a tensor or a key of {layer.kind}, which has {names}"
+    )
 
 
 def arrays_named(annotation: str) -> str:

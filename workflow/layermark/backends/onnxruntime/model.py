@@ -29,6 +29,7 @@ from layermark.runtimes.onnx_runtime import (
     size_names,
 )
 from layermark.runtimes.recipe import (
+    WHOLE_CALL,
     ModelInput,
     Profile,
     ProfileEntry,
@@ -49,6 +50,7 @@ class Running(RunningModel):
     def __init__(self, layer: WholeModel, recipe: Recipe, run: Run, device: Host | Gpu) -> None:
         self._model, self._recipe = onnx_from_json(layer.source), recipe
         self._threads, self._folder, self._device = run.options.threads, layer.folder, device
+        self.has_tf32 = isinstance(device, Gpu) and device.capability >= (8, 0)
         allowed = os.sched_getaffinity(0)
         self._cpus = [cpu for cpu in pinning_order() if cpu in allowed]
         self._graph = load_graph(self._model)
@@ -130,6 +132,7 @@ def profiles_of(events: list[dict[str, Any]], origins: dict[str, Nodes]) -> list
     entry = None
     for event in events:
         if event["name"] == "model_run":
+            profiles[-1][WHOLE_CALL] = event["dur"]
             profiles.append(defaultdict(float))
         elif event["cat"] == "Node" and event["name"].endswith(_KERNEL_TIME):
             name = event["name"].removesuffix(_KERNEL_TIME)

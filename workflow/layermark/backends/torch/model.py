@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from layermark.core.tensors import Array
 from layermark.layers._model import WholeModel
 from layermark.runtimes.pytorch import LoadedModel, load, run_by_module
 from layermark.runtimes.recipe import (
+    WHOLE_CALL,
     ModelInput,
     Profile,
     ProfileEntry,
@@ -42,7 +44,8 @@ class Running(RunningModel):
         self.has_tf32 = (
             device.kind == "gpu" and not torch.version.hip and torch.cuda.is_tf32_supported()
         )
-        self._loaded = loaded = load(torch_from_json(layer.source))
+        torch.manual_seed(0)  # on every card too, for what the user's code draws there
+        self._loaded = loaded = load(torch_from_json(layer.source), device.address)
         values = tree_map_only(
             torch.Tensor, lambda t: t.to(device.address), [*loaded.args, *loaded.kwargs.values()]
         )
@@ -123,11 +126,13 @@ class Running(RunningModel):
                 ) as profiler,
                 torch.set_grad_enabled(self._is_training),
             ):
+                started = time.perf_counter()
                 self._backward(
                     run_by_module(self._with_inputs(), lambda path: record_function(_MODULE + path))
                 )
                 self.synchronise()
-            profiles.append(profile_of(profiler.events(), on_card))
+                whole = {WHOLE_CALL: 1e6 * (time.perf_counter() - started)}
+            profiles.append(profile_of(profiler.events(), on_card) | whole)
         return profiles
 
 

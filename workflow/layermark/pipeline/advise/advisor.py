@@ -1,10 +1,8 @@
 """`layermark advise`: predict what each change would gain, and race the best on the whole model."""
 
-import operator
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from pathlib import Path
 
 from layermark.analysis.accounting import attributed
@@ -22,7 +20,7 @@ from layermark.measure.whole import observation_of, outputs_of
 from layermark.pipeline.advise import changes
 from layermark.pipeline.advise.changes import Change, Situation
 from layermark.pipeline.advise.layers import Layers
-from layermark.pipeline.advise.prediction import Predictor
+from layermark.pipeline.advise.prediction import Predictor, Times
 from layermark.pipeline.direct import measuring
 from layermark.pipeline.race import parse_max_time, take_until_decided
 from layermark.pipeline.whole import ModelRuns, scratch_folder
@@ -33,9 +31,10 @@ from layermark.workloads.source_layer import SourceLayer
 MAX_TIME = 160.0  # seconds, which leaves some of three minutes for reading the model
 _PREDICTING_SHARE = 0.25  # of the time that is left, at most, for timing layers
 _TRYING_SHARE = 0.6  # likewise for a trial, which gives nothing if it is cut short
-_MOST_RIVALS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, LEAST_ROUNDS + 1, 12
+_MOST_RIVALS, _MOST_ROUNDS = 3, 12
 _COMPILING_SECONDS = 100  # at least, for one compilation and a race that loads it again and again
 _NO_TIME = "there was no time left to {} it; allow more with --max-time"
+_ONLY_PREDICTED = "{}, so it is only predicted"
 
 
 def limits_of(tolerance: str, max_error: str, max_time: str) -> tuple[Criteria, float]:
@@ -89,31 +88,35 @@ class _Advisor:
         if not (whole_us := row["median_us"]):
             self.remarks.append(f"The whole model did not run: {row['reason']}")
             return None
-        inputs, has_tf32, profile = observation_of(self._reference)
+        inputs, has_tf32, profile, idle_share = observation_of(self._reference)
         steps = layers.with_tf32_convolutions() if has_tf32 else layers.steps
         now = Situation(steps, layers.options, whole_us, inputs, has_tf32)
         sizes = [step.cases[0].least_bytes for step in steps]
         steps_us, missing = attributed(profile, self.entry.items, sizes.__getitem__)
-        scale = min(1, whole_us / (sum(profile.values()) or 1))  # a profiler slows what it watches
+        # Both overstate it: one by the profiler's own work, the other if the machine has sped up.
+        operators_us = sum(profile.values()) or 1
+        idle_us = max(0, min(idle_share * whole_us, whole_us - operators_us))
+        scale = (whole_us - idle_us) / operators_us
         self._predictor = Predictor(
             steps,
             [scale * each for each in steps_us],
             scale * sum(missing.values()),
-            max(0, whole_us - sum(profile.values())),
+            idle_us,
             now.batch or 1,
             layers.contender,
             layers.options,
         )
         catalogue = changes.pytorch_changes if model.backend == "torch" else changes.onnx_changes
         self._add([*catalogue(now)])
-        self._add(
-            [*changes.retraining_changes(now)], "it needs retraining, so it is only predicted"
-        )
-        self._predict([change for change in self.findings if not change.is_slow])
-        self._predict(self._add(self._combination()))
+        self._add([*changes.retraining_changes(now)], _ONLY_PREDICTED.format("it needs retraining"))
+        if model.backend != "torch":
+            lacking = _ONLY_PREDICTED.format("ONNX Runtime has no such kernels here")
+            self._add([*changes.porting_changes(now)], lacking)
+        times = self._predict([change for change in self.findings if not change.is_slow])
+        self._predict(self._add(self._combinations()), known=times)
         self._race_the_promising()
         for change in [each for each in self.findings if each.is_slow]:
-            if self._seconds_left > _COMPILING_SECONDS + _USUAL_ROUNDS * self._round_seconds:
+            if self._seconds_left > _COMPILING_SECONDS + LEAST_ROUNDS * self._round_seconds:
                 self._try([change])
                 self._race_the_promising()
             else:
@@ -138,10 +141,10 @@ class _Advisor:
         can_batch = not any(step.item.states_batch for step in layers.steps)
         inputs = [ModelInput("input", "", layers.batch)] * can_batch
         now = Situation(layers.steps, layers.options, sum(steps_us), inputs)
-        obstacle = "there is no model to run, so it is only predicted"
+        obstacle = _ONLY_PREDICTED.format("there is no model to run")
         tried = [*changes.layer_changes(now), *changes.retraining_changes(now)]
-        self._predict(self._add(tried, obstacle), share=0.6)
-        self._predict(self._add(self._combination(), obstacle), share=1)
+        times = self._predict(self._add(tried, obstacle), share=0.6)
+        self._predict(self._add(self._combinations(), obstacle), share=1, known=times)
         untimed = steps_us.count(0) + sum(count for _, count in self.entry.reading.skipped)
         if untimed:
             self.remarks.append(f"Incomplete: the predictions leave out {untimed:,} operations.")
@@ -161,7 +164,7 @@ class _Advisor:
             measurement.take(schedule, lambda _: None)
             return measurement.rows_by_run()
 
-    def _times(self, runs: Sequence[Run], share: float) -> Mapping[Run, float]:
+    def _times(self, runs: Sequence[Run], share: float) -> Times:
         rows = self._one_round(runs, share)
         self._note_if_busy(list(rows.values()))
         timed = {run: row for run, row in rows.items() if row["median_us"]}
@@ -172,20 +175,25 @@ class _Advisor:
         if is_busy(rows) and busy not in self.remarks:
             self.remarks.append(busy)
 
-    def _predict(self, found: Sequence[Change], share: float = _PREDICTING_SHARE) -> None:
+    def _predict(
+        self, found: Sequence[Change], share: float = _PREDICTING_SHARE, known: Times | None = None
+    ) -> Times:
+        """Returns the times that it took. A change whose runs are all `known` needs none."""
         effects = {change: change.effect for change in found if change.effect}
-        predictor = self._predictor
-        runs = [run for effect in effects.values() for run in predictor.runs(effect)]
-        if runs:
-            self.tell(f"Timing the layers that matter with: {_names(list(effects))}")
-        times = self._times(runs, share)
+        predictor, known = self._predictor, known or {}
+        needs = {change: predictor.runs(effect) for change, effect in effects.items()}
+        new = [change for change, runs in needs.items() if not known.keys() >= set(runs)]
+        if new:
+            self.tell(f"Timing the layers that matter with: {_names(new)}")
+        times = self._times([run for change in new for run in needs[change]], share)
         for change, effect in effects.items():
             finding = self.findings[change]
-            finding.predicted = predictor.speedup(effect, times)
+            finding.predicted = predictor.speedup(effect, times if change in new else known)
             finding.predicted_by = "layers" if finding.predicted else ""
             if not (finding.predicted or change.recipe):
                 finding.obstacle = "too few of its layers could be timed"
         self._try([each for each in found if each.recipe and not self.findings[each].predicted])
+        return times
 
     def _run_of(self, change: Change) -> Run:
         return self._model.run(change.name, change.recipe, change.threads)
@@ -211,7 +219,7 @@ class _Advisor:
         if baseline not in rows or run not in rows:
             finding.obstacle = _NO_TIME.format(verb)
         elif failed := [rows[each] for each in (run, baseline) if not rows[each]["median_us"]]:
-            finding.has_failed = True
+            finding.is_ruled_out = True
             finding.obstacle = f"the model did not run: {failed[0]['reason']}"
         else:
             examples = change.recipe.examples if change.recipe else 1
@@ -220,24 +228,13 @@ class _Advisor:
             return rows[baseline], rows[run]
         return None
 
-    def _combination(self) -> list[Change]:
-        """Of the best change of each aspect. A larger batch is for another use, so it stays out."""
-        chosen: list[Change] = []
-        for change in self._best_first():
-            finding = self.findings[change]
-            is_sound = (
-                self.criteria.is_promising(finding) if change.recipe else not self.entry.model
-            )
-            taken = {"batch", "shape", *(aspect for each in chosen for aspect in each.aspects)}
-            if (
-                is_sound
-                and self.criteria.is_gain(finding.predicted)
-                and taken.isdisjoint(change.aspects)
-            ):
-                chosen.append(change)
-        in_order = [change for change in self.findings if change in chosen]
-        combined = [reduce(operator.add, in_order)] if chosen else []
-        return [change for change in combined if change not in self.findings]
+    def _combinations(self) -> list[Change]:
+        predicted = {
+            change: finding.predicted
+            for change, finding in self.findings.items()
+            if finding.predicted and (self.criteria.is_sound(finding) or not self.entry.model)
+        }
+        return [each for each in changes.combinations(predicted) if each not in self.findings]
 
     def _best_first(self) -> list[Change]:
         return sorted(self.findings, key=lambda change: -(self.findings[change].predicted or 0))
@@ -245,7 +242,7 @@ class _Advisor:
     def _race_the_promising(self) -> None:
         """As many at a time as the time allows, and the best in any case."""
         while waiting := self._waiting():
-            seats = int(self._seconds_left / (_USUAL_ROUNDS * self._round_seconds)) - 1
+            seats = int(self._seconds_left / (LEAST_ROUNDS * self._round_seconds)) - 1
             is_first = not any(finding.measured for finding in self.findings.values())
             if seats > 0 or (is_first and self._seconds_left > 0):
                 self._race(waiting[: max(1, min(seats, _MOST_RIVALS))])
@@ -262,6 +259,7 @@ class _Advisor:
                 leader = best.setdefault(change.aspects, change)
                 if self.findings[leader].measured:
                     finding.obstacle = f"{leader.name} is of the same kind, and is proven"
+                    finding.is_ruled_out = True
             elif finding.measured and not self.criteria.objection(finding):
                 best.setdefault(change.aspects, change)
         return [change for change in best.values() if not self.findings[change].measured]

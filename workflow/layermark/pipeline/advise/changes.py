@@ -1,9 +1,11 @@
 """The changes to try on a model, each with the statements that make it."""
 
+import operator
 import platform
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Options, kind_of
@@ -15,6 +17,7 @@ _LONGEST_TO_BATCH_US = 500_000  # a longer call has long since filled the device
 _TILES = {"cpu": 16}  # a vector of f32 in AVX-512; two or four in AVX2 and Neon
 _CARD_TILE = 8  # what tensor cores need in 16 bits
 _MOST_SIZES = 4
+_LEAST_HELP = 1.02  # the speed-up of a change that is worth adding to others
 _TORCH_TYPES = {Precision.BF16: "torch.bfloat16", Precision.F16: "torch.float16"}
 _BATCH = f"batch of {_MORE_EXAMPLES} times the size (per example)"
 
@@ -96,14 +99,10 @@ def pytorch_changes(now: Situation) -> Iterator[Change]:
         fuse = ("from torch.fx.experimental.optimization import fuse", "model = fuse(model)")
         name = "batch norms folded into convolutions"
         yield Change(name, ("fusion",), Recipe(fuse), Effect(folds_batchnorm=True))
-    precisions = list(_pytorch_precisions(now))
-    yield from precisions
+    yield from _pytorch_precisions(now)
     if has_images(now.steps):
         relaid = Recipe(("model = model.to(memory_format=torch.channels_last)",))
-        layout = Change("channels_last", ("layout",), relaid, Effect(layout=Layout.NHWC))
-        yield layout
-        # On a card it is often only tensor cores that gain from the layout.
-        yield from (each + layout for each in precisions if now.is_on_card)
+        yield Change("channels_last", ("layout",), relaid, Effect(layout=Layout.NHWC))
     for count in now.fewer_threads:
         recipe = Recipe((f"torch.set_num_threads({count})",))
         yield Change(_threads(count), ("threads",), recipe, Effect(threads=count), threads=count)
@@ -205,6 +204,33 @@ def layer_changes(now: Situation) -> Iterator[Change]:
     if now.to_batch:
         flag = f"--batch-size {now.batch * _MORE_EXAMPLES}"
         yield Change(_BATCH, ("batch",), None, Effect(examples=_MORE_EXAMPLES), flag)
+
+
+def porting_changes(now: Situation) -> Iterator[Change]:
+    """What an ONNX model would gain from kernels that ONNX Runtime does not have."""
+    if now.is_f32 and not now.is_on_card and platform.machine() != "aarch64":
+        words = "move the model to a runtime that computes in bf16 on a CPU, such as PyTorch"
+        yield Change("bf16", ("precision",), None, Effect(Precision.BF16), words)
+
+
+def combinations(predicted: Mapping[Change, float]) -> Iterator[Change]:
+    """The best change of each aspect together, and those with a layout that lost by itself.
+
+    A layout may pay only in a narrower precision. A larger batch is for another use, and stays out.
+    """
+    chosen: list[Change] = []
+    taken = {"batch", "shape"}
+    for change in sorted(predicted, key=lambda each: -predicted[each]):
+        if predicted[change] > _LEAST_HELP and taken.isdisjoint(change.aspects):
+            chosen.append(change)
+            taken.update(change.aspects)
+    layouts = [each for each in predicted if each.aspects == ("layout",)]
+    groups = [chosen]
+    if "precision" in taken and "layout" not in taken and layouts:
+        groups.append(chosen + layouts)
+    for group in groups:
+        if len(group) > 1:
+            yield reduce(operator.add, (each for each in predicted if each in group))
 
 
 def retraining_changes(now: Situation) -> Iterator[Change]:

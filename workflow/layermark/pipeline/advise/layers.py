@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Self
 
 from layermark.config.matrix import Entry, uses_of
-from layermark.core.axes import Mode, Precision
+from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Unavailable, warn
@@ -44,6 +44,8 @@ class Layers:
             raise BadInput("a PyTorch model runs on PyTorch's kernels, so leave out --backend")
         if not any(axes.get("device", ())):
             axes["device"] = (_best_device(runtime),)
+        if runtime != "torch" and axes["device"] == ("cpu",):
+            axes["layouts"] = (Layout.ANY,)  # ONNX Runtime chooses its own too
         return cls.on_backend(replace(entry, axes=axes))
 
     @classmethod
