@@ -2,6 +2,7 @@
 
 import io
 import math
+import time
 from dataclasses import replace
 
 import pytest
@@ -15,6 +16,7 @@ from layermark.pipeline.advise.changes import Change, combinations
 from layermark.pipeline.advise.effects import Effect, rewritten
 from layermark.pipeline.advise.layers import Layers
 from layermark.pipeline.advise.prediction import Predictor
+from layermark.pipeline.advise.runners import Runners
 from layermark.report.whole_model import print_account, print_advice
 from layermark.runtimes.recipe import ProfileEntry
 
@@ -30,7 +32,7 @@ def predictor(net):
 
 def speedup(predictor, effect, time_of):
     runs = predictor.runs(effect)
-    return predictor.speedup(effect, {run: time for run in runs if (time := time_of(run.case))})
+    return predictor.speedup(effect, {run: us for run in runs if (us := time_of(run.case))})
 
 
 def test_each_layer_is_scaled_by_its_own_ratio_and_the_rest_stays(predictor):
@@ -39,7 +41,15 @@ def test_each_layer_is_scaled_by_its_own_ratio_and_the_rest_stays(predictor):
 
     assert speedup(predictor, Effect(Precision.BF16), time_of) == pytest.approx(1000 / 650)
     assert speedup(predictor, Effect(folds_batchnorm=True), time_of) == pytest.approx(1000 / 900)
-    assert {len(heat) for heat in heats(set(predictor.runs(Effect(Precision.BF16))))} == {2}
+
+
+@pytest.mark.parametrize(
+    "effect", [Effect(Precision.BF16), Effect(threads=1), Effect(examples=4), Effect(tile=16)]
+)
+def test_every_changed_layer_takes_turns_with_the_layer_as_it_is(predictor, effect):
+    runs = predictor.runs(effect)
+    found = heats(runs, runs)
+    assert [len({runs[run] for run in heat}) for heat in found] == [1] * (len(runs) // 2)
 
 
 def test_a_layout_pays_for_its_conversions(predictor):
@@ -91,6 +101,32 @@ def test_changes_that_help_are_combined_and_a_layout_gets_a_second_chance(predic
     assert [each.name for each in combinations(changes)] == combined
 
 
+def raced(*times):
+    cells = ";".join(map(str, times))
+    return {"median_us": times[0], "rounds": len(times), "pairing": "race-1", "paired_us": cells}
+
+
+def test_a_change_leaves_the_race_once_it_is_proven_or_unlikely():
+    rows = {
+        "plain": raced(100, 100, 100, 100),
+        "proven": raced(50, 51, 50, 49),
+        "likely": raced(80, 95, 70, 90),
+        "vague": raced(20, 22, 20, 18),
+        "unlikely": raced(80, 120, 100, 105),
+        "broken": {"median_us": None},
+    }
+    now = time.monotonic()
+    runners = Runners("plain", list(rows)[1:], Criteria(5), now + 1000, now - 1)
+    assert runners.next_round(rows) == ["plain", "likely", "vague"]
+
+
+@pytest.mark.parametrize(("seconds_left", "staying"), [(125, "-abc"), (95, "-ab"), (5, "-a")])
+def test_the_last_changes_leave_a_race_that_is_too_slow_for_all(seconds_left, staying):
+    now = time.monotonic()
+    runners = Runners("-", "abc", Criteria(5), now + seconds_left, now - 40)
+    assert runners.next_round(dict.fromkeys("-abc", raced(100))) == list(staying)
+
+
 def test_an_account_counts_only_layers_that_have_a_time(net):
     items = net().items
     profile = {
@@ -115,6 +151,7 @@ PROVEN = Finding("bf16", "x = 1", 1.5, "layers", Speedup(1.4, 1.3, 1.5), 0.01)
     ("keys", "note", "is_open"),
     [
         ({"measured": Speedup(1.01, 0.99, 1.03)}, "no gain above 5%", False),
+        ({"measured": Speedup(1.01, 0.8, 1.3)}, "no gain above 5%", True),
         ({"measured": Speedup(1.4, 0.9, 2)}, "before it was sure", True),
         ({"measured": Speedup(1.4)}, "before it was sure", True),
         ({"is_busy": True}, "too busy", True),

@@ -67,7 +67,7 @@ class Criteria:
         if finding.is_ruled_out or not self.is_accurate(finding.output_error):
             return False
         if finding.measured:
-            return finding.is_busy or self.is_gain(finding.measured.ratio)
+            return finding.is_busy or self.is_gain(finding.measured.high or finding.measured.ratio)
         return not finding.predicted or self.is_gain(finding.predicted)
 
 

@@ -1,6 +1,6 @@
 """Which runs take turns with each other: those that differ only in their contender."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from layermark.core.axes import Precision
@@ -27,13 +27,18 @@ def work_of(run: Run, overridden: Collection[str]) -> str:
     return digest(layer.kind, case.mode, *kept)
 
 
-def heats(runs: Collection[Run]) -> list[list[Run]]:
-    """The runs in groups that take turns. A run that has no rival is a group of its own."""
+def heats(runs: Collection[Run], baselines: Mapping[Run, Run] | None = None) -> list[list[Run]]:
+    """The runs in groups that take turns. A run that has no rival is a group of its own.
+
+    One that has a baseline joins that run's group, even though its case is another.
+    """
     overridden = overridden_axes(runs)
     groups: dict[tuple[object, ...], list[Run]] = {}
     for run in runs:
-        options = (value for key, value in vars(run.options).items() if key not in overridden)
-        groups.setdefault((work_of(run, overridden), run.options.device, *options), []).append(run)
+        like = baselines.get(run, run) if baselines else run
+        options = (value for key, value in vars(like.options).items() if key not in overridden)
+        work = work_of(like, overridden)
+        groups.setdefault((work, like.options.device, *options), []).append(run)
     return [
         heat
         for group in groups.values()

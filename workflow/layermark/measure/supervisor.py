@@ -40,12 +40,14 @@ def supervise(
     tell: Callable[[str], None],
     variables: Mapping[str, str] | None = None,
     undecided: Callable[[], Sequence[Run]] | None = None,
+    baselines: Mapping[Run, Run] | None = None,
 ) -> dict[Placement, str]:
     """Measures runs that share a device. Returns why each contender that cannot load does not.
 
     A race passes `undecided`, which is asked before each round for the runs that still need one.
+    A run in `baselines` takes turns with the run that it maps to.
     """
-    supervisor = _Supervisor(store, schedule, tell, variables or {})
+    supervisor = _Supervisor(store, schedule, tell, variables or {}, baselines or {})
     with suppress(OutOfTime, locks.StillTaken):
         supervisor.measure(runs, undecided)
     return supervisor.unavailable
@@ -79,6 +81,7 @@ class _Supervisor:
     schedule: Schedule
     tell: Callable[[str], None]
     variables: Mapping[str, str]
+    baselines: Mapping[Run, Run]
     unavailable: dict[Placement, str] = field(default_factory=dict)
     _told_at: float = -_PROGRESS_SECONDS
     _spare_repeats: float = _FREE_REPEATS
@@ -148,7 +151,7 @@ class _Supervisor:
 
     def _take_heats(self, crew: Crew, due: Heat, number: int, is_race: bool) -> Iterator[float]:
         """Gives the seconds of each heat as it ends."""
-        order = heats(due)
+        order = heats(due, self.baselines)
         random.Random(number).shuffle(order)
         order.sort(key=lambda heat: sorted(map(repr, seats_of(heat).values())))  # fewer restarts
         queue, done = deque((heat, 0) for heat in order), 0

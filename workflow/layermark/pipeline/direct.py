@@ -128,11 +128,12 @@ class Measurement:
         schedule: Schedule,
         tell: Callable[[str], None],
         undecided: Callable[[], Sequence[Run]] | None = None,
+        baselines: Mapping[Run, Run] | None = None,
     ) -> None:
         for device in dict.fromkeys(run.options.device for run in self.matrix):
             runs = [run for run in self.matrix if run.options.device == device]
             self._unavailable |= supervise(
-                runs, self.store, schedule, tell, self.variables, undecided
+                runs, self.store, schedule, tell, self.variables, undecided, baselines
             )
 
     def results(self, rounds: int = 1) -> Results:

@@ -49,7 +49,7 @@ def run_race(
         # The clock starts once the libraries are on this machine.
         rounds, deadline = min(schedule.rounds, MOST_ROUNDS), time.monotonic() + max_time
         schedule = replace(schedule, rounds=rounds, deadline=deadline)
-        take_until_decided(measurement, names, schedule, tolerance, tell)
+        _take_until_decided(measurement, names, schedule, tolerance, tell)
         results = replace(measurement.results(), usage=request.usage())
         unreached = len(matrix) - sum("widened" not in row["flags"] for row in results.rows)
         late = (
@@ -66,7 +66,7 @@ def run_race(
     return race
 
 
-def take_until_decided(
+def _take_until_decided(
     measurement: Measurement,
     contenders: Sequence[str],
     schedule: Schedule,

@@ -44,7 +44,7 @@ class Study:
         self.started = now()
         self.matrix = expand(config.entries, config.axes, site.automatic, site.cores)
         self.to_advise = entries_to_advise(config, site) if config.advise else []
-        self.baseline = config.baseline and Baseline.named(config.baseline, self.folder)
+        self.baseline = Baseline.named(config.baseline, self.folder) if config.baseline else None
         runs = self.matrix | ceiling_matrix(self.matrix, config.ceilings)
         fetch_versions(run.contender for run in runs)
         site.choose_releases(Store(self.folder))

@@ -1,7 +1,8 @@
 """`layermark advise`: predict what each change would gain, and race the best on the whole model."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from layermark.pipeline.advise import changes
 from layermark.pipeline.advise.changes import Change, Situation
 from layermark.pipeline.advise.layers import Layers
 from layermark.pipeline.advise.prediction import Predictor, Times
+from layermark.pipeline.advise.runners import Runners
 from layermark.pipeline.direct import measuring
-from layermark.pipeline.race import parse_max_time, take_until_decided
+from layermark.pipeline.race import parse_max_time
 from layermark.pipeline.whole import ModelRuns, scratch_folder
 from layermark.report.numbers import format_time
 from layermark.runtimes.recipe import ModelInput
@@ -130,7 +132,7 @@ class _Advisor:
         )
         runs = [predictor.runs_of(step.cases) for step in layers.steps]
         self.tell("Timing the layers as they are")
-        times = self._times([run for own in runs for run in own], share=0.5)
+        times = self._times({run: run for own in runs for run in own}, share=0.5)
         steps_us = [
             step.item.count * sum(times.get(run, 0) for run in own)
             for step, own in zip(layers.steps, runs, strict=True)
@@ -155,17 +157,19 @@ class _Advisor:
         self.findings |= {each: Finding(each.name, each.how, obstacle=obstacle) for each in found}
         return found
 
-    def _one_round(self, runs: Sequence[Run], share: float) -> dict[Run, Row]:
+    def _one_round(
+        self, runs: Iterable[Run], share: float, baselines: Mapping[Run, Run] | None = None
+    ) -> dict[Run, Row]:
         """The rows of those that `share` of the time that is left has reached."""
         matrix = {run: [SourceLayer(run.case.layer.kind, run.case.layer)] for run in runs}
         schedule = Schedule(1, deadline=time.monotonic() + share * self._seconds_left)
-        has_layers = any(run.backend == self._layers.contender.backend for run in runs)
+        has_layers = any(run.backend == self._layers.contender.backend for run in matrix)
         with measuring(matrix, self._layers.variables if has_layers else {}) as measurement:
-            measurement.take(schedule, lambda _: None)
+            measurement.take(schedule, lambda _: None, baselines=baselines)
             return measurement.rows_by_run()
 
-    def _times(self, runs: Sequence[Run], share: float) -> Times:
-        rows = self._one_round(runs, share)
+    def _times(self, baselines: Mapping[Run, Run], share: float) -> Times:
+        rows = self._one_round(baselines, share, baselines)
         self._note_if_busy(list(rows.values()))
         timed = {run: row for run, row in rows.items() if row["median_us"]}
         return {run: paired_rounds(row).get(0) or row["median_us"] for run, row in timed.items()}
@@ -185,7 +189,7 @@ class _Advisor:
         new = [change for change, runs in needs.items() if not known.keys() >= set(runs)]
         if new:
             self.tell(f"Timing the layers that matter with: {_names(new)}")
-        times = self._times([run for change in new for run in needs[change]], share)
+        times = self._times(ChainMap(*(needs[change] for change in new)), share)
         for change, effect in effects.items():
             finding = self.findings[change]
             finding.predicted = predictor.speedup(effect, times if change in new else known)
@@ -237,12 +241,17 @@ class _Advisor:
         return [each for each in changes.combinations(predicted) if each not in self.findings]
 
     def _best_first(self) -> list[Change]:
-        return sorted(self.findings, key=lambda change: -(self.findings[change].predicted or 0))
+        """A larger batch comes last, since only some users can have one."""
+
+        def rank(change: Change) -> tuple[bool, float]:
+            return "batch" in change.aspects, -(self.findings[change].predicted or 0)
+
+        return sorted(self.findings, key=rank)
 
     def _race_the_promising(self) -> None:
         """As many at a time as the time allows, and the best in any case."""
         while waiting := self._waiting():
-            seats = int(self._seconds_left / (LEAST_ROUNDS * self._round_seconds)) - 1
+            seats = round(self._seconds_left / (LEAST_ROUNDS * self._round_seconds)) - 1
             is_first = not any(finding.measured for finding in self.findings.values())
             if seats > 0 or (is_first and self._seconds_left > 0):
                 self._race(waiting[: max(1, min(seats, _MOST_RIVALS))])
@@ -266,17 +275,23 @@ class _Advisor:
 
     def _race(self, rivals: Sequence[Change]) -> None:
         self.tell(f"Racing the whole model with and without: {_names(rivals)}")
-        baseline, *_ = runs = [self._model.run(), *map(self._run_of, rivals)]
-        schedule = Schedule(_MOST_ROUNDS, deadline=self.deadline)
-        with measuring(self._model.matrix(runs), {}) as measurement:
-            names = [run.contender.name for run in runs]
-            take_until_decided(
-                measurement, names, schedule, self.criteria.tolerance, lambda _: None
+        baseline, *runs = self._model.run(), *map(self._run_of, rivals)
+        runners = Runners(baseline, runs, self.criteria, self.deadline, time.monotonic())
+        with measuring(self._model.matrix([baseline, *runs]), {}) as measurement:
+            measurement.take(
+                Schedule(_MOST_ROUNDS, deadline=self.deadline),
+                lambda _: None,
+                lambda: runners.next_round(measurement.rows_by_run()),
             )
             rows = measurement.rows_by_run()
+        self._round_seconds = runners.seat_seconds or self._round_seconds
         for change in rivals:
-            if both := self._timed(change, rows, baseline, "race"):
-                finding = self.findings[change]
+            finding = self.findings[change]
+            if not (both := self._timed(change, rows, baseline, "race")):
+                continue
+            if both[1]["rounds"] < min(LEAST_ROUNDS, _MOST_ROUNDS):
+                finding.obstacle = _NO_TIME.format("race")
+            else:
                 finding.measured, finding.is_busy = Speedup.of_rows(*both), is_busy(both)
 
 

@@ -13,7 +13,6 @@ from layermark.pipeline.advise.effects import Effect, Rewritten, Step, rewritten
 _COVERED = 0.9  # of the layers' time
 _MOST_LAYERS = 20
 _MOST_CAST = 1 << 23  # elements
-_VARIED = (("precision", ""), ("layout", ""), ("threads", ""))  # runs that differ so take turns
 
 Cases = tuple[Case, ...]
 Times = Mapping[Run, float]
@@ -48,12 +47,11 @@ class Predictor:
     def runs_of(self, cases: Iterable[Case]) -> list[Run]:
         return [Run(case, self.contender, self.options.for_part(case.layer)) for case in cases]
 
-    def _rival(self, case: Case, before: Run, threads: int | None) -> Run:
+    def _rival(self, case: Case, before: Run, effect: Effect) -> Run:
         """The same layer in another form has a contender of its own, so that the two take turns."""
-        options = replace(before.options, threads=threads or before.options.threads)
-        name = f"{case.precision} {case.layout} {options.threads}"
-        rival = replace(self.contender, label=name, options=_VARIED)
-        return Run(case, rival if case.layer == before.case.layer else self.contender, options)
+        options = replace(before.options, threads=effect.threads or before.options.threads)
+        form = effect.precision, effect.layout, effect.threads, effect.examples, effect.tile
+        return Run(case, replace(self.contender, label=" ".join(map(str, form))), options)
 
     def _pairs(self, effect: Effect, new: Rewritten) -> dict[int, tuple[list[Run], list[Run]]]:
         """The runs before and after, of each chosen step that the change keeps and alters."""
@@ -62,7 +60,7 @@ class Predictor:
             if new.cases[at] and (effect.threads or new.cases[at] != self.steps[at].cases):
                 before = self.runs_of(self.steps[at].cases)
                 both = zip(new.cases[at], before, strict=True)
-                pairs[at] = before, [self._rival(*each, effect.threads) for each in both]
+                pairs[at] = before, [self._rival(*each, effect) for each in both]
         return pairs
 
     def _samples(self, new: Rewritten) -> dict[str, Run]:
@@ -73,11 +71,13 @@ class Predictor:
             largest["cast"] = replace(cast, layer=replace(cast.layer, c=min(total, _MOST_CAST)))
         return dict(zip(largest, self.runs_of(largest.values()), strict=True))
 
-    def runs(self, effect: Effect) -> list[Run]:
-        """Those that `speedup` needs."""
+    def runs(self, effect: Effect) -> dict[Run, Run]:
+        """Those that `speedup` needs, each with the unchanged run that it must take turns with."""
         new = rewritten(self.steps, effect, self.batch)
-        sides = (side for pair in self._pairs(effect, new).values() for side in pair)
-        return [*(run for side in sides for run in side), *self._samples(new).values()]
+        runs = {run: run for run in self._samples(new).values()}
+        for before, after in self._pairs(effect, new).values():
+            runs |= zip([*before, *after], before * 2, strict=True)
+        return runs
 
     def speedup(self, effect: Effect, times: Times) -> float | None:
         """For each example. None if half of the time of the layers that it alters has no ratio."""
