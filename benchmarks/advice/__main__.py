@@ -129,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--part", choices=PARTS)
-    parser.add_argument("--rounds", type=int, default=3, help="of bench --whole")
+    parser.add_argument("--rounds", type=int, default=Schedule().rounds, help="of bench --whole")
     parser.add_argument("--out", type=Path, default=Path("results/advice-benchmark"))
     parser.add_argument("--report", action="store_true", help="measure nothing")
     asked = parser.parse_args()

@@ -37,7 +37,7 @@ def speedup(predictor, effect, time_of):
 
 def test_each_layer_is_scaled_by_its_own_ratio_and_the_rest_stays(predictor):
     def time_of(case):
-        return 5 if (case.layer.kind, case.precision) == ("convolution", "bf16") else 10
+        return 200 if (case.layer.kind, case.precision) == ("convolution", "bf16") else 400
 
     assert speedup(predictor, Effect(Precision.BF16), time_of) == pytest.approx(1000 / 650)
     assert speedup(predictor, Effect(folds_batchnorm=True), time_of) == pytest.approx(1000 / 900)
@@ -50,6 +50,14 @@ def test_every_changed_layer_takes_turns_with_the_layer_as_it_is(predictor, effe
     runs = predictor.runs(effect)
     found = heats(runs, runs)
     assert [len({runs[run] for run in heat}) for heat in found] == [1] * (len(runs) // 2)
+
+
+def test_time_that_a_kernel_does_not_explain_follows_the_bytes(predictor):
+    slow_relu = replace(predictor, steps_us=(0, 0, 900, 0, 0))
+    gain = speedup(
+        slow_relu, Effect(Precision.BF16), lambda c: 150 if c.precision == "bf16" else 50
+    )
+    assert gain == pytest.approx(1000 / (100 * 3 + 800 / 2 + 100))
 
 
 def test_a_layout_pays_for_its_conversions(predictor):
@@ -70,7 +78,7 @@ def test_autocast_converts_every_weight_and_only_the_first_input(predictor):
 
 
 def test_a_larger_batch_shares_only_the_overhead(predictor):
-    gain = speedup(predictor, Effect(examples=4), lambda case: case.layer.n)
+    gain = speedup(predictor, Effect(examples=4), lambda case: 200 * case.layer.n)
     assert gain == pytest.approx(4 * 1000 / (4 * 940 + 60))
 
 

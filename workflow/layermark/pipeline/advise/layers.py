@@ -11,6 +11,7 @@ from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Case, Options
 from layermark.core.contender import Contender
 from layermark.core.errors import BadInput, Unavailable, warn
+from layermark.devices.host import KEPT_HEAP
 from layermark.measure.process import probe
 from layermark.measure.selection import automatic_backend, gpu_backend
 from layermark.pipeline.advise.effects import Step
@@ -74,9 +75,13 @@ class Layers:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """Fetches the backend's library, as `bench` does."""
+        """Fetches the backend's library, as `bench` does.
+
+        Whether a lone layer gets fresh pages in each call depends on the cases before it, and can
+        triple its time. With the heap kept, neither side of a ratio does.
+        """
         fetch_versions([self.contender])
-        return release_variables(self.contender.backend) if self.is_automatic else {}
+        return KEPT_HEAP | (release_variables(self.contender.backend) if self.is_automatic else {})
 
     def with_tf32_convolutions(self) -> list[Step]:
         def in_tf32(case: Case) -> Case:

@@ -12,6 +12,7 @@ from layermark.pipeline.advise.effects import Effect, Rewritten, Step, rewritten
 
 _COVERED = 0.9  # of the layers' time
 _MOST_LAYERS = 20
+_DRIFT = 2  # the machine alone can make a layer's time in the profile this many times its own
 _MOST_CAST = 1 << 23  # elements
 
 Cases = tuple[Case, ...]
@@ -84,8 +85,7 @@ class Predictor:
         new = rewritten(self.steps, effect, self.batch)
         pairs = self._pairs(effect, new)
         ratios = {
-            self.steps[at].cases: sum(times[run] for run in after)
-            / sum(times[run] for run in before)
+            self.steps[at].cases: self._ratio(at, before, after, times)
             for at, (before, after) in pairs.items()
             if all(run in times for run in (*before, *after))
         }
@@ -113,6 +113,18 @@ class Predictor:
                 return None
             total += times[run] * elements / _elements(run.case)
         return effect.examples * (sum(self.steps_us) + self.other_us + self.overhead_us) / total
+
+    def _ratio(self, at: int, before: Sequence[Run], after: Sequence[Run], times: Times) -> float:
+        """A step's time in the changed model, over its time in the model as it is.
+
+        What a step takes far beyond its time alone goes to fresh pages and cache misses, so that
+        part follows its bytes and not its kernel.
+        """
+        old_us, new_us = (sum(times[run] for run in side) for side in (before, after))
+        old_bytes, new_bytes = (sum(r.case.least_bytes for r in side) for side in (before, after))
+        alone_us = self.steps[at].item.count * old_us
+        kernel_share = min(1, _DRIFT * alone_us / (self.steps_us[at] or alone_us))
+        return kernel_share * new_us / old_us + (1 - kernel_share) * new_bytes / (old_bytes or 1)
 
 
 def _elements(case: Case) -> int:
