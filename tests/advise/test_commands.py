@@ -21,7 +21,7 @@ ON_NUMPY = {"backend": ["numpy"], "threads": ["1"], "device": ["cpu"]}
 def test_a_promising_change_is_raced_on_the_whole_model(tiny_onnx, monkeypatch):
     from layermark.pipeline.advise import advisor
 
-    monkeypatch.setattr(advisor, "_MOST_ROUNDS", 2)
+    monkeypatch.setattr(advisor, "SHORT_ROUNDS", 2)
     monkeypatch.setattr(Criteria, "is_promising", lambda _, each: each.change.startswith("batch"))
     entries = BenchRequest([str(tiny_onnx)], ON_NUMPY).entries
     (advice,) = advise_on(entries, Criteria(5), 600, lambda _: None)

@@ -119,7 +119,7 @@ def test_a_change_leaves_the_race_once_it_is_proven_or_unlikely():
         "plain": raced(100, 100, 100, 100),
         "proven": raced(50, 51, 50, 49),
         "likely": raced(80, 95, 70, 90),
-        "vague": raced(20, 22, 20, 18),
+        "vague": raced(20, 24, 20, 17),
         "unlikely": raced(80, 120, 100, 105),
         "broken": {"median_us": None},
     }

@@ -9,9 +9,12 @@ from scipy import stats
 from layermark.analysis.folder import Results
 from layermark.analysis.gate import Gate
 from layermark.analysis.paired import (
-    _EACH_LOOK,
+    EACH_LOOK,
+    EACH_SHORT_LOOK,
     LEAST_ROUNDS,
     MOST_ROUNDS,
+    ONE_LOOK,
+    SHORT_ROUNDS,
     _outer_means,
     ratio_interval,
 )
@@ -57,20 +60,25 @@ def outcomes(race):
 @pytest.mark.parametrize("rounds", [6, 9, 20])
 def test_the_interval_is_wilcoxons(rounds):
     logs = np.random.default_rng(rounds).normal(0.1, 0.05, rounds)
-    _, low, high = np.log(ratio_interval(np.exp(logs), is_race=False))
+    _, low, high = np.log(ratio_interval(np.exp(logs), ONE_LOOK))
     for end, outwards in ((low, -1e-9), (high, 1e-9)):
         inside, outside = (stats.wilcoxon(logs - end - s).pvalue for s in (-outwards, outwards))
         assert outside <= 0.05 < inside
 
 
 @pytest.mark.parametrize("freedom", [3, 1000])
-def test_looking_after_every_round_misses_the_truth_in_under_5_percent_of_races(freedom):
-    logs = 0.02 * np.random.default_rng(1).standard_t(freedom, (1500, MOST_ROUNDS))
+@pytest.mark.parametrize(
+    ("most", "alpha"), [(MOST_ROUNDS, EACH_LOOK), (SHORT_ROUNDS, EACH_SHORT_LOOK)]
+)
+def test_looking_after_every_round_misses_the_truth_in_under_5_percent_of_races(
+    freedom, most, alpha
+):
+    logs = 0.02 * np.random.default_rng(1).standard_t(freedom, (1500, most))
     missed = np.zeros(len(logs), bool)
-    for rounds in range(LEAST_ROUNDS, MOST_ROUNDS + 1):
+    for rounds in range(LEAST_ROUNDS, most + 1):
         seen = logs[:, :rounds]
-        if (skipped := _outer_means(rounds, _EACH_LOOK)) < 0:
-            ends = np.array([ratio_interval(np.exp(own), is_race=True)[1:] for own in seen])
+        if (skipped := _outer_means(rounds, alpha)) < 0:
+            ends = np.array([ratio_interval(np.exp(own), alpha)[1:] for own in seen])
             missed |= (ends[:, 0] > 1) | (ends[:, 1] < 1)
         else:  # the interval leaves out 1 just where this test rejects, which is quicker to learn
             above = (np.take_along_axis(seen, np.abs(seen).argsort(), 1) > 0) @ np.arange(

@@ -128,9 +128,14 @@ class Comparison:
         before = _setting(old, self.old.stack_of(old) if has_stacks else None)
         after = _setting(new, self.new.stack_of(new) if has_stacks else None)
         clocks = {name for name in _CLOCKS if _is_same_clock(old[name], new[name])}
+        names = list(before | after)
+        if old["backend"] != new["backend"]:  # a library that only one of them has is no news
+            stacks = filter(None, (self.old.stack_of(old), self.new.stack_of(new)))
+            libraries = {name for stack in stacks for name in stack["libraries"]}
+            names = [n for n in names if n not in libraries or (n in before and n in after)]
         return [
             _change(name, before.get(name), after.get(name))
-            for name in before | after
+            for name in names
             if before.get(name) != after.get(name) and name not in clocks
         ]
 

@@ -10,17 +10,18 @@ LEAST_ROUNDS, MOST_ROUNDS = 4, 200  # of a race, which looks at its intervals af
 # An ordinary interval fails more than 5% of the time if one looks again and again, and stops when
 # it pleases. This level for each look keeps the chance that any of a race's looks misses the truth
 # under 5%. It is a boundary of Pocock's kind, and a test checks it by simulation.
-_EACH_LOOK = 0.002
-_ONE_LOOK = 0.05
+EACH_LOOK = 0.002
+SHORT_ROUNDS, EACH_SHORT_LOOK = 8, 0.015  # likewise for a race that has at most so few rounds
+ONE_LOOK = 0.05
 
 
-def ratio_interval(ratios: Sequence[float], *, is_race: bool) -> tuple[float, ...]:
+def ratio_interval(ratios: Sequence[float], alpha: float) -> tuple[float, ...]:
     """The typical ratio and, from two rounds on, the low and high ends of its 95% interval.
 
     These are Hodges and Lehmann's estimate and Wilcoxon's interval, on a log scale, so that a few
     wild rounds move them little. With too few rounds for ranks, the interval is Student's.
     """
-    logs, alpha = np.log(ratios), _EACH_LOOK if is_race else _ONE_LOOK
+    logs = np.log(ratios)
     means = np.sort(np.add.outer(logs, logs)[np.triu_indices(logs.size)]) / 2
     centre = float(np.median(means))
     if logs.size < 2:

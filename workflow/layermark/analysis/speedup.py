@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from layermark.analysis.estimate import is_informative, pooled
-from layermark.analysis.paired import ratio_interval
+from layermark.analysis.paired import EACH_LOOK, ONE_LOOK, ratio_interval
 from layermark.analysis.table import Row, paired_rounds, round_medians
 from layermark.core.result import RACE_PREFIX
 from layermark.core.values import parse_key, real
@@ -49,10 +49,10 @@ class Speedup:
         return cls(ratio, min(low, ratio), max(high, ratio))
 
     @classmethod
-    def of_rows(cls, old: Row, new: Row) -> Self:
+    def of_rows(cls, old: Row, new: Row, alpha: float | None = None) -> Self:
         """From the ratios of their rounds if they took turns, and else from each side's rounds."""
         if ratios := round_ratios(old, new):
-            return cls(*ratio_interval(ratios, is_race=_is_race(old)))
+            return cls(*ratio_interval(ratios, alpha or _alpha(old)))
         return cls.between(round_medians(old), round_medians(new))
 
     @classmethod
@@ -83,7 +83,7 @@ class Speedup:
         ratios = [round_ratios(*pair) for pair in pairs]
         if all(ratios):
             rounds = list(map(of_ratios, zip(*ratios, strict=False)))
-            return cls(*ratio_interval(rounds, is_race=any(_is_race(old) for old, _ in pairs)))
+            return cls(*ratio_interval(rounds, min(_alpha(old) for old, _ in pairs)))
         sides = zip(*pairs, strict=True)
         return cls.between(*(pooled(list(map(round_medians, side)), of_times) for side in sides))
 
@@ -120,8 +120,8 @@ def round_ratios(old: Row, new: Row) -> list[float]:
     return []
 
 
-def _is_race(row: Row) -> bool:
-    return bool(row["pairing"].startswith(RACE_PREFIX))
+def _alpha(row: Row) -> float:
+    return EACH_LOOK if row["pairing"].startswith(RACE_PREFIX) else ONE_LOOK
 
 
 def _by_ranks(old: Sequence[float], new: Sequence[float]) -> tuple[float, float]:

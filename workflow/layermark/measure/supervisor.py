@@ -22,7 +22,7 @@ from layermark.measure.process import OutOfTime, Worker
 from layermark.measure.progress import Step
 from layermark.measure.protocol import Answer
 from layermark.store import locks
-from layermark.store.cases import Store
+from layermark.store.cases import PrivateStore, Store
 from layermark.store.records import Record
 
 _PROGRESS_SECONDS = 5
@@ -88,12 +88,15 @@ class _Supervisor:
     _order: random.Random = field(default_factory=lambda: random.Random(0))
 
     def measure(self, runs: Sequence[Run], undecided: Callable[[], Sequence[Run]] | None) -> None:
-        stacks = self._probe(dict.fromkeys(run.placement for run in runs))
+        # A probe loads each library once more, to check the stored rows and to find the cards.
+        needs_probe = not isinstance(self.store, PrivateStore) or runs[0].options.device != "cpu"
+        stacks = self._probe(dict.fromkeys(run.placement for run in runs)) if needs_probe else {}
         if not unfinished(self._available(runs), self.store, self.schedule.rounds):
             for placement, stack in stacks.items():
                 self.store.claim(*placement, stack)  # in case its record was deleted
             return
-        with take_device(*next(iter(stacks.items())), self.tell, self.schedule.deadline) as card:
+        placement, stack = next(iter(stacks.items()), (runs[0].placement, {}))
+        with take_device(placement, stack, self.tell, self.schedule.deadline) as card:
             # A run may first have to learn what stands for it: the kernels of `algorithm: all`,
             # and up to two wider precisions.
             for number in (0, 0, 0, *range(self.schedule.rounds)):

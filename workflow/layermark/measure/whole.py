@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,14 +30,13 @@ from layermark.runtimes.recipe import (
 
 PROFILED = ("profile", "true")  # the option of a contender whose rounds end with a profile
 _PROFILED_US, _MOST_PROFILED = 500_000, 5
+_SAMPLED_SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.3, 0.8, 2.0
 
 
 @dataclass
 class _PerExample(Synchronised):
     """On the host's clock even for a card, since a model's user waits for Python too."""
 
-    # Loading a model takes seconds, so each round had better be a precise one.
-    budget = Budget(warm_up=0.2, least_sampling=0.8, most_sampling=1.0)
     examples: int = 1
 
     def take(self, count: int) -> list[Sample]:
@@ -45,10 +45,15 @@ class _PerExample(Synchronised):
 
 def measure_model(backend: Backend, run: Run, earlier: Result | None, timer: Timer) -> Result:
     recipe, device = Recipe.from_options(run.contender.options), backend.device
+    started = time.monotonic()
     with preparing():
         running = backend.layer_module(run.case).Running
         model: RunningModel = running(run.case.layer, recipe, run, device)
-    timing = timer(device, _PerExample(model.run, do_nothing, model.synchronise, recipe.examples))
+    sampler = _PerExample(model.run, do_nothing, model.synchronise, recipe.examples)
+    # The longer a model takes to load, the fewer rounds there are, and the better each must be.
+    seconds = min(max(_SAMPLED_SHARE * (time.monotonic() - started), _LEAST_SECONDS), _MOST_SECONDS)
+    sampler.budget = Budget(warm_up=0.2, least_sampling=seconds, most_sampling=seconds)
+    timing = timer(device, sampler)
     if not earlier:
         np.savez(_file(run, "npz"), *(each for each in model.outputs if each.dtype.kind in "biufc"))
     if PROFILED in run.contender.options:
@@ -90,8 +95,8 @@ def observation_of(run: Run) -> Observation:
             call = {ProfileEntry(name, tuple(map(tuple, nodes))): t for (name, nodes), t in entries}
             whole_us = call.pop(WHOLE_CALL)
             idle_shares.append(max(0, 1 - sum(call.values()) / whole_us))
-            for entry, time in call.items():
-                times[entry].append(time)
+            for entry, microseconds in call.items():
+                times[entry].append(microseconds)
     profile = {entry: statistics.median(own) for entry, own in times.items()}
     named = [ModelInput(*each) for each in inputs]
     return Observation(named, has_tf32, profile, statistics.median(idle_shares))

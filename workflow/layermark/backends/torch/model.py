@@ -61,7 +61,8 @@ class Running(RunningModel):
         self._each_call = compile("\n".join(recipe.each_call), "<recipe>", "exec")
         self._gradients: list[Any] = []
         self.outputs = self._first_outputs()
-        self.run()
+        if self._is_training:  # so that a backward pass that fails does so now
+            self.run()
 
     def _names_of_inputs(self) -> list[str]:
         loaded = self._loaded

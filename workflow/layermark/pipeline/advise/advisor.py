@@ -8,7 +8,7 @@ from pathlib import Path
 
 from layermark.analysis.accounting import attributed
 from layermark.analysis.advice import Advice, Criteria, Finding, output_error, parse_max_error
-from layermark.analysis.paired import LEAST_ROUNDS
+from layermark.analysis.paired import EACH_SHORT_LOOK, LEAST_ROUNDS, SHORT_ROUNDS
 from layermark.analysis.speedup import Speedup, parse_tolerance
 from layermark.analysis.table import Row, paired_rounds
 from layermark.analysis.trust import is_busy
@@ -33,7 +33,7 @@ from layermark.workloads.source_layer import SourceLayer
 MAX_TIME = 160.0  # seconds, which leaves some of three minutes for reading the model
 _PREDICTING_SHARE = 0.25  # of the time that is left, at most, for timing layers
 _TRYING_SHARE = 0.6  # likewise for a trial, which gives nothing if it is cut short
-_MOST_RIVALS, _MOST_ROUNDS = 3, 12
+_MOST_RIVALS = 3
 _COMPILING_SECONDS = 100  # at least, for one compilation and a race that loads it again and again
 _NO_TIME = "there was no time left to {} it; allow more with --max-time"
 _ONLY_PREDICTED = "{}, so it is only predicted"
@@ -279,7 +279,7 @@ class _Advisor:
         runners = Runners(baseline, runs, self.criteria, self.deadline, time.monotonic())
         with measuring(self._model.matrix([baseline, *runs]), {}) as measurement:
             measurement.take(
-                Schedule(_MOST_ROUNDS, deadline=self.deadline),
+                Schedule(SHORT_ROUNDS, deadline=self.deadline),
                 lambda _: None,
                 lambda: runners.next_round(measurement.rows_by_run()),
             )
@@ -289,10 +289,11 @@ class _Advisor:
             finding = self.findings[change]
             if not (both := self._timed(change, rows, baseline, "race")):
                 continue
-            if both[1]["rounds"] < min(LEAST_ROUNDS, _MOST_ROUNDS):
+            if both[1]["rounds"] < min(LEAST_ROUNDS, SHORT_ROUNDS):
                 finding.obstacle = _NO_TIME.format("race")
             else:
-                finding.measured, finding.is_busy = Speedup.of_rows(*both), is_busy(both)
+                finding.measured = Speedup.of_rows(*both, EACH_SHORT_LOOK)
+                finding.is_busy = is_busy(both)
 
 
 def _names(found: Sequence[Change]) -> str:

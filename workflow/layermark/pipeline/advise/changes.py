@@ -13,7 +13,7 @@ from layermark.pipeline.advise.effects import Effect, Step, can_fold, has_images
 from layermark.runtimes.recipe import ModelInput, Recipe
 
 _MORE_EXAMPLES = 4
-_LONGEST_TO_BATCH_US = 500_000  # a longer call has long since filled the device
+_LONGEST_TO_BATCH_US = 200_000  # a longer call has long since filled the device
 _TILES = {"cpu": 16}  # a vector of f32 in AVX-512; two or four in AVX2 and Neon
 _CARD_TILE = 8  # what tensor cores need in 16 bits
 _MOST_SIZES = 4

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from layermark.analysis.advice import Criteria
-from layermark.analysis.paired import LEAST_ROUNDS
+from layermark.analysis.paired import EACH_SHORT_LOOK, LEAST_ROUNDS
 from layermark.analysis.speedup import Speedup
 from layermark.analysis.table import Row
 from layermark.core.case import Run
@@ -44,7 +44,7 @@ class Runners:
         """Until its gain is proven and its size is known, or a gain is no longer even likely."""
         if not after["median_us"]:
             return False
-        speedup, is_gain = Speedup.of_rows(before, after), self.criteria.is_gain
+        speedup, is_gain = Speedup.of_rows(before, after, EACH_SHORT_LOOK), self.criteria.is_gain
         low, high = speedup.low or 0, speedup.high or math.inf
         is_known = is_gain(low) and high < _WIDEST * low
         return after["rounds"] < LEAST_ROUNDS or (is_gain(speedup.ratio) and not is_known)
