@@ -27,7 +27,9 @@ def onednn_refusal(case, release=INSTALLED_ONEDNN):
             return None
         case "convolution" if case.precision is Precision.INT8 and layer.zero_points == "both":
             return "no int8 kernel"
-        case "pad" | "cross_entropy":
+        case "pad" if layer.pad_mode != "constant":
+            return "constant border"
+        case "cross_entropy":
             return f"has no {layer.kind}"
         case "activation" if layer.activation_mode in ("sin", "cos"):
             return f"has no {layer.activation_mode}"
