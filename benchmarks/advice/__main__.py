@@ -68,7 +68,9 @@ def account_for(source: Source, rounds: int) -> Record:
     print_account(account := accounts[0], sys.stderr)
     (contender,) = account.times_us
     times = {"whole_us": account.whole_us, "sum_us": account.sum_us(contender)}
-    return times | {"coverage": account.coverage, "is_busy": account.is_busy, "rounds": rounds}
+    shares = {"coverage": account.coverage, "workless": account.workless_share}
+    noted = {"page_faults": account.page_faults, "is_busy": account.is_busy, "rounds": rounds}
+    return times | shares | noted
 
 
 def advise_on(source: Source, _: int) -> Record:

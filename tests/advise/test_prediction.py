@@ -13,7 +13,7 @@ from layermark.analysis.speedup import Speedup
 from layermark.core.axes import Layout, Precision
 from layermark.measure.pairing import heats
 from layermark.pipeline.advise.changes import Change, combinations
-from layermark.pipeline.advise.effects import Effect, rewritten
+from layermark.pipeline.advise.effects import Effect, Step, has_images, rewritten
 from layermark.pipeline.advise.layers import Layers
 from layermark.pipeline.advise.prediction import Predictor
 from layermark.pipeline.advise.runners import Runners
@@ -58,6 +58,12 @@ def test_time_that_a_kernel_does_not_explain_follows_the_bytes(predictor):
         slow_relu, Effect(Precision.BF16), lambda c: 150 if c.precision == "bf16" else 50
     )
     assert gain == pytest.approx(1000 / (100 * 3 + 800 / 2 + 100))
+
+
+def test_a_layout_is_not_tried_where_convolutions_do_little_of_the_work(predictor):
+    *others, (item, cases) = predictor.steps
+    assert has_images(predictor.steps)
+    assert not has_images([*others, Step(replace(item, count=1000), cases)])
 
 
 def test_a_layout_pays_for_its_conversions(predictor):
@@ -150,6 +156,15 @@ def test_an_account_counts_only_layers_that_have_a_time(net):
     assert "on torch sum to 780 µs, 71% of that. Incomplete" in text.getvalue()
     print_account(replace(account, is_busy=True), text := io.StringIO())
     assert "400 µs" not in text.getvalue()
+
+
+def test_nodes_that_do_no_work_are_counted_apart_but_not_as_covered(net):
+    item, *_ = net().items
+    idle, other = (ProfileEntry("Gather", ((name, "Gather"),)) for name in ("size", "lookup"))
+    profile = {ProfileEntry("Conv", item.nodes): 90, idle: 4, other: 6}
+    account = Account("net", 100, profile, [item], {"numpy": [80]}, workless=set(idle.nodes))
+    assert (account.coverage, account.workless_share) == pytest.approx((0.9, 0.04))
+    assert account.missing_us == {"Gather": 6}
 
 
 PROVEN = Finding("bf16", "x = 1", 1.5, "layers", Speedup(1.4, 1.3, 1.5), 0.01)

@@ -13,11 +13,12 @@ from layermark.core.case import Options
 from layermark.core.contender import Contender
 from layermark.core.errors import Unavailable
 from layermark.core.result import Status
+from layermark.core.schedule import Schedule
 from layermark.measure.round import measure_round
 from layermark.measure.whole import observation_of, outputs_of
 from layermark.pipeline.advise.changes import Situation, onnx_changes, pytorch_changes
 from layermark.pipeline.advise.layers import Layers
-from layermark.pipeline.direct import BenchRequest
+from layermark.pipeline.direct import BenchRequest, measuring
 from layermark.pipeline.whole import ModelRuns
 from layermark.runtimes import TorchModel
 from layermark.runtimes.recipe import WHOLE_CALL, Recipe
@@ -40,7 +41,7 @@ class Model:
         self.backend = backend or backend_type(self.runs.backend)()
         self.plain = self.runs.run(is_profiled=True)
         assert self.measure(self.plain).reason == ""
-        inputs, _, self.profile, idle_share = observation_of(self.plain)
+        inputs, _, self.profile, idle_share, _ = observation_of(self.plain)
         assert 0 < idle_share < 1
         steps = Layers.on_backend(replace(entry, axes={"backends": (Contender("numpy"),)})).steps
         self.now = Situation(steps, options, 1, inputs)
@@ -94,6 +95,35 @@ def test_a_change_that_fails_is_a_row_with_the_reason(net, tmp_path):
     result = model.measure(model.runs.run("half", Recipe(("model = model.half()",))))
     assert result.status is Status.UNSUPPORTED
     assert result.reason.startswith("RuntimeError: Input type")
+
+
+CHURNING = """
+import torch
+
+
+class Churning(torch.nn.Module):
+    def forward(self, x):
+        return x.relu()
+
+
+def build():
+    return Churning().eval(), torch.ones(1, 10 << 20)  # too large for glibc's heap
+"""
+
+
+def test_a_model_that_takes_fresh_pages_in_each_call_is_offered_a_remedy_that_works(
+    torch, tmp_path
+):
+    (file := tmp_path / "churning.py").write_text(CHURNING)
+    (entry,) = BenchRequest([f"{file}:build"], {}).entries
+    model = ModelRuns.of(entry, Options("cpu", "hot", 1), 1, tmp_path)
+    changes = pytorch_changes(Situation([], model.options, 1e9, churns_memory=True))
+    recipe = next(each.recipe for each in changes if "malloc" in each.name)
+    runs = model.run(is_profiled=True), model.run("kept", recipe, is_profiled=True)
+    with measuring(model.matrix(runs), {}) as measurement:  # malloc's setting must stay in there
+        measurement.take(Schedule(1), print)
+    before, after = (observation_of(run).page_faults for run in runs)
+    assert before > 10 * (after + 1)
 
 
 def test_a_model_that_does_not_fit_is_out_of_memory(net, tmp_path):

@@ -124,6 +124,14 @@ def test_a_gpu_meets_a_cpu_at_each_thread_count():
     assert found == [(1, 0.1), (2, 0.2)]
 
 
+def test_another_backends_libraries_are_no_change_of_their_own():
+    other = {"backend": "numpy", "contender": "numpy"}
+    libraries = {"libraries": {"numpy": {"version": "2.4"}}}
+    old = Results([row(10.0)], [stack("3.2.0")])
+    new = Results([row(10.0) | other], [stack("") | other | libraries])
+    assert Comparison(old, new).shared_changes == ["backend onednn -> numpy"]
+
+
 def test_a_slowdown_stands_beside_what_changed():
     old = [row(10.0, layer(c)) | {"sm_clock_mhz": 1900.0, "workspace_bytes": 0} for c in (1, 2)]
     slow = {"implementation": "other", "workspace_bytes": 64, "sm_clock_mhz": 1400.0}

@@ -19,7 +19,7 @@ class Pretend(Host):
         self.now, self.calls, self.live, self.most_live = 0.0, Counter(), set(), 0
         self.slowness, self.room, self.is_lost = (lambda now: 1), 9, False
         self.faults = 0  # of every call
-        monkeypatch.setattr(search, "_page_faults", lambda: self.faults * self.calls.total())
+        monkeypatch.setattr(search, "page_faults", lambda: self.faults * self.calls.total())
         monkeypatch.setattr(time, "perf_counter", lambda: self.now)
         monkeypatch.setattr(time, "perf_counter_ns", lambda: 1e9 * self.now)
 

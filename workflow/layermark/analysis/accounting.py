@@ -1,7 +1,7 @@
 """Our layers beside a runtime's own profile of the whole model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -61,6 +61,8 @@ class Account:
     times_us: Mapping[str, Sequence[float | None]]
     is_busy: bool = False
     has_tf32: bool = False
+    page_faults: float = 0  # in each call, if they are enough to matter
+    workless: Set[tuple[str, str]] = frozenset()  # nodes for shapes and constants
 
     def _best(self, position: int) -> tuple[float, str]:
         timed = [(time, name) for name, own in self.times_us.items() if (time := own[position])]
@@ -68,7 +70,19 @@ class Account:
 
     @cached_property
     def _attribution(self) -> Attribution:
-        return attributed(self.profile, self.items, lambda position: self._best(position)[0])
+        return attributed(self._working, self.items, lambda position: self._best(position)[0])
+
+    @cached_property
+    def _working(self) -> Profile:
+        return {
+            entry: time
+            for entry, time in self.profile.items()
+            if not (entry.nodes and self.workless >= set(entry.nodes))
+        }
+
+    @property
+    def workless_share(self) -> float:
+        return 1 - sum(self._working.values()) / self.profile_us if self.profile_us else 0
 
     @property
     def profile_us(self) -> float:

@@ -1,7 +1,6 @@
 """Choosing among a library's candidates: what `algorithm` and `workspace_limit` mean."""
 
 import math
-import resource
 import statistics
 import time
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from layermark.backends.kernel import Candidate, Kernel, Request
 from layermark.core.errors import Unsupported
 from layermark.devices.base import Device, Launch, Sampler
+from layermark.devices.host import page_faults
 
 OPEN_CHOICES = ("fastest", "heuristic", "all")
 _MOST_TURN_SAMPLES = 100
@@ -180,13 +180,9 @@ class _Search:
 
 def _undisturbed_us(run: Launch, device: Device) -> float:
     """One call, less the time for which other work held it up. Zero if it had setting up to do."""
-    displaced, faults, started = device.seconds_displaced(), _page_faults(), time.perf_counter()
+    displaced, faults, started = device.seconds_displaced(), page_faults(), time.perf_counter()
     run()
     seconds = time.perf_counter() - started
-    if _page_faults() - faults > _STRAY_PAGE_FAULTS:
+    if page_faults() - faults > _STRAY_PAGE_FAULTS:
         return 0
     return 1e6 * (seconds - (device.seconds_displaced() - displaced))
-
-
-def _page_faults() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import resource
 import statistics
 import time
 from collections import Counter
@@ -56,6 +57,11 @@ def page_aligned(size_bytes: int) -> Array:
     """
     padded = np.empty(size_bytes + _PAGE_BYTES, np.uint8)
     return padded[-padded.ctypes.data % _PAGE_BYTES :][:size_bytes]
+
+
+def page_faults() -> int:
+    """Of this process so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def allowed_cores() -> set[int]:
@@ -175,7 +181,8 @@ class Host(Device):
 
     def _evict(self) -> None:
         affinity = os.sched_getaffinity(0)
-        for cpu, lines in self._ballast:
-            os.sched_setaffinity(0, {cpu})
-            lines.sum()
-        os.sched_setaffinity(0, affinity)
+        with self._run_queue.uncounted():  # on the other cores, the library's threads still spin
+            for cpu, lines in self._ballast:
+                os.sched_setaffinity(0, {cpu})
+                lines.sum()
+            os.sched_setaffinity(0, affinity)

@@ -1,5 +1,7 @@
 """How long this process's working threads have waited for a core."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,3 +27,12 @@ class RunQueue:
                 if ran - ran_before >= _LEAST_WORK_NS:
                     self._waited_ns += waited - waited_before
         return self._waited_ns / 1e9
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """For work in which our threads wait for each other."""
+        self.seconds_waited()
+        waited_ns = self._waited_ns
+        yield
+        self.seconds_waited()
+        self._waited_ns = waited_ns

@@ -16,6 +16,7 @@ from layermark.core.case import Run
 from layermark.core.result import Result, Status
 from layermark.core.tensors import Array
 from layermark.devices.base import Budget, Sample, do_nothing
+from layermark.devices.host import page_faults
 from layermark.layers._model import WholeModel
 from layermark.measure.timer import Timer
 from layermark.runtimes.recipe import (
@@ -31,6 +32,7 @@ from layermark.runtimes.recipe import (
 PROFILED = ("profile", "true")  # the option of a contender whose rounds end with a profile
 _PROFILED_US, _MOST_PROFILED = 500_000, 5
 _SAMPLED_SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.3, 0.8, 2.0
+_LEAST_FAULT_US, _TELLING_SHARE = 1, 0.03
 
 
 @dataclass
@@ -38,9 +40,13 @@ class _PerExample(Synchronised):
     """On the host's clock even for a card, since a model's user waits for Python too."""
 
     examples: int = 1
+    page_faults: float = 0  # in each of the last calls
 
     def take(self, count: int) -> list[Sample]:
-        return [Sample(each.microseconds / self.examples) for each in super().take(count)]
+        before, samples = page_faults(), super().take(count)
+        if samples:
+            self.page_faults = (page_faults() - before) / count
+        return [Sample(each.microseconds / self.examples) for each in samples]
 
 
 def measure_model(backend: Backend, run: Run, earlier: Result | None, timer: Timer) -> Result:
@@ -61,7 +67,9 @@ def measure_model(backend: Backend, run: Run, earlier: Result | None, timer: Tim
         with preparing():
             profiles = [list(each.items()) for each in model.profiles(calls)]
         with _file(run, "jsonl").open("a") as file:
-            print(json.dumps([model.inputs, model.has_tf32, profiles]), file=file)
+            print(
+                json.dumps([model.inputs, model.has_tf32, sampler.page_faults, profiles]), file=file
+            )
     return Result(
         Status.OK, rounds=(timing.samples_us,), flags=timing.flags, conditions=(timing.conditions,)
     )
@@ -83,14 +91,20 @@ class Observation(NamedTuple):
     has_tf32: bool
     profile: Profile  # each operator's median over all calls and rounds
     idle_share: float  # of a profiled call, outside any operator; the profiler adds to it
+    page_faults: float  # in a call
+
+    def churns_memory(self, whole_us: float) -> bool:
+        """Whether malloc gives so much back to Linux in each call that taking it again shows."""
+        return self.page_faults * _LEAST_FAULT_US > _TELLING_SHARE * whole_us
 
 
 def observation_of(run: Run) -> Observation:
     """That of a run that has a time, and whose contender is `PROFILED`."""
     times: dict[ProfileEntry, list[float]] = defaultdict(list)
-    idle_shares = []
+    idle_shares, faults = [], []
     for line in _file(run, "jsonl").read_text().splitlines():
-        inputs, has_tf32, calls = json.loads(line)
+        inputs, has_tf32, in_a_call, calls = json.loads(line)
+        faults.append(in_a_call)
         for entries in calls:
             call = {ProfileEntry(name, tuple(map(tuple, nodes))): t for (name, nodes), t in entries}
             whole_us = call.pop(WHOLE_CALL)
@@ -99,4 +113,4 @@ def observation_of(run: Run) -> Observation:
                 times[entry].append(microseconds)
     profile = {entry: statistics.median(own) for entry, own in times.items()}
     named = [ModelInput(*each) for each in inputs]
-    return Observation(named, has_tf32, profile, statistics.median(idle_shares))
+    return Observation(named, has_tf32, profile, *map(statistics.median, (idle_shares, faults)))

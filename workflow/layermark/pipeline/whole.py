@@ -107,7 +107,10 @@ def bench_whole(
 
     The model takes its turns between the layers, so that the machine's drift meets both.
     """
+    workless = {}
     for entry, workload in zip(request.entries, request.workloads, strict=True):
+        idle = (each for each in workload.skipped if not each.does_work)
+        workless[entry.workload] = {(node, each.what) for each in idle for node in each.nodes}
         if not entry.model:
             raise BadInput("--whole needs an ONNX or a PyTorch model", workload.at())
         check_batch_is_open(entry)
@@ -128,14 +131,22 @@ def bench_whole(
             results = replace(measurement, matrix=matrix).results(schedule.rounds)
         accounts, problems = [], []
         for run, (title, entry, own) in models.items():
-            if whole_us := rows[run]["median_us"]:
-                seen, times = observation_of(run), _times(entry.items, own, rows)
-                busy = is_busy([rows[run]]) or is_busy(results.rows)
-                accounts.append(
-                    Account(title, whole_us, seen.profile, entry.items, times, busy, seen.has_tf32)
-                )
-            else:
+            if not (whole_us := rows[run]["median_us"]):
                 problems.append(f"The whole model did not run ({title}): {rows[run]['reason']}")
+                continue
+            seen = observation_of(run)
+            account = Account(
+                title,
+                whole_us,
+                seen.profile,
+                entry.items,
+                _times(entry.items, own, rows),
+                is_busy=is_busy([rows[run]]) or is_busy(results.rows),
+                has_tf32=seen.has_tf32,
+                page_faults=seen.page_faults if seen.churns_memory(whole_us) else 0,
+                workless=workless[entry.workload],
+            )
+            accounts.append(account)
     return replace(results, usage=usage_rows(uses)), accounts, problems
 
 

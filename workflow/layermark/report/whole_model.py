@@ -11,7 +11,7 @@ from layermark.report.numbers import TIMES, counted, format_time
 from layermark.report.text_table import console_for, print_table
 
 _MOST_OPERATORS, _MOST_LAYERS = 6, 8
-_LEAST_ERROR = 1e-4
+_LEAST_ERROR, _LEAST_SHARE = 1e-4, 0.0005
 
 
 def _say(file: TextIO | None, *lines: str) -> None:
@@ -77,6 +77,12 @@ def print_account(account: Account, file: TextIO | None = None) -> None:
         lacking = f" Incomplete: it has no time for {counted(untimed, 'layer')}." * bool(untimed)
         share = f"{total / whole:.0%} of that"
         _say(file, f"Its layers on {contender} sum to {format_time(total)}, {share}.{lacking}")
+    if account.page_faults:
+        _say(
+            file,
+            f"Each call of the model has {account.page_faults:,.0f} page faults, which a layer "
+            "alone mostly escapes. `layermark advise` tries a remedy.",
+        )
     if account.has_tf32:
         _say(file, "By default the runtime may use tf32 on this card, and f32 layers never do.")
     _say(
@@ -84,6 +90,8 @@ def print_account(account: Account, file: TextIO | None = None) -> None:
         f"The runtime's own profile has {format_time(account.profile_us)} in operators, and the "
         f"layers that were timed stand for {account.coverage:.1%} of it.",
     )
+    if account.workless_share >= _LEAST_SHARE:
+        _say(file, f"Nodes for shapes, reshapes and constants take {account.workless_share:.1%}.")
     missing = [f"{name} {time / profile:.1%}" for name, time in account.missing_us.items()]
     if missing:
         more = f" and {len(missing) - _MOST_OPERATORS} more" * (len(missing) > _MOST_OPERATORS)

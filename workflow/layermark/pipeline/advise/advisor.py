@@ -90,9 +90,12 @@ class _Advisor:
         if not (whole_us := row["median_us"]):
             self.remarks.append(f"The whole model did not run: {row['reason']}")
             return None
-        inputs, has_tf32, profile, idle_share = observation_of(self._reference)
+        seen = observation_of(self._reference)
+        inputs, has_tf32, profile, idle_share, _ = seen
         steps = layers.with_tf32_convolutions() if has_tf32 else layers.steps
-        now = Situation(steps, layers.options, whole_us, inputs, has_tf32)
+        now = Situation(
+            steps, layers.options, whole_us, inputs, has_tf32, seen.churns_memory(whole_us)
+        )
         sizes = [step.cases[0].least_bytes for step in steps]
         steps_us, missing = attributed(profile, self.entry.items, sizes.__getitem__)
         # Both overstate it: one by the profiler's own work, the other if the machine has sped up.

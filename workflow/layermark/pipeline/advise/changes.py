@@ -19,6 +19,12 @@ _CARD_TILE = 8  # what tensor cores need in 16 bits
 _MOST_SIZES = 4
 _LEAST_HELP = 1.02  # the speed-up of a change that is worth adding to others
 _TORCH_TYPES = {Precision.BF16: "torch.bfloat16", Precision.F16: "torch.float16"}
+_KEEP_MEMORY = (
+    "import ctypes",
+    "M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4",
+    "ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)",
+    "ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)",
+)
 _BATCH = f"batch of {_MORE_EXAMPLES} times the size (per example)"
 
 
@@ -54,6 +60,7 @@ class Situation:
     whole_us: float
     inputs: Sequence[ModelInput] = ()
     has_tf32: bool = False
+    churns_memory: bool = False
 
     @property
     def is_on_card(self) -> bool:
@@ -106,6 +113,8 @@ def pytorch_changes(now: Situation) -> Iterator[Change]:
     for count in now.fewer_threads:
         recipe = Recipe((f"torch.set_num_threads({count})",))
         yield Change(_threads(count), ("threads",), recipe, Effect(threads=count), threads=count)
+    if now.churns_memory and platform.libc_ver()[0] == "glibc":
+        yield Change("malloc keeps freed memory", ("memory",), Recipe(_KEEP_MEMORY))
     if kind_of(now.options.device) == "gpu" and now.has("convolution"):
         search = Recipe(("torch.backends.cudnn.benchmark = True",))
         yield Change("search for convolution algorithms", ("search",), search)
@@ -216,10 +225,11 @@ def porting_changes(now: Situation) -> Iterator[Change]:
 def combinations(predicted: Mapping[Change, float]) -> Iterator[Change]:
     """The best change of each aspect together, and those with a layout that lost by itself.
 
-    A layout may pay only in a narrower precision. A larger batch is for another use, and stays out.
+    A layout may pay only in a narrower precision. A larger batch is for another use, and malloc's
+    setting is the whole process's, so those two stay out.
     """
     chosen: list[Change] = []
-    taken = {"batch", "shape"}
+    taken = {"batch", "memory", "shape"}
     for change in sorted(predicted, key=lambda each: -predicted[each]):
         if predicted[change] > _LEAST_HELP and taken.isdisjoint(change.aspects):
             chosen.append(change)

@@ -1,6 +1,7 @@
 """What a change does to each layer of a model, and the conversions that it adds between them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -23,6 +24,7 @@ _KEEP_LAYOUT = (
     *("eltwise", "pad", "pooling", "resize", "split"),
 )
 _MOST_COLOURS = 4  # so few channels are an image's own
+_LEAST_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,12 @@ def _is_image_convolution(layer: Layer) -> bool:
 
 
 def has_images(steps: Sequence[Step]) -> bool:
-    return any(
-        _is_image_convolution(case.layer) and case.layout is Layout.NCHW for _, (case, *_) in steps
-    )
+    """Whether convolutions in nchw do enough of the work for their layout to matter."""
+    flops = Counter[bool]()
+    for item, (case, *_) in steps:
+        is_image = _is_image_convolution(case.layer) and case.layout is Layout.NCHW
+        flops[is_image] += item.count * case.flops
+    return flops[True] > _LEAST_SHARE * flops.total()
 
 
 def _spread(

@@ -70,15 +70,17 @@ class Predictor:
         if cast := largest.get("cast"):  # weights come from memory, so it must not fit the cache
             total = sum(_elements(case) for case in new.conversions if case.layer.kind == "cast")
             largest["cast"] = replace(cast, layer=replace(cast.layer, c=min(total, _MOST_CAST)))
-        return dict(zip(largest, self.runs_of(largest.values()), strict=True))
+        own = replace(self.contender, label="conversions")
+        return {kind: Run(case, own, self.options) for kind, case in largest.items()}
 
     def runs(self, effect: Effect) -> dict[Run, Run]:
         """Those that `speedup` needs, each with the unchanged run that it must take turns with."""
         new = rewritten(self.steps, effect, self.batch)
-        runs = {run: run for run in self._samples(new).values()}
+        runs: dict[Run, Run] = {}
         for before, after in self._pairs(effect, new).values():
             runs |= zip([*before, *after], before * 2, strict=True)
-        return runs
+        # A conversion has no unchanged form, so it meets the machine that the largest layer does.
+        return runs | {run: next(iter(runs), run) for run in self._samples(new).values()}
 
     def speedup(self, effect: Effect, times: Times) -> float | None:
         """For each example. None if half of the time of the layers that it alters has no ratio."""
