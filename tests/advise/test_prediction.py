@@ -12,6 +12,7 @@ from layermark.analysis.advice import Advice, Criteria, Finding
 from layermark.analysis.speedup import Speedup
 from layermark.core.axes import Layout, Precision
 from layermark.measure.pairing import heats
+from layermark.pipeline.advise.advisor import _Advisor
 from layermark.pipeline.advise.changes import Change, combinations
 from layermark.pipeline.advise.effects import Effect, Step, has_images, rewritten
 from layermark.pipeline.advise.layers import Layers
@@ -115,6 +116,17 @@ def test_changes_that_help_are_combined_and_a_layout_gets_a_second_chance(predic
     assert [each.name for each in combinations(changes)] == combined
 
 
+def test_a_combination_is_not_recommended_beside_a_part_of_it_that_is_as_fast():
+    a, b = (Change(name, (name,), None) for name in "ab")
+    gains = {a: 1.3, b: 1.1, a + b: 1.2}
+    findings = {
+        change: replace(PROVEN, change=change.name, measured=Speedup(gain, 1.05, 2))
+        for change, gain in gains.items()
+    }
+    _Advisor(None, Criteria(5), 0, print, findings)._note_better_parts()
+    assert [each.better_part for each in findings.values()] == ["", "", "a"]
+
+
 def raced(*times):
     cells = ";".join(map(str, times))
     return {"median_us": times[0], "rounds": len(times), "pairing": "race-1", "paired_us": cells}
@@ -177,6 +189,7 @@ PROVEN = Finding("bf16", "x = 1", 1.5, "layers", Speedup(1.4, 1.3, 1.5), 0.01)
         ({"measured": Speedup(1.01, 0.8, 1.3)}, "no gain above 5%", True),
         ({"measured": Speedup(1.4, 0.9, 2)}, "before it was sure", True),
         ({"measured": Speedup(1.4)}, "before it was sure", True),
+        ({"better_part": "bf16"}, "bf16 alone gains as much", False),
         ({"is_busy": True}, "too busy", True),
         ({"output_error": 0.2}, "the outputs move", False),
         ({"output_error": math.inf}, "not finite", False),

@@ -26,6 +26,11 @@ class Scripted(Host, Sampler):
         return self.clock * self.displaced_share
 
 
+@pytest.fixture(autouse=True)
+def no_page_faults(monkeypatch):
+    monkeypatch.setattr(timer, "page_faults", lambda: 0)
+
+
 @pytest.fixture
 def timed(monkeypatch):
     def time(times_us, displaced_share=0.0):
@@ -42,6 +47,22 @@ def test_our_own_idle_workers_do_not_disturb_a_card(monkeypatch, partners, flags
     monkeypatch.setattr(device, "other_processes", lambda: 2)
     monkeypatch.setattr(timer, "time", SimpleNamespace(perf_counter=lambda: device.clock))
     assert timer.time_kernel(device, device, partners).flags == flags
+
+
+@pytest.mark.parametrize(("faulting", "fastest_us"), [(7, 2000), (1000, 9000)])
+def test_the_warm_up_outlasts_a_growing_heap_but_not_one_that_never_settles(
+    timed, monkeypatch, faulting, fastest_us
+):
+    calls = []
+
+    def times_us():
+        while True:
+            calls.append(len(calls) < faulting)
+            yield 9000 if calls[-1] else 2000
+
+    monkeypatch.setattr(timer, "page_faults", lambda: 4096 * sum(calls))
+    timing, seconds = timed(times_us())
+    assert (set(timing.samples_us), seconds < 0.2) == ({fastest_us}, True)
 
 
 def test_the_warm_up_is_left_out_and_a_steady_kernel_stops_early(timed):

@@ -28,6 +28,7 @@ class Finding:
     obstacle: str = ""  # why it was not raced
     is_ruled_out: bool = False  # the changed model does not run, or a better change is proven
     is_busy: bool = False  # other work disturbed its race
+    better_part: str = ""  # of a combination: a change in it that is proven, and as fast alone
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Criteria:
         if not (measured := finding.measured):
             no_gain = finding.predicted and not self.is_gain(finding.predicted)
             return "no gain is predicted" if no_gain else finding.obstacle
+        if finding.better_part:
+            return f"{finding.better_part} alone gains as much"
         if finding.is_busy:
             return "the machine was too busy during the race"
         if not self.is_gain(measured.ratio):
@@ -64,7 +67,11 @@ class Criteria:
 
     def is_open(self, finding: Finding) -> bool:
         """Whether a change that is not recommended might yet be worth making."""
-        if finding.is_ruled_out or not self.is_accurate(finding.output_error):
+        if (
+            finding.is_ruled_out
+            or finding.better_part
+            or not self.is_accurate(finding.output_error)
+        ):
             return False
         if finding.measured:
             return finding.is_busy or self.is_gain(finding.measured.high or finding.measured.ratio)

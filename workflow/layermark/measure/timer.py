@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 
 from layermark.core.result import Conditions, known_median
 from layermark.devices.base import Budget, Device, Sample, Sampler
+from layermark.devices.host import page_faults
 from layermark.measure.protocol import Turn
 
 _LEAST_SAMPLES = 10
 _MOST_SAMPLES = 1000
 _LONG_US = 250_000  # a call that takes longer is its own warm-up
+_SETTLING_CALLS, _SETTLING_SECONDS, _TELLING_FAULTS = 10, 0.15, 32
 _TURN_SECONDS = 0.002
 _MOST_TURN_SAMPLES = 25
 _REWARM_SECONDS = 0.0005
@@ -40,11 +42,13 @@ def time_once(device: Device, sampler: Sampler) -> Timing:
 
 def time_kernel(device: Device, sampler: Sampler, partners: int = 0) -> Timing:
     others, budget = _strangers(device, partners), sampler.budget or device.budget
+    faults = page_faults()
     with _Watch(device) as watch:
         samples = sampler.take(1)
     if samples[0].microseconds < _LONG_US:
         if (left := budget.warm_up - watch.seconds) > watch.seconds / 2:
             _warm_up(sampler, left)
+        _settle_heap(device, sampler, faults)
         with _Watch(device) as watch:
             samples = _sample(sampler, budget)
     return _timing(sampler, samples, watch, others or _strangers(device, partners))
@@ -54,8 +58,10 @@ def time_in_turns(
     device: Device, sampler: Sampler, next_turn: Callable[[Turn], bool], partners: int
 ) -> Timing:
     """`next_turn` reports on a turn, and waits while the partners have theirs."""
-    budget = sampler.budget or device.budget
+    budget, faults = sampler.budget or device.budget, page_faults()
     call_seconds = _warm_up(sampler, budget.warm_up / 2)
+    if call_seconds < _SETTLING_SECONDS:
+        _settle_heap(device, sampler, faults)
     wanted_seconds = max(budget.least_sampling, budget.most_sampling / 2)
     count = min(math.ceil(_TURN_SECONDS / call_seconds), _MOST_TURN_SAMPLES)
     # The partners have had the caches, and our threads have slept.
@@ -107,6 +113,20 @@ def _warm_up(sampler: Sampler, seconds: float) -> float:
         if (spent := time.perf_counter() - started) >= seconds:
             return (time.perf_counter() - batch_started) / batch
         batch = _next_batch(calls, spent, seconds)
+
+
+def _settle_heap(device: Device, sampler: Sampler, faults: int) -> None:
+    """Goes on warming up while calls take fresh pages. `faults` is the count before the last ones.
+
+    glibc reuses a freed, aligned block only after about seven calls have each taken a new one.
+    """
+    started = time.perf_counter()
+    for _ in range(_SETTLING_CALLS if device.kind == "cpu" else 0):
+        is_settled = page_faults() - faults < _TELLING_FAULTS
+        if is_settled or time.perf_counter() - started > _SETTLING_SECONDS:
+            return
+        faults = page_faults()
+        sampler.take(1)
 
 
 def _has_waited(samples: list[Sample], watch: _Watch) -> bool:

@@ -4,6 +4,7 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 from pathlib import Path
 
 from layermark.analysis.accounting import attributed
@@ -126,6 +127,7 @@ class _Advisor:
                 self._race_the_promising()
             else:
                 self.findings[change].obstacle = _NO_TIME.format("try")
+        self._note_better_parts()
         return f"As it is, {model} takes {format_time(whole_us)}."
 
     def on_layers_alone(self) -> str:
@@ -275,6 +277,16 @@ class _Advisor:
             elif finding.measured and not self.criteria.objection(finding):
                 best.setdefault(change.aspects, change)
         return [change for change in best.values() if not self.findings[change].measured]
+
+    def _note_better_parts(self) -> None:
+        proven = {
+            change: finding.measured.ratio
+            for change, finding in self.findings.items()
+            if finding.measured and not self.criteria.objection(finding)
+        }
+        for whole, part in permutations(proven, 2):
+            if part.is_part_of(whole) and proven[part] >= proven[whole]:
+                self.findings[whole].better_part = part.name
 
     def _race(self, rivals: Sequence[Change]) -> None:
         self.tell(f"Racing the whole model with and without: {_names(rivals)}")

@@ -42,6 +42,9 @@ class Change:
     def how(self) -> str:
         return self.words or str(self.recipe)
 
+    def is_part_of(self, other: "Change") -> bool:
+        return set(self.name.split(" + ")) < set(other.name.split(" + "))
+
     def __add__(self, other: "Change") -> "Change":
         return Change(
             f"{self.name} + {other.name}",

@@ -46,5 +46,5 @@ class Runners:
             return False
         speedup, is_gain = Speedup.of_rows(before, after, EACH_SHORT_LOOK), self.criteria.is_gain
         low, high = speedup.low or 0, speedup.high or math.inf
-        is_known = is_gain(low) and high < _WIDEST * low
+        is_known = low > 1 and high < _WIDEST * low
         return after["rounds"] < LEAST_ROUNDS or (is_gain(speedup.ratio) and not is_known)
