@@ -66,8 +66,8 @@ def account_for(source: Source, rounds: int) -> Record:
     if problems:
         sys.exit(problems[0])
     print_account(account := accounts[0], sys.stderr)
-    (contender,) = account.times_us
-    times = {"whole_us": account.whole_us, "sum_us": account.sum_us(contender)}
+    (contender,) = account.layer_rounds
+    times = {"whole_us": account.whole_us, "share": account.share_of_whole(contender)}
     shares = {"coverage": account.coverage, "workless": account.workless_share}
     noted = {"page_faults": account.page_faults, "is_busy": account.is_busy, "rounds": rounds}
     return times | shares | noted
@@ -86,13 +86,17 @@ def advise_on(source: Source, _: int) -> Record:
 PARTS: dict[str, Callable[[Source, int], Record]] = {"account": account_for, "advise": advise_on}
 
 
+def _share(share: float, *ends: float) -> str:
+    return f"{share:.0%}" + (" ({:.0%} to {:.0%})".format(*ends) if ends else "")
+
+
 def report(accounts: dict[str, Record], advice: dict[str, Record]) -> bool:
     """Returns whether every goal is met on every model."""
-    sums = {name: each["sum_us"] / each["whole_us"] for name, each in accounts.items()}
+    sums = {name: each["share"][0] for name, each in accounts.items()}
     print_table(
         ("Model", "Whole model", "Sum of layers", "Share of the profile"),
         (
-            (name, f"{a['whole_us'] / 1e3:.1f} ms", f"{sums[name]:.0%}", f"{a['coverage']:.1%}")
+            (name, f"{a['whole_us'] / 1e3:.1f} ms", _share(*a["share"]), f"{a['coverage']:.1%}")
             for name, a in accounts.items()
         ),
     )

@@ -160,21 +160,28 @@ def test_an_account_counts_only_layers_that_have_a_time(net):
     }
     profile[ProfileEntry("aten::cumsum", (("", "aten::cumsum"),))] = 100
     times = {"torch": [390, None, 10, 290, 90], "onednn": [200, None, 20, 280, None]}
-    account = Account("net", 1100, profile, items, times)
+    rounds = {name: [[us] if us else [] for us in own] for name, own in times.items()}
+    account = Account("net", [1100], profile, items, rounds)
     assert account.coverage == pytest.approx(0.8)
     assert account.missing_us == {"aten::batch_norm": 100, "aten::cumsum": 100}
     assert [each[2:] for each in account.shortfalls] == [(400, 200, "onednn")]
     print_account(account, text := io.StringIO())
-    assert "on torch sum to 780 µs, 71% of that. Incomplete" in text.getvalue()
+    assert "on torch sum to 71% of that. Incomplete" in text.getvalue()
     print_account(replace(account, is_busy=True), text := io.StringIO())
     assert "400 µs" not in text.getvalue()
+
+
+def test_the_sum_of_layers_meets_the_same_slow_spells_as_the_model():
+    layers = [[20 if spell == number else 10 for number in range(5)] for spell in range(5)]
+    account = Account("net", [60] * 5, {}, [], {"torch": layers})
+    assert account.share_of_whole("torch") == pytest.approx((1, 1, 1))
 
 
 def test_nodes_that_do_no_work_are_counted_apart_but_not_as_covered(net):
     item, *_ = net().items
     idle, other = (ProfileEntry("Gather", ((name, "Gather"),)) for name in ("size", "lookup"))
     profile = {ProfileEntry("Conv", item.nodes): 90, idle: 4, other: 6}
-    account = Account("net", 100, profile, [item], {"numpy": [80]}, workless=set(idle.nodes))
+    account = Account("net", [100], profile, [item], {"numpy": [[80]]}, workless=set(idle.nodes))
     assert (account.coverage, account.workless_share) == pytest.approx((0.9, 0.04))
     assert account.missing_us == {"Gather": 6}
 

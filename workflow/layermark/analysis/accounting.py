@@ -1,16 +1,20 @@
 """Our layers beside a runtime's own profile of the whole model."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from layermark.analysis.paired import ONE_LOOK, ratio_interval
 from layermark.runtimes.recipe import Profile
 from layermark.workloads.source_layer import SourceLayer
 
 _CLEARLY_SLOWER = 1.2  # in a model, a kernel finds less in the cache than it does alone
 _LEAST_SHARE = 0.005  # of the profile, for a loss to be worth a line
+
+Rounds = Sequence[float]  # microseconds in each round
 
 
 class Attribution(NamedTuple):
@@ -54,18 +58,23 @@ class Shortfall(NamedTuple):
 @dataclass(frozen=True)
 class Account:
     title: str  # the model, its runtime and its device
-    whole_us: float
+    whole_rounds: Rounds
     profile: Profile
     items: Sequence[SourceLayer]
-    # For each contender, each layer's time in all the passes that the model makes, if it has one.
-    times_us: Mapping[str, Sequence[float | None]]
+    # For each contender, each layer's times in all the passes that the model makes, if it has any.
+    layer_rounds: Mapping[str, Sequence[Rounds]]
     is_busy: bool = False
     has_tf32: bool = False
     page_faults: float = 0  # in each call, if they are enough to matter
     workless: Set[tuple[str, str]] = frozenset()  # nodes for shapes and constants
 
+    @property
+    def whole_us(self) -> float:
+        return statistics.median(self.whole_rounds)
+
     def _best(self, position: int) -> tuple[float, str]:
-        timed = [(time, name) for name, own in self.times_us.items() if (time := own[position])]
+        rounds = {name: own[position] for name, own in self.layer_rounds.items()}
+        timed = [(statistics.median(own), name) for name, own in rounds.items() if own]
         return min(timed, default=(0.0, ""))
 
     @cached_property
@@ -97,8 +106,15 @@ class Account:
     def missing_us(self) -> dict[str, float]:
         return self._attribution.missing_us
 
-    def sum_us(self, contender: str) -> float:
-        return sum(filter(None, self.times_us[contender]))
+    def share_of_whole(self, contender: str) -> tuple[float, ...]:
+        """The sum of its layers over the model's time, and the ends of its 95% interval if any.
+
+        Each round gives a ratio. A sum of medians would leave out the machine's slow spells, which
+        a long call of the model cannot escape.
+        """
+        sums = map(sum, zip(*filter(None, self.layer_rounds[contender]), strict=False))
+        ratios = [own / whole for own, whole in zip(sums, self.whole_rounds, strict=False)]
+        return ratio_interval(ratios, ONE_LOOK) if ratios else (0,)
 
     @property
     def shortfalls(self) -> list[Shortfall]:

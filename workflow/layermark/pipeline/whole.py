@@ -1,15 +1,14 @@
 """Runs of a whole model in its own runtime, and `bench --whole`."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from layermark.analysis.accounting import Account
+from layermark.analysis.accounting import Account, Rounds
 from layermark.analysis.folder import Results
-from layermark.analysis.table import Row
+from layermark.analysis.table import Row, round_medians
 from layermark.analysis.trust import is_busy
 from layermark.analysis.usage import usage_rows
 from layermark.config.matrix import Entry, Use
@@ -137,10 +136,10 @@ def bench_whole(
             seen = observation_of(run)
             account = Account(
                 title,
-                whole_us,
+                round_medians(rows[run]),
                 seen.profile,
                 entry.items,
-                _times(entry.items, own, rows),
+                _rounds(entry.items, own, rows),
                 is_busy=is_busy([rows[run]]) or is_busy(results.rows),
                 has_tf32=seen.has_tf32,
                 page_faults=seen.page_faults if seen.churns_memory(whole_us) else 0,
@@ -168,19 +167,19 @@ def _by_setup(entry: Entry, uses: Sequence[Use]) -> dict[tuple[Options, int], li
     return setups
 
 
-def _times(
+def _rounds(
     items: Sequence[SourceLayer], uses: Sequence[Use], rows: Mapping[Run, Row]
-) -> dict[str, list[float | None]]:
+) -> dict[str, list[Rounds]]:
     """Each pass counts in its fastest layout."""
-    best: dict[tuple[str, int, Mode], float] = {}
-    for use in uses:
-        if time := rows[use.run]["median_us"]:
-            key = use.run.contender.name, id(use.item), use.run.case.mode
-            best[key] = min(time, best.get(key, math.inf))
+    timed = (use for use in uses if rows[use.run]["median_us"])
+    best = {
+        (use.run.contender.name, id(use.item), use.run.case.mode): round_medians(rows[use.run])
+        for use in sorted(timed, key=lambda use: -rows[use.run]["median_us"])
+    }
 
-    def total(contender: str, item: SourceLayer) -> float | None:
-        passes = [best.get((contender, id(item), mode), 0) for mode in passes_in_model(item)]
-        return item.count * sum(passes) if all(passes) else None
+    def total(contender: str, item: SourceLayer) -> Rounds:
+        passes = (best.get((contender, id(item), mode), ()) for mode in passes_in_model(item))
+        return [item.count * sum(each) for each in zip(*passes, strict=False)]
 
     names = dict.fromkeys(use.run.contender.name for use in uses)
     return {name: [total(name, item) for item in items] for name in names}

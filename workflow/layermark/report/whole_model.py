@@ -5,6 +5,7 @@ from typing import TextIO
 
 from layermark.analysis.accounting import Account
 from layermark.analysis.advice import Advice, Finding
+from layermark.analysis.estimate import is_informative
 from layermark.analysis.labels import first_of
 from layermark.analysis.sheets import printable
 from layermark.report.numbers import TIMES, counted, format_time
@@ -72,11 +73,12 @@ def _error(finding: Finding) -> str:
 def print_account(account: Account, file: TextIO | None = None) -> None:
     whole, profile = account.whole_us, account.profile_us or 1
     _say(file, "", f"The whole model ({account.title}) takes {format_time(whole)}.")
-    for contender, times in account.times_us.items():
-        total, untimed = account.sum_us(contender), times.count(None)
+    for contender, rounds in account.layer_rounds.items():
+        (share, *ends), untimed = account.share_of_whole(contender), sum(not r for r in rounds)
         lacking = f" Incomplete: it has no time for {counted(untimed, 'layer')}." * bool(untimed)
-        share = f"{total / whole:.0%} of that"
-        _say(file, f"Its layers on {contender} sum to {format_time(total)}, {share}.{lacking}")
+        interval = f" ({ends[0]:.0%} to {ends[1]:.0%})" if ends and is_informative(*ends) else ""
+        in_turns = f"Round by round, its layers on {contender} sum to {share:.0%}{interval} of that"
+        _say(file, f"{in_turns}.{lacking}")
     if account.page_faults:
         _say(
             file,
