@@ -83,6 +83,12 @@ def test_a_machine_that_changes_its_speed_midway_does_not_change_the_winner(host
         assert host.search(first=[3.6], best=[3], last=[3.5]).implementation == "best", onset
 
 
+@pytest.mark.parametrize("stalled", range(3))
+def test_one_stalled_call_does_not_cost_a_short_kernel_its_win(host, stalled):
+    times = [*[0.1] * stalled, 3, 0.1]
+    assert host.search(first=[0.5], best=times).implementation == "best"
+
+
 def test_a_slow_first_call_is_forgiven_if_it_touched_new_pages(host):
     host.faults = 100
     assert host.search(favourite=[10], other=[60, 8]).implementation == "other"

@@ -61,6 +61,9 @@ def test_runs_take_turns_if_they_differ_only_in_what_their_contenders_set():
     [
         ([({"x": 1, "y": 1}, {"y": 1, "x": 1.02})], ["y", "y"]),  # y is level in both
         ([({"x": 1, "y": 1.1}, {"y": 1, "x": 1.1}), ({"x": 1, "y": 1.1},) * 2], ["x", "x"]),
+        # The second one's first search was disturbed, and must not outweigh the agreement.
+        ([({"x": 1, "y": 1.1}, {"y": 1, "x": 5.0}), ({"x": 1, "y": 1.1},) * 2], ["x", "x"]),
+        ([({"x": 1, "y": 1.1}, {"y": 1, "x": 1.1})] * 2 + [({"x": 1, "y": 1.1},) * 2], ["x", "x"]),
         ([({"x": 1, "y": 1.1}, {"y": 1, "x": 1.1})] * 3, ["x", "y"]),  # they really differ
         ([({"x": 1}, {"y": 1, "x": 1.1})], ["x", "y"]),  # only one of them has y
     ],

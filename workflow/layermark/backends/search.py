@@ -14,7 +14,6 @@ from layermark.devices.host import page_faults
 
 OPEN_CHOICES = ("fastest", "heuristic", "all")
 _MOST_TURN_SAMPLES = 100
-_WAKING_US = 500  # what a first call may spend on waking threads
 _STRAY_PAGE_FAULTS = 16  # with more, a first call has touched new buffers or compiled code
 
 
@@ -104,19 +103,20 @@ class _Search:
 
     def _duel(self, challenger: Candidate, leader: Candidate) -> float:
         """The challenger's time over the leader's. It ends as soon as one is clearly ahead."""
+        rules = self.device.search_rules
         leader_us, ratios = self._latest_us[leader.implementation], []
-        for lap, lead in enumerate(self.device.search_rules.decisive_leads):
+        for lap, lead in enumerate(rules.decisive_leads):
             if lap % 2:  # C, L C, C, L C: each turn of the challenger is next to one of the leader
                 leader_us = self._turn_us(leader)
-            own_us = self._turn_us(challenger, give_up_us=lead * leader_us + _WAKING_US)
+            hopeless_us = lead * leader_us + rules.stall_us
+            own_us = self._turn_us(challenger, give_up_us=hopeless_us)
             if lap and not lap % 2 and own_us < math.inf:
                 leader_us = self._turn_us(leader)
             if math.inf in (own_us, leader_us):
                 return own_us if own_us == math.inf else 0.0
             ratios.append(own_us / leader_us)
-            if min(ratios) > lead or (
-                lap and max(ratios) * lead * self.device.search_rules.margin < 1
-            ):
+            is_behind = min(ratios) > lead if lap else own_us > hopeless_us
+            if is_behind or (lap and max(ratios) * lead * rules.margin < 1):
                 break
         return statistics.median(ratios) if len(ratios) > 2 else ratios[-1]
 

@@ -79,6 +79,7 @@ class SearchRules(NamedTuple):
     turn_seconds: float
     margin: float  # how many times faster it must be to take the lead
     decisive_leads: tuple[float, ...]  # after each lap, the ratio of times that ends the contest
+    stall_us: float = 0  # what one turn can lose to a pause that no counter shows
 
 
 class Device(ABC):

@@ -132,8 +132,9 @@ class Host(Device):
     budget = Budget(warm_up=0.01, least_sampling=0.024, most_sampling=0.03)
     default_cache = "hot"
     # A later candidate must win clearly, or noise would pick another one each run.
+    # A hypervisor can pause a core for a few milliseconds, which is longer than a turn.
     search_rules = SearchRules(
-        turn_seconds=0.002, margin=1.03, decisive_leads=(2, 1.15, 1.03, 1, 1)
+        turn_seconds=0.002, margin=1.03, decisive_leads=(2, 1.15, 1.03, 1, 1), stall_us=5000
     )
 
     def describe(self) -> dict[str, Any]:

@@ -51,9 +51,9 @@ def measure_agreed(tasks: Sequence[Task], measure: Callable[[Sequence[Task]], An
 
 
 def common_kernel(contenders: Sequence[Sequence[Result]]) -> str | None:
-    """If their winners differ, a kernel that each contender has found level with its best."""
-    if len({searches[-1].implementation for searches in contenders}) < 2:
-        return None
+    """The latest winner of all the contenders, or else a kernel that each has found level."""
+    if len(winners := {searches[-1].implementation for searches in contenders}) == 1:
+        return winners.pop()
     level = [
         [name for search in searches for name, lag in search.ranking if lag == 1]
         for searches in contenders
@@ -74,16 +74,18 @@ def is_disputed(contenders: Sequence[Sequence[Result]]) -> bool:
     has_gap = bool(times) and max(times) > _TELLING_GAP * min(times)
     had_choice = any(len(result.ranking) > 1 for result in latest)
     is_open = len(contenders[0]) < _MOST_SEARCHES and not common_kernel(contenders)
-    return len(winners) > 1 and is_open and (all_timed or (has_gap and had_choice))
+    return is_open and (all_timed or (has_gap and had_choice))
 
 
 def _best_of(searches: Sequence[Result]) -> str:
     """The kernel that did best over all of one contender's searches; of equals, the last winner."""
     rankings = [dict(search.ranking) for search in searches]
-    return min(
-        (searches[-1].implementation, *rankings[-1]),
-        key=lambda name: statistics.median([own[name] for own in rankings if name in own] or [1]),
-    )
+
+    def lag(name: str) -> float:
+        # Not the mean of the middle two, which one disturbed search would decide.
+        return statistics.median_low([own[name] for own in rankings if name in own] or [1])
+
+    return min((searches[-1].implementation, *rankings[-1]), key=lag)
 
 
 def _with_findings(answers: Answers, searched: Mapping[Run, Result]) -> Answers:
