@@ -86,7 +86,7 @@ def test_benchmark_a_model(follow):
 
 def test_speed_up_a_model(follow, monkeypatch):
     onnx_file(Path("model.onnx"))
-    monkeypatch.setattr("layermark.pipeline.advise.advisor._MOST_ROUNDS", 1)
+    monkeypatch.setattr("layermark.pipeline.advise.advisor.SHORT_ROUNDS", 1)
     printed = follow("advise.md", only_parsed="net.py:build", advise=("--threads", "1"))
     assert "dynamic int8" in printed  # in the table of what was tried
 

@@ -46,5 +46,6 @@ def test_the_smoke_config_runs_every_layer(onednn, tmp_path_factory):
     outcomes = {(r["layer"], r["backend"], r["status"]) for r in local_rows(tmp_path_factory)}
     assert {(kind, backend) for kind, backend, _ in outcomes} == {(k, "onednn") for k in KINDS}
     assert {status for *_, status in outcomes} == {"ok", "unsupported"}
-    lacking = {"cross_entropy", "pad"}
-    assert {kind for kind, _, status in outcomes if status == "ok"} == set(KINDS) - lacking
+    assert {kind for kind, _, status in outcomes if status == "ok"} == set(KINDS) - {
+        "cross_entropy"
+    }
