@@ -201,7 +201,7 @@ def test_every_change_of_an_onnx_model_runs_and_leaves_its_folder_alone(tiny_onn
     (entry,) = BenchRequest([str(tiny_onnx)], {}).entries
     model, files = Model(entry, scratch), set(tmp_path.iterdir())
     errors = model.errors(onnx_changes(model.now))
-    assert 1e-4 < errors.pop("dynamic int8") < 0.3  # AVX2 saturates
+    assert 1e-4 < errors.pop("dynamic int8") < 0.05
     assert (len(errors) >= 2, max(errors.values()) < 1e-2) == (True, True)
     f16 = next(onnx_changes(replace(model.now, options=Options("gpu", "hot"))))
     assert 1e-5 < model.error_of(f16) < 1e-2

@@ -64,6 +64,12 @@ def page_faults() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
+def int8_saturates() -> bool:
+    """An x86 CPU without VNNI sums pairs of int8 products in 16 bits, which can overflow."""
+    flags = _field(read_kernel_file(Path("/proc/cpuinfo")), "flags").split()
+    return "avx2" in flags and {"avx_vnni", "avx512_vnni"}.isdisjoint(flags)
+
+
 def allowed_cores() -> set[int]:
     """A worker is told its own: under OMP_PROC_BIND, loading OpenMP narrows its affinity to one."""
     told = os.environ.get(CORES_VARIABLE)

@@ -9,6 +9,7 @@ from functools import reduce
 
 from layermark.core.axes import Layout, Mode, Precision
 from layermark.core.case import Options, kind_of
+from layermark.devices.host import int8_saturates
 from layermark.pipeline.advise.effects import Effect, Step, can_fold, has_images, rounded_up
 from layermark.runtimes.recipe import ModelInput, Recipe
 
@@ -192,7 +193,8 @@ def _onnx_precisions(now: Situation) -> Iterator[Change]:
             "import onnx",
             "from onnxruntime.quantization import quantize_dynamic",
             "quantize_dynamic(onnx.load(path), 'int8.onnx', ['MatMul', 'Attention'], "
-            "per_channel=True, extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT})",
+            f"per_channel=True, {'reduce_range=True, ' * int8_saturates()}"
+            "extra_options={'DefaultTensorType': onnx.TensorProto.FLOAT})",
             "path = 'int8.onnx'",
         )
         yield Change("dynamic int8", ("precision",), Recipe(converts=quantise))
