@@ -69,8 +69,9 @@ def main() -> None:
         # A worker lives for one round, and the first does the most: it searches and verifies.
         bench(source, *FORWARD, "--rounds", "1", variables=variables)
     rounds = [each for each in entries if TIMER in each.seconds]
-    if (len(rounds), len({each.worker for each in rounds})) != (len(lines), 1):
-        sys.exit(f"expected one worker to take each of the {len(lines)} cases once")
+    workers = {each.worker for each in rounds}
+    if len(workers) != 1 or len(rounds) < len(lines):  # more, where a disturbed round was repeated
+        sys.exit(f"{len(workers)} workers took {len(rounds)} cases; expected 1 and {len(lines)}")
     cases = (Case(parse_layer(line), Mode.FORWARD, Precision.F32, Layout.ANY) for line in lines)
     report(rounds, max(memory_needs(case, "cpu")[0] for case in cases))
 
