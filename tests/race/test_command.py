@@ -75,3 +75,16 @@ def test_a_studys_results_are_not_replaced_by_a_race(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(api.BadInput, match="not a race's"):
         api.race("softmax c=8", contenders=["numpy", "numpy"], out=tmp_path)
+
+
+def test_a_race_measures_ceilings_for_its_folder_and_leaves_them_out_of_the_verdicts(study, onednn):
+    race = ("race", "softmax c=8", "--with", "onednn", "--with", "onednn name=b", *FLAGS)
+    _, errors = study.layermark(*race, "--ceilings", status=2)
+    assert "add --out DIR" in errors
+    output, _ = study.layermark(*race, "--rounds", "1", "--csv", "--ceilings", "--out", "kept")
+    ceilings = rows_of((study.folder / "kept/ceilings.csv").read_text())
+    assert {(row["name"], row["status"]) for row in ceilings} == {
+        ("matrix product", "ok"),
+        ("copy", "ok"),
+    }
+    assert len(rows_of(output)) == 2  # the case and the total
