@@ -201,7 +201,7 @@ PROVEN = Finding("bf16", "x = 1", 1.5, "layers", Speedup(1.4, 1.3, 1.5), 0.01)
         ({"output_error": 0.2}, "the outputs move", False),
         ({"output_error": math.inf}, "not finite", False),
         ({"measured": None, "obstacle": "no time"}, "no time", True),
-        ({"measured": None, "predicted": 1.02}, "no gain is predicted", False),
+        ({"measured": None, "predicted": 1.02}, "no gain above --tolerance", False),
         ({"measured": None, "obstacle": "broke", "is_ruled_out": True}, "broke", False),
     ],
 )

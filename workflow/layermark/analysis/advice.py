@@ -56,7 +56,7 @@ class Criteria:
             return f"the outputs move by more than --max-error, {self.max_error:g}%"
         if not (measured := finding.measured):
             no_gain = finding.predicted and not self.is_gain(finding.predicted)
-            return "no gain is predicted" if no_gain else finding.obstacle
+            return "no gain above --tolerance is predicted" if no_gain else finding.obstacle
         if finding.better_part:
             return f"{finding.better_part} alone gains as much"
         if finding.is_busy:
