@@ -46,6 +46,5 @@ def test_the_smoke_config_runs_every_layer(onednn, tmp_path_factory):
     outcomes = {(r["layer"], r["backend"], r["status"]) for r in local_rows(tmp_path_factory)}
     assert {(kind, backend) for kind, backend, _ in outcomes} == {(k, "onednn") for k in KINDS}
     assert {status for *_, status in outcomes} == {"ok", "unsupported"}
-    assert {kind for kind, _, status in outcomes if status == "ok"} == set(KINDS) - {
-        "cross_entropy"
-    }
+    timed = {kind for kind, _, status in outcomes if status == "ok"}
+    assert timed == set(KINDS) - {"cross_entropy"}
